@@ -1,0 +1,56 @@
+"""An Airflow gate for schema drift, bad values, orphans and conflicts.
+
+Names load on first use, so that declaring a gate in a DAG file imports no engine.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from airflow_provider_drift.gate.run import run_checks as run_checks
+    from airflow_provider_drift.model.checks import Column as Column
+    from airflow_provider_drift.model.checks import CrossSourceConsistency as CrossSourceConsistency
+    from airflow_provider_drift.model.checks import DatatypeValidation as DatatypeValidation
+    from airflow_provider_drift.model.checks import ReferentialIntegrity as ReferentialIntegrity
+    from airflow_provider_drift.model.checks import SchemaDrift as SchemaDrift
+    from airflow_provider_drift.model.checks import Split as Split
+    from airflow_provider_drift.model.contract import Contract as Contract
+    from airflow_provider_drift.model.errors import ConfigError as ConfigError
+    from airflow_provider_drift.model.errors import ContractError as ContractError
+    from airflow_provider_drift.model.errors import DriftError as DriftError
+    from airflow_provider_drift.model.issue import Issue as Issue
+    from airflow_provider_drift.model.issue import IssueKind as IssueKind
+    from airflow_provider_drift.model.issue import Severity as Severity
+    from airflow_provider_drift.model.report import Report as Report
+    from airflow_provider_drift.model.sources import Files as Files
+
+_EXPORTS = {
+    "gate.run": ["run_checks"],
+    "model.checks": [
+        "Column",
+        "CrossSourceConsistency",
+        "DatatypeValidation",
+        "ReferentialIntegrity",
+        "SchemaDrift",
+        "Split",
+    ],
+    "model.contract": ["Contract"],
+    "model.errors": ["ConfigError", "ContractError", "DriftError"],
+    "model.issue": ["CRITICAL", "MINIMAL", "WARNING", "Issue", "IssueKind", "Severity"],
+    "model.report": ["Report"],
+    "model.sources": ["Files"],
+}
+_MODULES = {name: module for module, names in _EXPORTS.items() for name in names}
+__all__ = list(_MODULES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)

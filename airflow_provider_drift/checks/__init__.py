@@ -1,0 +1,1 @@
+"""What each check means, free of I/O."""

@@ -1,0 +1,1 @@
+"""Engines attach sources and run the checks."""

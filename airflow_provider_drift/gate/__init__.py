@@ -1,0 +1,1 @@
+"""Running a gate, from declared checks to a report."""

@@ -1,0 +1,1 @@
+"""Values: types, contracts, declarations of sources and checks, issues and reports."""

@@ -1,0 +1,101 @@
+"""One finding of a gate."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass
+from dataclasses import field as default
+from enum import StrEnum
+from typing import Any, NotRequired, TypedDict
+
+from airflow_provider_drift.model.errors import ConfigError, suggest
+
+MASK = "***"
+
+
+class Severity(StrEnum):
+    CRITICAL = "critical"
+    WARNING = "medium"
+    MINIMAL = "low"
+
+    @classmethod
+    def parse(cls, spelling: object) -> Severity:
+        """Accept a member's name or its stored value, in any letter case."""
+        known = {word: member for member in cls for word in (member.value, member.name.lower())}
+        try:
+            return known[str(spelling).strip().lower()]
+        except KeyError:
+            raise ConfigError(f"Unknown severity {spelling!r}. {suggest(spelling, known)}") from None
+
+    @classmethod
+    def parse_filter(cls, spellings: str | Iterable[str] | None) -> frozenset[Severity]:
+        if spellings is None:
+            return frozenset(cls)
+        return frozenset(map(cls.parse, [spellings] if isinstance(spellings, str) else spellings))
+
+    @property
+    def rank(self) -> int:
+        """Higher is worse."""
+        return ("low", "medium", "critical").index(self.value)
+
+
+CRITICAL, WARNING, MINIMAL = Severity.CRITICAL, Severity.WARNING, Severity.MINIMAL
+
+
+class IssueKind(StrEnum):
+    CONNECTION = "connection"
+    UNREADABLE = "unreadable"
+    EMPTY_SOURCE = "empty_source"
+    MISSING_FIELD = "missing_field"
+    TYPE_CHANGED = "type_changed"
+    EXTRA_FIELD = "extra_field"
+    LAYOUT_CHANGED = "layout_changed"
+    INVALID_VALUE = "invalid_value"
+    NULL_VALUE = "null_value"
+    DUPLICATE_KEY = "duplicate_key"
+    ORPHAN = "orphan"
+    UNMATCHED = "unmatched"
+    CONFLICT = "conflict"
+
+    @property
+    def is_about_rows(self) -> bool:
+        """Row findings count rows and belong to one batch. The others count files."""
+        return self in ("invalid_value", "null_value", "duplicate_key", "orphan", "unmatched", "conflict")
+
+
+class Sample(TypedDict):
+    """One piece of evidence. Values are the source's own text, or None for null."""
+
+    location: str
+    file: str | None
+    # Counted from 1 among a file's records, without the header and empty lines.
+    row: int | None
+    key: str | None
+    values: dict[str, str | None]
+    reason: NotRequired[str]
+    reference_location: NotRequired[str]
+    reference_values: NotRequired[dict[str, str | None]]
+
+
+@dataclass(frozen=True)
+class Issue:
+    kind: IssueKind
+    severity: Severity
+    source: str
+    message: str
+    # The check that found it, such as ``schema_drift`` or ``referential_integrity(master.id)``.
+    check: str
+    contract: str | None = None
+    field: str | None = None
+    record_id: str | None = None
+    count: int = 1
+    samples: list[Sample] = default(default_factory=list)
+    # Facts for programs, in plain JSON: ``expected``, ``found``, ``change``, ``renamed_to``, ``reference``.
+    details: dict[str, Any] = default(default_factory=dict)
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self) | {"kind": self.kind.value, "severity": self.severity.value}
+
+    @classmethod
+    def from_dict(cls, stored: dict[str, Any]) -> Issue:
+        return cls(**stored | {"kind": IssueKind(stored["kind"]), "severity": Severity(stored["severity"])})

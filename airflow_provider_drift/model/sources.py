@@ -1,0 +1,118 @@
+"""Declarations of sources. They describe; nothing is opened until a gate runs."""
+
+from __future__ import annotations
+
+import codecs
+import os
+import re
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, ClassVar
+
+from airflow_provider_drift.model.declaration import Declaration, is_pending, listed
+from airflow_provider_drift.model.errors import ConfigError, suggest
+
+FORMATS = ("csv", "tsv", "json", "jsonl", "parquet", "avro", "xlsx")
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Source(Declaration):
+    """What every source has.
+
+    :param contract: a ``Contract``, a pydantic model, a pyarrow schema or the path of an ODCS file.
+    :param name: names the source in reports and in the store. It defaults to the unrendered location,
+        which stays the same from run to run.
+    :param sensitive: fields whose values are masked wherever they are reported.
+    :param date_format: how text spells dates, in strptime's notation, where a field does not say.
+    :param timestamp_format: the same for timestamps.
+    :param decimal_mark: ``"."`` or ``","``, where a field does not say.
+    """
+
+    contract: Any = None
+    conn_id: str | None = None
+    name: str = ""
+    sensitive: Any = ()
+    date_format: str | None = None
+    timestamp_format: str | None = None
+    decimal_mark: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.decimal_mark not in (None, ".", ","):
+            raise ConfigError(f"decimal_mark is '.' or ',', not {self.decimal_mark!r}.")
+        if not self.name:
+            self._set(name=self._default_name())
+        self._set(sensitive=tuple(listed(self.sensitive)))
+
+    def _default_name(self) -> str:
+        raise NotImplementedError
+
+
+@dataclass(frozen=True, repr=False)
+class Files(Source):
+    """A file, folder, glob, or list of those.
+
+    :param format: one of ``FORMATS``. By default each file's suffix decides, and an unknown one means CSV.
+    :param encoding: of text files; UTF-8 by default.
+    :param delimiter: of CSV files. By default it is the one that yields the expected field names.
+    :param header: with False, the contract gives the order of the columns.
+    :param null_values: spellings of null in CSV files and sheets, beside the empty cell.
+    :param sheet: the name, or position from 0, of a workbook's sheet.
+    """
+
+    template_fields: ClassVar[tuple[str, ...]] = ("path", "conn_id", "contract", "name", "sheet")
+
+    path: Any
+    _: KW_ONLY
+    format: str | None = None
+    encoding: str | None = None
+    delimiter: str | None = None
+    header: bool = True
+    null_values: Any = None
+    sheet: str | int | None = None
+
+    def __post_init__(self) -> None:
+        if not is_pending(self.path):
+            self._set(path=tuple(map(_path_text, listed(self.path))))
+        super().__post_init__()
+        if self.null_values is not None:
+            self._set(null_values=tuple(map(str, listed(self.null_values))))
+        if self.format is not None:
+            self._set(format={"ndjson": "jsonl"}.get(self.format.lower(), self.format.lower()))
+            if self.format not in FORMATS:
+                raise ConfigError(f"Unknown format {self.format!r}. {suggest(self.format, FORMATS)}")
+        if self.delimiter is not None and not re.fullmatch(r'(?!["\r\n])[\x01-\x7f]', self.delimiter):
+            raise ConfigError(f"delimiter is one ASCII character other than a quote, not {self.delimiter!r}.")
+        if not self.header and self.contract is None:
+            raise ConfigError("header=False needs a contract, which gives the order of the columns.")
+        try:
+            codecs.lookup(self.encoding or "utf-8")
+        except LookupError:
+            raise ConfigError(f"Unknown encoding {self.encoding!r}.") from None
+
+    def _default_name(self) -> str:
+        paths = [without_secrets(str(path)) for path in listed(self.path)]
+        if len(paths) <= 3:
+            return ",".join(paths) or "(no files)"
+        return f"{os.path.commonprefix(paths)}*"
+
+
+def _path_text(path: Any) -> Any:
+    if is_pending(path):
+        return path
+    # Airflow's ObjectStoragePath is no PathLike, and spells itself with its connection.
+    if not isinstance(path, str | os.PathLike) and not hasattr(path, "protocol"):
+        raise ConfigError(f"A path is text or a path object, not {path!r}.")
+    if not str(path).strip():
+        raise ConfigError("A path is empty. If it is a template, check what it renders to.")
+    return str(path)
+
+
+def without_secrets(location: str) -> str:
+    """Drop the password from a URL."""
+    return re.sub(r"(?<=://)([^/:@]*):[^/]*@", r"\1@", location)
+
+
+def as_source(declared: Any) -> Any:
+    """Accept a path, or a dict of ``Files`` arguments, which is what XCom can carry."""
+    if isinstance(declared, Source) or is_pending(declared):
+        return declared
+    return Files(**declared) if isinstance(declared, dict) else Files(declared)

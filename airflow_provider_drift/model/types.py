@@ -1,0 +1,185 @@
+"""The type model that every contract and source is translated into."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any
+
+from airflow_provider_drift.model.errors import ContractError
+
+
+class Kind(StrEnum):
+    TINYINT = "tinyint"
+    SMALLINT = "smallint"
+    INT = "int"
+    BIGINT = "bigint"
+    UBIGINT = "ubigint"
+    FLOAT = "float"
+    DOUBLE = "double"
+    DECIMAL = "decimal"
+    BOOLEAN = "boolean"
+    VARCHAR = "varchar"
+    STRING = "string"
+    UUID = "uuid"
+    BINARY = "binary"
+    DATE = "date"
+    TIME = "time"
+    TIMESTAMP = "timestamp"
+    TIMESTAMPTZ = "timestamptz"
+    # With or without a zone, like Python's datetime. No zone means UTC.
+    DATETIME = "datetime"
+    LIST = "list"
+    STRUCT = "struct"
+    MAP = "map"
+    # Any value at all. Its inside is not checked.
+    ANY = "any"
+    # What a source shows of a column that holds only nulls.
+    NULL = "null"
+
+
+INTEGER_RANGES = {
+    Kind.TINYINT: (-(2**7), 2**7 - 1),
+    Kind.SMALLINT: (-(2**15), 2**15 - 1),
+    Kind.INT: (-(2**31), 2**31 - 1),
+    Kind.BIGINT: (-(2**63), 2**63 - 1),
+    Kind.UBIGINT: (0, 2**64 - 1),
+}
+INTEGERS = frozenset(INTEGER_RANGES)
+FLOATS = frozenset({Kind.FLOAT, Kind.DOUBLE})
+NUMBERS = INTEGERS | FLOATS | {Kind.DECIMAL}
+TEXTS = frozenset({Kind.VARCHAR, Kind.STRING})
+INSTANTS = frozenset({Kind.TIMESTAMP, Kind.TIMESTAMPTZ, Kind.DATETIME})
+CALENDAR = INSTANTS | {Kind.DATE}
+TEMPORAL = CALENDAR | {Kind.TIME}
+CONTAINERS = frozenset({Kind.LIST, Kind.STRUCT, Kind.MAP})
+
+# The widest decimal that every engine can compute with.
+MAX_PRECISION = 38
+
+
+@dataclass(frozen=True)
+class DataType:
+    """A type. ``fields`` holds a struct's members, a list's one item, or a map's key and value."""
+
+    kind: Kind
+    length: int | None = None
+    precision: int | None = None
+    scale: int | None = None
+    fields: tuple[Field, ...] = ()
+
+    @property
+    def digits(self) -> tuple[int, int]:
+        """A decimal's digits before and after the point. A bare ``decimal`` has room for 20 and 18."""
+        if self.precision is None:
+            return 20, 18
+        return self.precision - (self.scale or 0), self.scale or 0
+
+    def __str__(self) -> str:
+        if self.kind is Kind.VARCHAR:
+            return f"varchar({self.length})"
+        if self.precision is not None:
+            return f"decimal({self.precision},{self.scale or 0})"
+        if not self.fields:
+            return self.kind.value
+        if self.kind is Kind.STRUCT:
+            return f"struct<{', '.join(f'{member.name}: {member.type}' for member in self.fields)}>"
+        return f"{self.kind.value}<{', '.join(str(member.type) for member in self.fields)}>"
+
+    def __repr__(self) -> str:
+        return f"{self.kind.value}{list(self.fields)}" if self.fields else str(self)
+
+
+@dataclass(frozen=True)
+class Field:
+    """A named value and its rules. Bounds and allowed values are text, in the type's standard spelling."""
+
+    name: str
+    type: DataType
+    # The value may not be null.
+    required: bool = False
+    # Whether the field must be there, if that differs from ``required``: a pydantic field may have a default
+    # and refuse null, or have none and allow it.
+    present: bool | None = None
+    unique: bool = False
+    allowed: tuple[str, ...] | None = None
+    minimum: str | None = None
+    maximum: str | None = None
+    exclusive_minimum: str | None = None
+    exclusive_maximum: str | None = None
+    multiple_of: str | None = None
+    # Characters of text, bytes of binary, or items of a list or map.
+    min_length: int | None = None
+    max_length: int | None = None
+    # An RE2 expression that must match somewhere in the text, as in JSON Schema.
+    pattern: str | None = None
+    # How text spells a date or time, in strptime's notation.
+    format: str | None = None
+    decimal_mark: str | None = None
+    sensitive: bool = False
+    description: str | None = None
+
+    def __post_init__(self) -> None:
+        for rule in self.rules:
+            if self.type.kind not in _RULE_KINDS[rule]:
+                raise ContractError(f"Field {self.name!r}: {rule} cannot be enforced on a {self.type}.")
+        if self.unique and self.type.kind in CONTAINERS:
+            raise ContractError(f"Field {self.name!r}: unique cannot be enforced on a {self.type}.")
+        if self.decimal_mark not in (None, ".", ","):
+            raise ContractError(f"Field {self.name!r}: the decimal mark is '.' or ','.")
+
+    @property
+    def must_exist(self) -> bool:
+        return self.required if self.present is None else self.present
+
+    @property
+    def rules(self) -> dict[str, Any]:
+        """The rules and spellings that are set, by attribute name."""
+        return {rule: value for rule in _RULE_KINDS if (value := getattr(self, rule)) is not None}
+
+    def __repr__(self) -> str:
+        stated = [f"{name}={value!r}" for name, value in vars(self).items() if value is not None]
+        return f"Field({', '.join(stated)})"
+
+
+BOUNDS = ("minimum", "maximum", "exclusive_minimum", "exclusive_maximum")
+_SIZED = TEXTS | {Kind.BINARY, Kind.LIST, Kind.MAP}
+_RULE_KINDS: dict[str, frozenset[Kind]] = {
+    "allowed": NUMBERS | TEXTS | TEMPORAL | {Kind.BOOLEAN, Kind.UUID},
+    **dict.fromkeys(BOUNDS, NUMBERS | TEMPORAL),
+    "multiple_of": NUMBERS,
+    "min_length": _SIZED,
+    "max_length": _SIZED,
+    "pattern": TEXTS | {Kind.UUID},
+    "format": TEMPORAL,
+    "decimal_mark": NUMBERS,
+}
+
+STRING = DataType(Kind.STRING)
+BIGINT = DataType(Kind.BIGINT)
+DOUBLE = DataType(Kind.DOUBLE)
+BOOLEAN = DataType(Kind.BOOLEAN)
+NULL = DataType(Kind.NULL)
+
+
+def child_path(path: str, parent: Kind, name: str) -> str:
+    """Spell the path of a nested field: ``site.city``, ``tags[]``, ``labels{key}``, ``labels{value}``."""
+    if parent is Kind.LIST:
+        return f"{path}[]"
+    if parent is Kind.MAP:
+        return f"{path}{{{name}}}"
+    return f"{path}.{name}" if path else name
+
+
+def descendants(parent: DataType, path: str = "") -> Iterator[tuple[str, tuple[Field, ...]]]:
+    """Yield the path of every field under a type, with the chain of fields that leads to it."""
+    for field in parent.fields:
+        here = child_path(path, parent.kind, field.name)
+        yield here, (field,)
+        for below, chain in descendants(field.type, here):
+            yield below, (field, *chain)
+
+
+def struct_of(fields: tuple[Field, ...]) -> DataType:
+    return DataType(Kind.STRUCT, fields=fields)

@@ -1,0 +1,1 @@
+"""Readers: a declared source becomes a manifest and blocks of rows."""
