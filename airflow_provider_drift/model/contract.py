@@ -2,12 +2,21 @@
 
 from __future__ import annotations
 
+import os
+from collections import Counter
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from importlib import import_module
+from typing import Any, cast
 
-from airflow_provider_drift.model.types import Field, descendants, struct_of
+from airflow_provider_drift.model.declaration import listed
+from airflow_provider_drift.model.errors import ContractError, suggest
+from airflow_provider_drift.model.field_rules import checked
+from airflow_provider_drift.model.limits import MAX_COLUMNS
+from airflow_provider_drift.model.nesting import nest
+from airflow_provider_drift.model.type_speller import spell_field
+from airflow_provider_drift.model.types import CONTAINERS, Field, Kind, descendants, struct_of
 
 
 @dataclass(frozen=True)
@@ -18,14 +27,26 @@ class Relationship:
     to: str
     to_fields: tuple[str, ...]
 
+    def __post_init__(self) -> None:
+        for side in ("fields", "to_fields"):
+            object.__setattr__(self, side, _names("A relationship", getattr(self, side)))
+        if not (isinstance(self.to, str) and self.to):
+            raise ContractError(f"A relationship leads to the name of a contract, not to {self.to!r}.")
+        if not self.fields or len(self.fields) != len(self.to_fields):
+            raise ContractError(
+                f"A relationship cannot pair {list(self.fields)} with {list(self.to_fields)}."
+            )
 
-@dataclass(frozen=True, init=False)
+
+@dataclass(frozen=True, init=False, repr=False)
 class Contract:
     """Named fields with their types and rules.
 
-    :param fields: from name to declaration, such as ``{"id": "bigint not null unique"}``.
+    :param fields: from name to declaration, such as ``{"id": "bigint not null unique"}``. A dotted name
+        declares a nested field. The names in a list of ``Field`` values are taken as they are.
     :param primary_key: the fields that identify a row. They are required, and unique together.
     :param unique: further groups of fields that are unique together.
+    :param closed: whether an undeclared field is a critical issue.
     """
 
     name: str
@@ -33,6 +54,7 @@ class Contract:
     primary_key: tuple[str, ...]
     unique: tuple[tuple[str, ...], ...]
     relationships: tuple[Relationship, ...]
+    closed: bool
     # A pydantic model whose own validators must run too.
     model: Any
 
@@ -44,9 +66,49 @@ class Contract:
         primary_key: str | Iterable[str] = (),
         unique: Iterable[str | Iterable[str]] = (),
         relationships: Iterable[Relationship] = (),
+        closed: bool = False,
         model: Any = None,
     ) -> None:
-        raise NotImplementedError
+        if not (isinstance(name, str) and name.strip()):
+            raise ContractError(f"A contract's first argument is its name, not {name!r}.")
+        try:
+            if not isinstance(closed, bool):
+                raise ContractError(f"closed is True or False, not {closed!r}.")
+            key = _names("primary_key", primary_key)
+            vars(self).update(
+                name=name,
+                fields=tuple(_with_key(field, field.name, key) for field in _declared(fields)),
+                primary_key=key,
+                unique=tuple(dict.fromkeys(_names("unique", group) for group in listed(unique))),
+                relationships=tuple(dict.fromkeys(map(_relationship, listed(relationships)))),
+                closed=closed,
+                model=model,
+            )
+            self._check_paths()
+        except ContractError as error:
+            raise ContractError(f"Contract {name!r}: {error}") from None
+
+    def _check_paths(self) -> None:
+        uses = Counter(path for path, _ in descendants(struct_of(self.fields)))
+        if repeated := [path for path, count in uses.items() if count > 1]:
+            raise ContractError(f"{repeated[0]!r} is declared twice.")
+        if () in self.unique:
+            raise ContractError("unique holds an empty group.")
+        groups = [("primary_key", self.primary_key), *(("unique", group) for group in self.unique)]
+        for role, group in [*groups, *(("A relationship", link.fields) for link in self.relationships)]:
+            for path in group:
+                if path not in self.paths:
+                    raise ContractError(
+                        f"{role} names the unknown field {path!r}. {suggest(path, self.paths)}"
+                    )
+                *parents, field = self.paths[path]
+                if field.type.kind in CONTAINERS:
+                    raise ContractError(f"{role} cannot be enforced on {path!r}, a {field.type.kind}.")
+                repeats = any(parent.type.kind is not Kind.STRUCT for parent in parents)
+                if repeats and (role == "primary_key" or len(group) > 1):
+                    raise ContractError(f"{role} cannot hold {path!r}, of which a row has many values.")
+            if len(set(group)) < len(group):
+                raise ContractError(f"{role} names a field twice: {list(group)}.")
 
     @cached_property
     def paths(self) -> dict[str, tuple[Field, ...]]:
@@ -58,3 +120,85 @@ class Contract:
         """Every group of paths that may not repeat, the primary key first."""
         single = [(path,) for path, chain in self.paths.items() if chain[-1].unique]
         return [key for key in dict.fromkeys([self.primary_key, *single, *self.unique]) if key]
+
+    def forbids_extra(self, path: str) -> bool:
+        """Whether the undeclared field at this path is refused. The nearest parent that says so decides."""
+        parents = [known for known in self.paths if path.startswith(f"{known}.")]
+        chain = self.paths[max(parents, key=len)] if parents else ()
+        return next((field.closed for field in reversed(chain) if field.closed is not None), self.closed)
+
+    @classmethod
+    def from_odcs(
+        cls,
+        document: str | os.PathLike[str] | Mapping[str, Any],
+        *,
+        name: str | None = None,
+        model: Any = None,
+    ) -> Contract:
+        """Read ODCS from a path, from YAML or JSON text, or from the parsed document.
+
+        :param name: picks one schema object of several, as ``"file.yaml#name"`` does.
+        :param model: the pydantic model whose validators the contract was written with.
+        """
+        return cast(Contract, _above("contracts.odcs").read_odcs(document, name=name, model=model))
+
+    def to_odcs(self, path: str | os.PathLike[str] | None = None, *, version: str = "3.2") -> str:
+        """Return the contract as YAML in ODCS ``"3.1"`` or ``"3.2"``, and write it to ``path`` if given."""
+        return cast(str, _above("contracts.odcs").write_odcs(self, path, version=version))
+
+    @classmethod
+    def infer(cls, source: Any, **options: Any) -> Contract:
+        """Draft a contract from the data of a source."""
+        return cast(Contract, _above("gate.infer").infer_contract(source, **options))
+
+    def __repr__(self) -> str:
+        stated = [repr(self.name), repr({field.name: spell_field(field) for field in self.fields})]
+        options = ("primary_key", "unique", "relationships", "closed")
+        stated += [f"{option}={value!r}" for option in options if (value := getattr(self, option))]
+        if self.model is not None:
+            # The module of a class in a DAG file has a name that depends on where the file lies.
+            stated.append(f"model={self.model.__qualname__}")
+        return f"Contract({', '.join(stated)})"
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Contract:
+        return self
+
+
+def _above(module: str) -> Any:
+    """Load a higher layer at the moment of use, so that declaring a contract imports no engine."""
+    return import_module(f"airflow_provider_drift.{module}")
+
+
+def _declared(fields: Mapping[str, Any] | Iterable[Field]) -> list[Field]:
+    given = nest(fields) if isinstance(fields, Mapping) else listed(fields)
+    if strangers := [field for field in given if not isinstance(field, Field)]:
+        raise ContractError(f"fields is a dict such as {{'id': 'bigint'}}, but it holds {strangers[0]!r}.")
+    if not given:
+        raise ContractError("it has no fields, so it would check nothing.")
+    if len(given) > MAX_COLUMNS:
+        raise ContractError(f"it has {len(given):,} fields, and the limit is {MAX_COLUMNS:,}.")
+    return [checked(field) for field in given]
+
+
+def _with_key(field: Field, path: str, key: tuple[str, ...]) -> Field:
+    """Make the key's fields required, and the structs that lead to them."""
+    if path in key:
+        return replace(field, required=True, present=None)
+    if field.type.kind is Kind.STRUCT and any(part.startswith(f"{path}.") for part in key):
+        members = tuple(_with_key(member, f"{path}.{member.name}", key) for member in field.type.fields)
+        if any(below in key for below, _ in descendants(field.type, path)):
+            return replace(field, type=struct_of(members), required=True, present=None)
+    return field
+
+
+def _names(role: str, names: Any) -> tuple[str, ...]:
+    given = tuple(listed(names))
+    if not all(isinstance(name, str) for name in given):
+        raise ContractError(f"{role} takes names of fields, not {names!r}.")
+    return given
+
+
+def _relationship(given: Any) -> Relationship:
+    if not isinstance(given, Relationship):
+        raise ContractError(f"relationships takes Relationship(fields, to, to_fields), not {given!r}.")
+    return given

@@ -118,6 +118,8 @@ class Field:
     format: str | None = None
     decimal_mark: str | None = None
     sensitive: bool = False
+    # Whether the structs in this field refuse undeclared members, if that differs from its parent.
+    closed: bool | None = None
     description: str | None = None
 
     def __post_init__(self) -> None:
@@ -126,6 +128,8 @@ class Field:
                 raise ContractError(f"Field {self.name!r}: {rule} cannot be enforced on a {self.type}.")
         if self.unique and self.type.kind in CONTAINERS:
             raise ContractError(f"Field {self.name!r}: unique cannot be enforced on a {self.type}.")
+        if self.closed is not None and self.type.kind not in CONTAINERS:
+            raise ContractError(f"Field {self.name!r}: closed cannot be enforced on a {self.type}.")
         if self.decimal_mark not in (None, ".", ","):
             raise ContractError(f"Field {self.name!r}: the decimal mark is '.' or ','.")
 
@@ -160,6 +164,7 @@ STRING = DataType(Kind.STRING)
 BIGINT = DataType(Kind.BIGINT)
 DOUBLE = DataType(Kind.DOUBLE)
 BOOLEAN = DataType(Kind.BOOLEAN)
+ANY = DataType(Kind.ANY)
 NULL = DataType(Kind.NULL)
 
 

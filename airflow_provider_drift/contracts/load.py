@@ -1,0 +1,56 @@
+"""Turn whatever was given as ``contract=`` into a ``Contract``."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import pyarrow as pa
+
+from airflow_provider_drift.contracts.arrow import contract_from_arrow
+from airflow_provider_drift.contracts.re2 import re2_complaint
+from airflow_provider_drift.model.contract import Contract
+from airflow_provider_drift.model.errors import ContractError
+
+_PATH = re.compile(r"[/\\]|\.(?:ya?ml|json)(?:#|$)", re.IGNORECASE)
+
+
+def is_stored_name(declared: Any) -> bool:
+    """Whether this names a stored contract. Only the spelling decides, so every machine agrees."""
+    return isinstance(declared, str) and bool(declared.strip()) and not _PATH.search(declared)
+
+
+def load_contract(
+    declared: Any, *, base_dir: str | os.PathLike[str] | None = None, name: str = "contract"
+) -> Contract:
+    """Load a contract, a dict of fields, a pydantic model, a pyarrow schema or an ODCS file.
+
+    :param base_dir: where a relative path is looked for before the working directory.
+    :param name: for a dict or a pyarrow schema, which have none of their own.
+    """
+    contract = _translated(declared, base_dir, name)
+    for path, (*_, field) in contract.paths.items():
+        if field.pattern is not None and (complaint := re2_complaint(field.pattern)):
+            raise ContractError(
+                f"Contract {contract.name!r}: Field {path!r}: RE2 refuses {field.pattern!r}: {complaint}."
+            )
+    return contract
+
+
+def _translated(declared: Any, base_dir: str | os.PathLike[str] | None, name: str) -> Contract:
+    if isinstance(declared, Contract):
+        return declared
+    if isinstance(declared, pa.Schema):
+        return contract_from_arrow(declared, name)
+    if isinstance(declared, Mapping):
+        return Contract(name, declared)
+    if is_stored_name(declared):
+        raise ContractError(
+            f"{declared!r} is the name of a stored contract. The path of a file ends in .yaml, .yml or .json."
+        )
+    raise ContractError(
+        "A contract is a Contract, a dict of fields, a pydantic model class, a pyarrow schema "
+        f"or the path of an ODCS file, not {declared!r}."
+    )

@@ -1,0 +1,126 @@
+"""The standard text of a bound or an allowed value."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Callable
+from datetime import UTC, date, datetime, time
+from decimal import Decimal
+from enum import Enum
+from typing import Any
+from uuid import UUID
+
+from airflow_provider_drift.model.errors import ContractError
+from airflow_provider_drift.model.types import (
+    FLOATS,
+    INSTANTS,
+    INTEGER_RANGES,
+    INTEGERS,
+    TEXTS,
+    DataType,
+    Kind,
+)
+
+_NUMBER = re.compile(r"[+-]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d{1,4})?", re.ASCII)
+_DATE = r"\d{4}-\d\d-\d\d"
+_TIME = r"\d\d:\d\d(?::\d\d(?:\.\d{1,6}0*)?)?"
+_INSTANT = rf"{_DATE}(?:[T ]{_TIME}(?:Z|[+-]\d\d(?::?\d\d)?)?)?"
+_LARGEST_FLOAT = 3.4028235e38
+
+
+def standard_text(value: object, of: DataType) -> str:
+    """Spell a value the one way that every engine casts to the type, or refuse it if it does not fit."""
+    literal = literal_value(value, of)
+    if isinstance(literal, bool):
+        return str(literal).lower()
+    if isinstance(literal, Decimal):
+        plain = f"{literal:f}" if literal else "0"
+        return plain.rstrip("0").rstrip(".") if "." in plain else plain
+    return str(literal)
+
+
+def literal_value(value: object, of: DataType) -> Any:
+    """Return the Python value that some text, or another Python value, has in a type."""
+    try:
+        return _READERS[of.kind](value.value if isinstance(value, Enum) else value, of)
+    except (ValueError, OverflowError) as error:
+        raise ContractError(f"{value!r} does not fit {of}: {error}.") from None
+
+
+def _number(value: object) -> Decimal:
+    if not _NUMBER.fullmatch(str(value)):
+        raise ValueError("it is no finite number")
+    return Decimal(str(value))
+
+
+def _integer(value: object, of: DataType) -> int:
+    number, (low, high) = _number(value), INTEGER_RANGES[of.kind]
+    if not low <= number <= high:
+        raise ValueError(f"the type runs from {low} to {high}")
+    if number != int(number):
+        raise ValueError("it is no whole number")
+    return int(number)
+
+
+def _float(value: object, of: DataType) -> float:
+    exact = _number(value)
+    number = float(exact)
+    too_large = math.isinf(number) or (of.kind is Kind.FLOAT and abs(number) > _LARGEST_FLOAT)
+    if too_large or (exact and not number):
+        raise ValueError("it is out of range")
+    return number or 0.0
+
+
+def _decimal(value: object, of: DataType) -> Decimal:
+    number, (before, after) = _number(value), of.digits
+    whole, _, fraction = f"{number.copy_abs():f}".partition(".")
+    if len(whole.lstrip("0")) > before or len(fraction.rstrip("0")) > after:
+        raise ValueError(f"the type has {before} digits before the point and {after} after it")
+    return number
+
+
+def _boolean(value: object, of: DataType) -> bool:
+    if str(value).lower() not in ("true", "false"):
+        raise ValueError("write true or false")
+    return str(value).lower() == "true"
+
+
+def _text(value: object, of: DataType) -> str:
+    # A float or a boolean has several spellings, and we would have to guess the one in the data.
+    if not isinstance(value, str | int) or isinstance(value, bool):
+        raise ValueError("put it in quotes")
+    if of.length is not None and len(str(value)) > of.length:
+        raise ValueError("it is too long")
+    return str(value)
+
+
+def _iso(value: object, shape: str, example: str) -> str:
+    # fromisoformat alone also takes week dates, and drops digits past the microsecond.
+    if not re.fullmatch(shape, str(value), re.ASCII):
+        raise ValueError(f"write it like '{example}'")
+    return str(value)
+
+
+def _instant(value: object, of: DataType) -> datetime:
+    instant = datetime.fromisoformat(_iso(value, _INSTANT, "2024-01-31 23:59:00"))
+    if of.kind is Kind.TIMESTAMP:
+        if instant.tzinfo:
+            raise ValueError("the type has no time zone")
+        return instant
+    if of.kind is Kind.TIMESTAMPTZ and not instant.tzinfo:
+        raise ValueError("give its zone, as in '2024-01-31 23:59:00+00:00'")
+    return instant.astimezone(UTC) if instant.tzinfo else instant.replace(tzinfo=UTC)
+
+
+_READERS: dict[Kind, Callable[[object, DataType], Any]] = {
+    **dict.fromkeys(INTEGERS, _integer),
+    **dict.fromkeys(FLOATS, _float),
+    **dict.fromkeys(TEXTS, _text),
+    **dict.fromkeys(INSTANTS, _instant),
+    Kind.DECIMAL: _decimal,
+    Kind.BOOLEAN: _boolean,
+    Kind.UUID: lambda value, _: UUID(str(value)),
+    Kind.DATE: lambda value, _: date.fromisoformat(_iso(value, _DATE, "2024-01-31")),
+    Kind.TIME: lambda value, _: time.fromisoformat(_iso(value, _TIME, "23:59:00")),
+}
