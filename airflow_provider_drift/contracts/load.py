@@ -8,13 +8,15 @@ from collections.abc import Mapping
 from typing import Any
 
 import pyarrow as pa
+from pydantic import BaseModel
 
 from airflow_provider_drift.contracts.arrow import contract_from_arrow
+from airflow_provider_drift.contracts.pydantic_model import contract_from_model
 from airflow_provider_drift.contracts.re2 import re2_complaint
 from airflow_provider_drift.model.contract import Contract
 from airflow_provider_drift.model.errors import ContractError
 
-_PATH = re.compile(r"[/\\]|\.(?:ya?ml|json)(?:#|$)", re.IGNORECASE)
+_PATH = re.compile(r"[/\\\n]|\.(?:ya?ml|json)(?:#|$)", re.IGNORECASE)
 
 
 def is_stored_name(declared: Any) -> bool:
@@ -44,13 +46,24 @@ def _translated(declared: Any, base_dir: str | os.PathLike[str] | None, name: st
         return declared
     if isinstance(declared, pa.Schema):
         return contract_from_arrow(declared, name)
-    if isinstance(declared, Mapping):
+    if isinstance(declared, type) and issubclass(declared, BaseModel):
+        return contract_from_model(declared)
+    if isinstance(declared, Mapping) and not _is_odcs(declared):
         return Contract(name, declared)
     if is_stored_name(declared):
         raise ContractError(
             f"{declared!r} is the name of a stored contract. The path of a file ends in .yaml, .yml or .json."
         )
+    if isinstance(declared, Mapping | os.PathLike) or (isinstance(declared, str) and declared.strip()):
+        # The JSON Schema library is slow to import, and most contracts do not need it.
+        from airflow_provider_drift.contracts.odcs import read_odcs
+
+        return read_odcs(declared, base_dir=base_dir)
     raise ContractError(
         "A contract is a Contract, a dict of fields, a pydantic model class, a pyarrow schema "
         f"or the path of an ODCS file, not {declared!r}."
     )
+
+
+def _is_odcs(document: Mapping[Any, Any]) -> bool:
+    return document.get("kind") == "DataContract" or bool(re.match(r"v\d", str(document.get("apiVersion"))))

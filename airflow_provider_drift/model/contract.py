@@ -19,7 +19,7 @@ from airflow_provider_drift.model.type_speller import spell_field
 from airflow_provider_drift.model.types import CONTAINERS, Field, Kind, descendants, struct_of
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, order=True)
 class Relationship:
     """Fields whose values must be found in the fields of the contract named ``to``."""
 
@@ -74,13 +74,15 @@ class Contract:
         try:
             if not isinstance(closed, bool):
                 raise ContractError(f"closed is True or False, not {closed!r}.")
+            if model is not None and not (isinstance(model, type) and hasattr(model, "model_validate")):
+                raise ContractError(f"model is a pydantic model class, not {model!r}.")
             key = _names("primary_key", primary_key)
             vars(self).update(
                 name=name,
                 fields=tuple(_with_key(field, field.name, key) for field in _declared(fields)),
                 primary_key=key,
                 unique=tuple(dict.fromkeys(_names("unique", group) for group in listed(unique))),
-                relationships=tuple(dict.fromkeys(map(_relationship, listed(relationships)))),
+                relationships=tuple(sorted(set(map(_relationship, listed(relationships))))),
                 closed=closed,
                 model=model,
             )
@@ -95,7 +97,9 @@ class Contract:
         if () in self.unique:
             raise ContractError("unique holds an empty group.")
         groups = [("primary_key", self.primary_key), *(("unique", group) for group in self.unique)]
-        for role, group in [*groups, *(("A relationship", link.fields) for link in self.relationships)]:
+        groups += [("A relationship", link.fields) for link in self.relationships]
+        groups += [("A relationship", link.to_fields) for link in self.relationships if link.to == self.name]
+        for role, group in groups:
             for path in group:
                 if path not in self.paths:
                     raise ContractError(

@@ -1,0 +1,259 @@
+"""Read a pydantic model as a contract.
+
+We read the core schema, not the annotations: it is what pydantic executes, so no validator or constraint
+can hide from us. Whatever has no columnar rule makes the model itself run on each row.
+"""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from pydantic import BaseModel, SecretBytes, SecretStr
+from pydantic.errors import PydanticUndefinedAnnotation, PydanticUserError
+
+from airflow_provider_drift.contracts.pydantic_scalars import SCALARS, Schema, scalar_rules, with_rules
+from airflow_provider_drift.model.contract import Contract
+from airflow_provider_drift.model.errors import ContractError
+from airflow_provider_drift.model.field_rules import check_depth
+from airflow_provider_drift.model.limits import MAX_COLUMNS
+from airflow_provider_drift.model.types import (
+    ANY,
+    BIGINT,
+    CONTAINERS,
+    DOUBLE,
+    STRING,
+    TEXTS,
+    DataType,
+    Field,
+    Kind,
+    struct_of,
+)
+
+_ANYTHING: Schema = {"type": "any"}
+_NO_RULES = ("metadata", "serialization", "default", "config")
+_CLASSES = ("model", "dataclass", "typed-dict")
+_HOLDS_CLASS = (*_CLASSES, "definition-ref", "nullable", "function-after")
+_FIRST_SAY = ("function-before", "function-wrap")
+# What these hold is checked as it is, and they add nothing to it.
+_WRAPPERS = {
+    "definitions": "schema",
+    "custom-error": "schema",
+    "json-or-python": "json_schema",
+    "lax-or-strict": "lax_schema",
+}
+
+
+def contract_from_model(model: type[BaseModel]) -> Contract:
+    if model is BaseModel:
+        raise ContractError("BaseModel itself has no fields. Give your subclass of it.")
+    try:
+        model.model_rebuild()
+        reader = _Reader(model.__pydantic_core_schema__)
+        whole = reader.field(model.__pydantic_core_schema__, _Place(model.__name__, {}))
+    except (PydanticUndefinedAnnotation, PydanticUserError, ContractError) as error:
+        raise ContractError(f"Model {model.__name__}: {str(error).splitlines()[0]}") from None
+    if whole.type.kind is not Kind.STRUCT:
+        raise ContractError(f"Model {model.__name__} describes a {whole.type}. Give the model of one row.")
+    return Contract(
+        model.__name__,
+        whole.type.fields,
+        closed=bool(whole.closed),
+        model=model if reader.needs_model else None,
+    )
+
+
+@dataclass(frozen=True)
+class _Place:
+    name: str
+    config: Schema
+    depth: int = 0
+    closed: bool = False
+    # The definitions that we are inside of, by which a recursive model is noticed.
+    inside: frozenset[str] = frozenset()
+
+    def below(self, name: str) -> _Place:
+        check_depth(self.depth + 1, name)
+        return replace(self, name=name, depth=self.depth + 1)
+
+
+class _Reader:
+    def __init__(self, root: Schema) -> None:
+        self.definitions = {schema["ref"]: schema for schema in root.get("definitions", ())}
+        self.needs_model = False
+        self.members_read = 0
+
+    def field(self, schema: Schema, place: _Place) -> Field:
+        kind = schema["type"]
+        if kind in _WRAPPERS:
+            return self.field(schema[_WRAPPERS[kind]], place)
+        if kind == "definition-ref":
+            reference = schema["schema_ref"]
+            if reference in place.inside:
+                return self.opaque(schema, place)
+            return self.field(self.definitions[reference], replace(place, inside=place.inside | {reference}))
+        if kind == "any":
+            return Field(place.name, ANY)
+        if kind == "nullable":
+            return replace(self.field(schema["schema"], place), required=False)
+        if kind == "default":
+            if schema.get("on_error", "raise") != "raise":
+                return self.opaque(schema, place)
+            # A default that pydantic validates may itself be refused.
+            self.needs_model |= bool(schema.get("validate_default"))
+            return self.field(schema["schema"], place)
+        if kind == "function-after":
+            inner = self.field(schema["schema"], place)
+            self.needs_model |= not _makes_secret(schema)
+            return replace(inner, sensitive=inner.sensitive or _makes_secret(schema))
+        if kind in _FIRST_SAY:
+            return self.preprocessed(schema, place)
+        if kind in _CLASSES:
+            return self.instance(schema, place)
+        if kind in ("model-fields", "dataclass-args"):
+            return self.struct(schema, place)
+        if kind in ("list", "set", "frozenset", "deque", "tuple", "dict"):
+            return self.collection(schema, place)
+        if kind == "union":
+            return self.union(schema, place)
+        if kind in SCALARS:
+            declared, rules, is_complete = scalar_rules(schema, place.config)
+            return self.ruled(Field(place.name, declared, required=True), rules, is_complete)
+        return self.opaque(schema, place)
+
+    def ruled(self, field: Field, rules: Mapping[str, Any], is_complete: bool) -> Field:
+        field, took_all = with_rules(field, rules)
+        self.needs_model |= not (is_complete and took_all)
+        return field
+
+    def opaque(self, schema: Schema, place: _Place) -> Field:
+        """Leave the whole value to pydantic."""
+        self.needs_model = True
+        return Field(place.name, ANY, sensitive=self.holds_secret(schema, set()))
+
+    def holds_secret(self, node: Any, seen: set[int]) -> bool:
+        if not isinstance(node, dict | list | tuple) or id(node) in seen:
+            return False
+        seen.add(id(node))
+        parts = node.values() if isinstance(node, dict) else node
+        if isinstance(node, dict) and isinstance(node.get("type"), str):
+            if _makes_secret(node):
+                return True
+            parts = [part for key, part in node.items() if key not in _NO_RULES]
+            parts.append(self.definitions.get(node.get("schema_ref")))
+        return any(self.holds_secret(part, seen) for part in parts)
+
+    def preprocessed(self, schema: Schema, place: _Place) -> Field:
+        """A validator that sees the raw value may repair it, so the rules inside do not hold for the data."""
+        self.needs_model = True
+        inner = self.field(schema["schema"], place)
+        # A model's own validator is taken to leave its shape alone. Otherwise nothing would be left to check.
+        is_the_models = schema["type"] == "function-wrap" or schema["schema"]["type"] not in _HOLDS_CLASS
+        if inner.type.kind is Kind.STRUCT and is_the_models:
+            return inner
+        if inner.type.kind in TEXTS:
+            return Field(place.name, STRING, sensitive=inner.sensitive)
+        return self.opaque(schema, place)
+
+    def instance(self, schema: Schema, place: _Place) -> Field:
+        self.needs_model |= bool(schema.get("custom_init")) or _has_own_post_init(schema)
+        place = replace(place, config=schema.get("config", place.config))
+        if schema["type"] == "typed-dict":
+            return self.struct(schema, place)
+        return self.field(schema["schema"], place)
+
+    def struct(self, schema: Schema, place: _Place) -> Field:
+        closed = schema.get("extra_behavior", place.config.get("extra_fields_behavior")) == "forbid"
+        self.needs_model |= "extras_schema" in schema or "extras_keys_schema" in schema
+        declared = schema["fields"]
+        named = declared.items() if isinstance(declared, dict) else [(one["name"], one) for one in declared]
+        members: dict[str, Field] = {}
+        for name, member in named:
+            for field in self.member(member, replace(place, closed=closed).below(name)):
+                # Two attributes may be filled from one key.
+                self.needs_model |= field.name in members
+                members.setdefault(field.name, field)
+        differs = None if closed == place.closed else closed
+        return Field(place.name, struct_of(tuple(members.values())), required=True, closed=differs)
+
+    def member(self, member: Schema, place: _Place) -> Iterator[Field]:
+        self.members_read += 1
+        if self.members_read > MAX_COLUMNS:
+            raise ContractError(f"it has more than the limit of {MAX_COLUMNS:,} fields.")
+        if member.get("init") is False:
+            return
+        field = self.field(member["schema"], place)
+        has_default = member["schema"]["type"] == "default"
+        description = member.get("metadata", {}).get("pydantic_js_updates", {}).get("description")
+        field = replace(field, present=member.get("required", not has_default), description=description)
+        routes = _routes(
+            member.get("validation_alias") if place.config.get("validate_by_alias", True) else None
+        )
+        if len(routes) <= 1 and all(len(route) == 1 for route in routes):
+            yield replace(field, name=routes[0][0] if routes else place.name)
+            return
+        self.needs_model = True
+        for first, *deeper in routes:
+            holder = Field(first, ANY, sensitive=self.holds_secret(member, set())) if deeper else field
+            yield replace(holder, name=first, required=False, present=None)
+
+    def collection(self, schema: Schema, place: _Place) -> Field:
+        lengths = {rule: schema[rule] for rule in ("min_length", "max_length") if rule in schema}
+        is_complete = True
+        if schema["type"] == "dict":
+            key = self.field(schema.get("keys_schema", _ANYTHING), place.below("key"))
+            if key.type.kind in CONTAINERS:
+                return self.opaque(schema, place)
+            value = self.field(schema.get("values_schema", _ANYTHING), place.below("value"))
+            key = replace(key, type=STRING) if key.type == ANY else key
+            declared = DataType(Kind.MAP, fields=(key, value))
+        else:
+            items = schema.get("items_schema", _ANYTHING)
+            if schema["type"] == "tuple":
+                is_complete = len(items) == 1 and "variadic_item_index" in schema
+                items = items[0] if is_complete else schema
+            item = (self.field if is_complete else self.opaque)(items, place.below("item"))
+            if lengths and schema["type"] in ("set", "frozenset"):
+                # A set is measured after its repeats are gone.
+                lengths, is_complete = {}, False
+            declared = DataType(Kind.LIST, fields=(item,))
+        return self.ruled(Field(place.name, declared, required=True), lengths, is_complete)
+
+    def union(self, schema: Schema, place: _Place) -> Field:
+        choices = [choice[0] if isinstance(choice, tuple) else choice for choice in schema["choices"]]
+        if all(choice["type"] == "literal" for choice in choices):
+            values = [value for choice in choices for value in choice["expected"]]
+            return self.field({"type": "literal", "expected": values}, place)
+        numbers = {Field(place.name, of, required=True) for of in (BIGINT, DOUBLE)}
+        is_numeric = all(choice["type"] in ("int", "float") for choice in choices)
+        if is_numeric and {self.field(choice, place) for choice in choices} == numbers:
+            return Field(place.name, DOUBLE, required=True)
+        return self.opaque(schema, place)
+
+
+def _routes(alias: Any) -> list[list[Any]]:
+    """List the ways to a value in the data, each as its keys and positions."""
+    if alias is None:
+        return []
+    if isinstance(alias, str):
+        return [[alias]]
+    return list(alias) if isinstance(alias[0], list) else [alias]
+
+
+def _makes_secret(schema: Schema) -> bool:
+    if schema["type"] != "function-after":
+        return False
+    function = schema["function"]["function"]
+    if isinstance(function, type):
+        return issubclass(function, SecretStr | SecretBytes)
+    is_pydantics = getattr(function, "__module__", None) == "pydantic.types"
+    return is_pydantics and function.__qualname__.startswith("Secret.")
+
+
+def _has_own_post_init(schema: Schema) -> bool:
+    """pydantic adds a hook of its own to fill private attributes, which checks nothing."""
+    if not schema.get("post_init") or schema["type"] != "model":
+        return bool(schema.get("post_init"))
+    return not inspect.unwrap(schema["cls"].model_post_init).__module__.startswith("pydantic.")
