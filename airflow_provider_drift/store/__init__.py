@@ -1,0 +1,81 @@
+"""The store: reports, and the life of their issues, in PostgreSQL, MySQL or SQLite.
+
+Every function takes ``conn_id``, which defaults to ``drift_default``, and raises ``StoreError`` when the
+store cannot be used. Those that take ``dag_ids`` then reach only what these DAGs reported.
+"""
+
+from airflow_provider_drift.store.actions import acknowledge, clear, reopen, waive
+from airflow_provider_drift.store.database import DEFAULT_CONN_ID, upgrade
+from airflow_provider_drift.store.filters import IssueFilter
+from airflow_provider_drift.store.pruning import prune
+from airflow_provider_drift.store.queries import (
+    fetch_issues,
+    get_issue,
+    issue_events,
+    issue_occurrences,
+    summary,
+)
+from airflow_provider_drift.store.recording import record_report
+from airflow_provider_drift.store.reports import (
+    load_manifest,
+    load_report,
+    plan_rechecks,
+    run_reports,
+    source_history,
+    source_states,
+)
+from airflow_provider_drift.store.values import (
+    UNRESOLVED,
+    Event,
+    NotFoundError,
+    Occurrence,
+    Page,
+    Recheck,
+    Recorded,
+    RefusedError,
+    SourceDay,
+    SourceState,
+    State,
+    StoredIssue,
+    StoredReport,
+    Waiver,
+)
+from airflow_provider_drift.store.waivers import find_waivers
+
+__all__ = [
+    "DEFAULT_CONN_ID",
+    "UNRESOLVED",
+    "Event",
+    "IssueFilter",
+    "NotFoundError",
+    "Occurrence",
+    "Page",
+    "Recheck",
+    "Recorded",
+    "RefusedError",
+    "SourceDay",
+    "SourceState",
+    "State",
+    "StoredIssue",
+    "StoredReport",
+    "Waiver",
+    "acknowledge",
+    "clear",
+    "fetch_issues",
+    "find_waivers",
+    "get_issue",
+    "issue_events",
+    "issue_occurrences",
+    "load_manifest",
+    "load_report",
+    "plan_rechecks",
+    "prune",
+    "record_report",
+    "reopen",
+    "run_reports",
+    "source_history",
+    "source_states",
+    "summary",
+    "upgrade",
+    "waive",
+]

@@ -1,0 +1,166 @@
+"""Finding the store and running transactions in it.
+
+Writers take turns under one lock. A write lasts milliseconds, and in turn none can double an issue,
+deadlock with another or meet half a migration. The database frees the lock of a writer that dies.
+"""
+
+from __future__ import annotations
+
+import sqlite3
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from itertools import islice
+from pathlib import Path
+from typing import Any, TypeVar
+
+import sqlalchemy as sa
+
+from airflow_provider_drift import connections
+from airflow_provider_drift.model.errors import DriftError, StoreError
+from airflow_provider_drift.store import schema
+
+DEFAULT_CONN_ID = "drift_default"
+LOCAL_FILE = "drift.db"
+LOCK_SECONDS = 120
+# A writer whose machine vanished closes no connection, and must not hold the lock for hours.
+_SILENT_SECONDS = 60
+_POSTGRES_LOCK = int.from_bytes(b"drift")
+
+T = TypeVar("T")
+
+
+@contextmanager
+def reading(conn_id: str | None) -> Iterator[sa.Connection]:
+    """Yield a connection that sees one moment of an up-to-date store."""
+    with _opened(conn_id) as engine:
+        with _transaction(engine, write=False) as connection:
+            if schema.is_current(connection):
+                yield connection
+                return
+        with _transaction(engine, write=True):
+            pass
+        with _transaction(engine, write=False) as connection:
+            yield connection
+
+
+@contextmanager
+def writing(conn_id: str | None) -> Iterator[sa.Connection]:
+    """Yield the only writing connection to an up-to-date store. All of its work is kept, or none."""
+    with _opened(conn_id) as engine, _transaction(engine, write=True) as connection:
+        yield connection
+
+
+def upgrade(*, conn_id: str | None = None) -> str:
+    """Create or upgrade the store, as its first use also does, and return its version."""
+    with writing(conn_id):
+        return schema.REVISIONS[-1]
+
+
+def chunks(values: Iterable[T], size: int = 500) -> Iterator[list[T]]:
+    """Cut a list for ``IN``, since a statement takes only so many parameters."""
+    remaining = iter(values)
+    while chunk := list(islice(remaining, size)):
+        yield chunk
+
+
+def rows_among(
+    connection: sa.Connection, query: Any, column: sa.ColumnElement[Any], values: Iterable[Any]
+) -> list[Any]:
+    return [row for chunk in chunks(values) for row in connection.execute(query.where(column.in_(chunk)))]
+
+
+def change_among(
+    connection: sa.Connection, change: sa.Update | sa.Delete, column: sa.Column[Any], values: Iterable[Any]
+) -> int:
+    return sum(connection.execute(change.where(column.in_(chunk))).rowcount for chunk in chunks(values))
+
+
+def insert_all(connection: sa.Connection, table: sa.Table, rows: Iterable[dict[str, Any]]) -> None:
+    if listed := list(rows):
+        connection.execute(table.insert(), listed)
+
+
+@contextmanager
+def _opened(conn_id: str | None) -> Iterator[sa.Engine]:
+    conn_id = conn_id or DEFAULT_CONN_ID
+    where, engine = f"the connection {conn_id!r}", None
+    try:
+        found = connections.find_connection(conn_id, ask_metadata_database=True)
+        if found is not None and found.conn_type != "sqlite":
+            engine = _engine(*connections.server_driver(found))
+        else:
+            path = _local_file(conn_id) if found is None else _sqlite_file(found)
+            where = str(path)
+            engine = _engine("sqlite", lambda: _connect_sqlite(path))
+        yield engine
+    except Exception as error:
+        if engine is not None and not isinstance(error, sa.exc.SQLAlchemyError | OSError):
+            raise
+        cause = str(getattr(error, "orig", None) or error).strip()
+        text = cause if isinstance(error, DriftError) else f"The store at {where} failed: {cause}"
+        # A traceback would show the cause unmasked.
+        raise StoreError(connections.without_secrets(text, conn_id)) from None
+
+
+def _local_file(conn_id: str) -> Path:
+    if conn_id != DEFAULT_CONN_ID:
+        raise connections.not_defined(conn_id)
+    if executor := connections.remote_executor():
+        raise StoreError(
+            f"Tasks run under {executor}, where a SQLite file on each worker would lose issues. Define the "
+            f"connection {DEFAULT_CONN_ID!r} for a PostgreSQL or MySQL database, or pass store_conn_id."
+        )
+    home = connections.airflow_home()
+    home.mkdir(parents=True, exist_ok=True)
+    return home / LOCAL_FILE
+
+
+def _sqlite_file(connection: Any) -> Path:
+    # Read from a URI, the path arrives as the schema, without its first slash.
+    path = (connection.host or "") + (f"/{connection.schema}" if connection.schema else "")
+    if not path.strip("/") or ":memory:" in path:
+        raise StoreError(f"The connection {connection.conn_id!r} needs the path of a file as its host.")
+    return Path(path).expanduser()
+
+
+def _connect_sqlite(path: Path) -> sqlite3.Connection:
+    # We begin transactions ourselves: the driver would leave reads and DDL outside them.
+    opened = sqlite3.connect(path, timeout=LOCK_SECONDS, isolation_level=None)
+    opened.execute("PRAGMA foreign_keys = ON")
+    return opened
+
+
+def _engine(scheme: str, connect: Any) -> sa.Engine:
+    # Without a pool nothing outlives a fork or a changed password, and closing frees MySQL's lock.
+    return sa.create_engine(f"{scheme}://", creator=connect, poolclass=sa.NullPool, hide_parameters=True)
+
+
+@contextmanager
+def _transaction(engine: sa.Engine, *, write: bool) -> Iterator[sa.Connection]:
+    with engine.connect() as connection:
+        if engine.dialect.name == "sqlite":
+            connection.exec_driver_sql("BEGIN IMMEDIATE" if write else "BEGIN")
+        elif write:
+            _lock(connection)
+        else:
+            connection.execution_options(isolation_level="REPEATABLE READ")
+        if write and not schema.is_current(connection):
+            schema.migrate(connection)
+        yield connection
+        connection.commit()
+
+
+def _lock(connection: sa.Connection) -> None:
+    if connection.dialect.name == "postgresql":
+        # Under a stricter level we would go on seeing the store as it was before we waited.
+        connection.execution_options(isolation_level="READ COMMITTED")
+        connection.exec_driver_sql(f"SET LOCAL lock_timeout = '{LOCK_SECONDS}s'")
+        connection.exec_driver_sql(f"SET LOCAL idle_in_transaction_session_timeout = '{_SILENT_SECONDS}s'")
+        connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_POSTGRES_LOCK)))
+        return
+    connection.exec_driver_sql(f"SET SESSION wait_timeout = {_SILENT_SECONDS}, sql_mode = 'TRADITIONAL'")
+    # MySQL's locks span the server, and their names hold 64 characters.
+    name = sa.func.left(sa.func.concat("drift.", sa.func.coalesce(sa.func.database(), "")), 64)
+    if not connection.scalar(sa.select(sa.func.get_lock(name, LOCK_SECONDS))):
+        raise TimeoutError(f"another writer has held it for {LOCK_SECONDS} seconds")
+    connection.commit()

@@ -1,0 +1,59 @@
+"""Values too large for a row or an index: file lists, descriptions of checks, and long names."""
+
+from __future__ import annotations
+
+import json
+import zlib
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import sqlalchemy as sa
+
+from airflow_provider_drift.store.columns import NAME_LENGTH, Abridged, abridge, fingerprint, to_json
+from airflow_provider_drift.store.database import insert_all, rows_among
+from airflow_provider_drift.store.tables import attachments, documents, long_names
+
+# Well under the 16 MB that MariaDB accepts in one statement by default.
+_PART_BYTES = 1 << 20
+
+
+def pack(value: Any) -> bytes:
+    return zlib.compress(to_json(value).encode(), 3)
+
+
+def manifest_key(digest: str) -> str:
+    return fingerprint("manifest", digest)
+
+
+def attach(connection: sa.Connection, report_id: int, packed: Mapping[str, bytes]) -> None:
+    """Keep each document, once, for as long as some report has it attached."""
+    known = {
+        row.digest
+        for row in rows_among(connection, sa.select(documents.c.digest), documents.c.digest, packed)
+    }
+    for digest in packed.keys() - known:
+        data = packed[digest]
+        for part, start in enumerate(range(0, len(data), _PART_BYTES)):
+            row = {"digest": digest, "part": part, "data": data[start : start + _PART_BYTES]}
+            connection.execute(documents.insert(), row)
+    insert_all(connection, attachments, ({"report_id": report_id, "digest": digest} for digest in packed))
+
+
+def load(connection: sa.Connection, digest: str | None) -> Any:
+    parts = sa.select(documents.c.data).where(documents.c.digest == digest).order_by(documents.c.part)
+    data = b"".join(connection.scalars(parts))
+    return json.loads(zlib.decompress(data)) if data else None
+
+
+def keep_long_names(connection: sa.Connection, names: Iterable[str | None]) -> None:
+    long = {short: name for name in set(names) if name and len(short := abridge(name)) == NAME_LENGTH}
+    known = whole_names(connection, map(Abridged, long))
+    rows = ({"abridged": name, "name": name} for short, name in long.items() if short not in known)
+    insert_all(connection, long_names, rows)
+
+
+def whole_names(connection: sa.Connection, values: Iterable[object]) -> dict[Any, str]:
+    """Map those of the values that are abridged to the names they stand for."""
+    abridged = {value for value in values if isinstance(value, Abridged)}
+    found = rows_among(connection, sa.select(long_names), long_names.c.abridged, abridged)
+    return {row.abridged: row.name for row in found}

@@ -1,0 +1,316 @@
+"""Writing a report, and what follows from it for the issues."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass
+from datetime import timedelta
+from typing import Any
+
+import sqlalchemy as sa
+
+from airflow_provider_drift.model.issue import Issue, IssueKind, Severity
+from airflow_provider_drift.model.report import Report
+from airflow_provider_drift.model.run import RunRef
+from airflow_provider_drift.store import clock, documents
+from airflow_provider_drift.store.columns import fingerprint
+from airflow_provider_drift.store.database import change_among, insert_all, rows_among, writing
+from airflow_provider_drift.store.events import Act, log, move
+from airflow_provider_drift.store.identity import Origin, Scopes, find_origin, merged
+from airflow_provider_drift.store.queries import load_issues
+from airflow_provider_drift.store.reports import outline, stored_findings
+from airflow_provider_drift.store.resolution import Proof
+from airflow_provider_drift.store.tables import issues, occurrences, reports, sightings, verdicts
+from airflow_provider_drift.store.values import UNRESOLVED, Recorded, State, Status, Waiver
+from airflow_provider_drift.store.waivers import covering, faults, live_waivers
+
+# A search reads this text of every issue, so it is kept short.
+_SEARCHED_CHARACTERS = 2000
+
+
+def record_report(
+    report: Report,
+    *,
+    conn_id: str | None = None,
+    run: RunRef | None = None,
+    rerun: Any = None,
+    hidden: Sequence[Issue] = (),
+    recheck_of: int | None = None,
+    by: str | None = None,
+) -> Recorded:
+    """Store a report in one transaction: open, merge, reopen and resolve its issues.
+
+    :param run: the task instance that reports. Its further tries count as one occurrence.
+    :param rerun: any JSON from which the checks can be run again. ``plan_rechecks`` gives it back.
+    :param hidden: the issues that a severity filter left out. They are not stored. Without them, a
+        filtered report cannot show that anything is gone.
+    :param recheck_of: the id of the report whose checks this one repeats, in place of ``run``.
+    :param by: who caused it, for the history. By default the task instance.
+    """
+    # Whatever is slow happens before the lock is taken.
+    summary = outline(report)
+    packed = {
+        documents.manifest_key(pinned["digest"]): documents.pack(pinned)
+        for pinned in report.manifest.values()
+        if not pinned.get("truncated")
+    }
+    packed |= {fingerprint(value): documents.pack(value) for value in (summary, rerun) if value is not None}
+    row: dict[str, Any] = {
+        "blocked": report.blocked,
+        "is_recheck": recheck_of is not None,
+        "outline": fingerprint(summary),
+        "rerun": None if rerun is None else fingerprint(rerun),
+    }
+    with writing(conn_id) as connection:
+        now = clock.now()
+        origin = find_origin(connection, run, recheck_of, now)
+        if rerun is None and recheck_of is not None:
+            row["rerun"] = connection.scalar(sa.select(reports.c.rerun).where(reports.c.id == recheck_of))
+            # Already stored, so it is only attached.
+            packed |= {row["rerun"]: b""} if row["rerun"] else {}
+        report_id = _add_report(connection, origin, row | {"recorded_at": now})
+        documents.attach(connection, report_id, packed)
+        actor = by or ("a recheck" if recheck_of is not None else str(run or "a run outside any DAG"))
+        recording = _Recording(connection, report, origin, Act(actor, now, origin.dag_id, report_id))
+        opened, reopened = recording.merge_findings()
+        resolved = recording.resolve(Proof(report, hidden))
+        if recheck_of is None:
+            recording.add_verdicts()
+        changed = (load_issues(connection, ids, None, now) for ids in (opened, reopened, resolved))
+        return Recorded(report_id, recording.issue_ids(), *changed)
+
+
+def _add_report(connection: sa.Connection, origin: Origin, row: dict[str, Any]) -> int:
+    row = row | {
+        "dag_id": origin.dag_id,
+        "run": origin.run and asdict(origin.run),
+        "dag_run": origin.dag_run,
+        "task_instance": origin.task_instance,
+        "slot": origin.slot,
+    }
+    inserted: Any = connection.execute(reports.insert(), row).inserted_primary_key
+    return int(inserted.id)
+
+
+@dataclass
+class _Group:
+    """The findings of a report that are one issue, by their position in the report."""
+
+    findings: dict[int, Issue]
+    shown: Issue
+    faults: set[str]
+    # Set where every one of the findings is waived.
+    waiver: Waiver | None
+    id: int = 0
+
+
+class _Recording:
+    def __init__(self, connection: sa.Connection, report: Report, origin: Origin, act: Act) -> None:
+        self.connection, self.report, self.origin, self.act = connection, report, origin, act
+        checks = [(entry["check"], entry["source"]) for entry in report.coverage]
+        checks += [(issue.check, issue.source) for issue in report.issues]
+        self.scopes = Scopes(connection, origin, report.manifest, checks)
+        self.groups = dict(self._grouped())
+        self.sources = list(dict.fromkeys([*report.manifest, *(source for _, source in checks)]))
+
+    def _grouped(self) -> Iterator[tuple[str, _Group]]:
+        by_identity: dict[str, dict[int, Issue]] = defaultdict(dict)
+        for position, issue in enumerate(self.report.issues):
+            by_identity[self.scopes.identity(issue)][position] = issue
+        live = live_waivers(self.connection, by_identity, self.act.at)
+        for identity, findings in by_identity.items():
+            each = [faults(finding, self.report.manifest) for finding in findings.values()]
+            waivers = [waiver for found in each if (waiver := covering(live[identity], found))]
+            first_to_end = (
+                min(waivers, key=lambda waiver: waiver.until) if len(waivers) == len(each) else None
+            )
+            yield identity, _Group(findings, merged([*findings.values()]), set().union(*each), first_to_end)
+
+    def issue_ids(self) -> list[int]:
+        by_position = {position: group.id for group in self.groups.values() for position in group.findings}
+        return [by_position[position] for position in sorted(by_position)]
+
+    def merge_findings(self) -> tuple[list[int], list[int]]:
+        """Return the ids of the issues that this opened, and of those that it reopened."""
+        self.scopes.remember(self.report.issues)
+        names = [name for group in self.groups.values() for name in _latest(group.shown).values()]
+        checks = [group.shown.check for group in self.groups.values()]
+        fields = [group.shown.field for group in self.groups.values()]
+        documents.keep_long_names(
+            self.connection, [*self.sources, *checks, *fields, *names, self.origin.dag_id]
+        )
+
+        known = {row.identity: row for row in self._issues(self.groups)}
+        new = [identity for identity in self.groups if identity not in known]
+        insert_all(self.connection, issues, map(self._new_issue, new))
+        for row in [*known.values(), *self._issues(new)]:
+            self.groups[row.identity].id = row.id
+        opened = [self.groups[identity].id for identity in new]
+        log(self.connection, opened, "opened", self.act)
+
+        repeated = self._mark_earlier_tries([row.id for row in known.values()], Status.REPEATED)
+        updates = [
+            _latest(self.groups[identity].shown)
+            | {
+                "known": row.id,
+                "last_seen": self.act.at,
+                "occurrences": row.occurrences + (row.id not in repeated),
+            }
+            for identity, row in known.items()
+        ]
+        if updates:
+            self.connection.execute(issues.update().where(issues.c.id == sa.bindparam("known")), updates)
+        self._add_occurrences()
+        return opened, self._revise_states(list(known.values()))
+
+    def _issues(self, identities: Any) -> list[Any]:
+        return rows_among(self.connection, sa.select(issues), issues.c.identity, identities)
+
+    def _new_issue(self, identity: str) -> dict[str, Any]:
+        issue = self.groups[identity].shown
+        return _latest(issue) | {
+            "identity": identity,
+            "scope": self.scopes.of(issue),
+            "state": State.OPEN.value,
+            "kind": issue.kind.value,
+            "source": issue.source,
+            "check_name": issue.check,
+            "field": issue.field,
+            "occurrences": 1,
+            "first_seen": self.act.at,
+            "last_seen": self.act.at,
+        }
+
+    def _occurrences_where(self, condition: sa.ColumnElement[bool]) -> list[Any]:
+        columns = (occurrences.c.id, occurrences.c.issue_id, occurrences.c.status)
+        return list(self.connection.execute(sa.select(*columns).join(reports).where(condition)))
+
+    def _mark_earlier_tries(self, issue_ids: Sequence[int], status: Status) -> set[int]:
+        """Return those of the issues that this task instance had reported before."""
+        wanted = set(issue_ids)
+        earlier = (
+            self._occurrences_where(reports.c.task_instance == self.origin.task_instance) if wanted else []
+        )
+        earlier = [row for row in earlier if row.issue_id in wanted and row.status != Status.REPEATED]
+        change = occurrences.update().values(status=status.value)
+        change_among(self.connection, change, occurrences.c.id, [row.id for row in earlier])
+        return {row.issue_id for row in earlier}
+
+    def _add_occurrences(self) -> None:
+        groups = {group.id: group for group in self.groups.values()}
+        rows = (
+            {
+                "issue_id": group.id,
+                "report_id": self.act.report_id,
+                "status": Status.STANDING.value,
+                "faults": sorted(group.faults),
+                "findings": stored_findings(group.findings),
+            }
+            for group in groups.values()
+        )
+        insert_all(self.connection, occurrences, rows)
+        earlier = sightings.delete().where(sightings.c.dag_id == self.origin.dag_id)
+        change_among(self.connection, earlier, sightings.c.issue_id, groups)
+        latest = (
+            {
+                "issue_id": row.issue_id,
+                "dag_id": self.origin.dag_id,
+                "report_id": self.act.report_id,
+                "occurrence_id": row.id,
+                "words": _words(groups[row.issue_id].shown),
+            }
+            for row in self._occurrences_where(reports.c.id == self.act.report_id)
+        )
+        insert_all(self.connection, sightings, latest)
+
+    def _revise_states(self, known: list[Any]) -> list[int]:
+        by_reason: dict[str, list[int]] = defaultdict(list)
+        for row in known:
+            group = self.groups[row.identity]
+            if group.waiver is None:
+                if reason := self._reason_to_reopen(row, group.shown):
+                    by_reason[reason].append(row.id)
+            elif (row.state, row.waived_until) != (State.WAIVED, group.waiver.until):
+                note = f"Found again, under the waiver by {group.waiver.by}."
+                move(self.connection, [row.id], State.WAIVED, self.act, note=note, until=group.waiver.until)
+        for reason, issue_ids in by_reason.items():
+            move(self.connection, issue_ids, State.OPEN, self.act, note=reason)
+        return sorted(issue_id for issue_ids in by_reason.values() for issue_id in issue_ids)
+
+    def _reason_to_reopen(self, row: Any, found: Issue) -> str | None:
+        if row.state not in UNRESOLVED:
+            return "Found again."
+        if row.state == State.WAIVED:
+            return "The waiver has expired." if row.waived_until <= self.act.at else "Not the waived fault."
+        if found.severity.rank > Severity(row.severity).rank:
+            return f"Now {found.severity}."
+        return None
+
+    def resolve(self, proof: Proof) -> list[int]:
+        checks = {
+            scope_of(*pair): pair
+            for pair in proof.checks
+            for scope_of in (self.scopes.of_source, self.scopes.of_batch)
+        }
+        unresolved = sa.select(issues).where(issues.c.closed_at.is_(None))
+        rows = rows_among(self.connection, unresolved, issues.c.scope, checks)
+        whole = documents.whole_names(
+            self.connection, (name for row in rows for name in (row.field, row.contract))
+        )
+        # What another run found while this one was reading may be newer than what this one read.
+        began = self.act.at - timedelta(seconds=self.report.seconds)
+        gone = [
+            row
+            for row in rows
+            if proof.is_gone(
+                *checks[row.scope],
+                IssueKind(row.kind),
+                whole.get(row.field, row.field),
+                whole.get(row.contract, row.contract),
+            )
+            and row.last_seen <= began
+        ]
+        if not gone:
+            return []
+        self._mark_earlier_tries([row.id for row in gone], Status.GONE)
+        # Mapped gates share a source's name, and a clean file says nothing about its sibling's schema.
+        in_run = self._occurrences_where(reports.c.dag_run == self.origin.dag_run)
+        held = {row.issue_id for row in in_run if row.status == Status.STANDING}
+        resolved = sorted(row.id for row in gone if IssueKind(row.kind).is_about_rows or row.id not in held)
+        move(self.connection, resolved, State.RESOLVED, self.act)
+        return resolved
+
+    def add_verdicts(self) -> None:
+        """Note each source as passed or blocked, in place of this task instance's earlier try."""
+        blamed = {entry["source"] for entry in self.report.coverage if entry["status"] != "complete"}
+        blamed |= {
+            group.shown.source
+            for group in self.groups.values()
+            if group.waiver is None and group.shown.severity.rank >= self.report.fail_on.rank
+        }
+        # A filter may have hidden what blocked the gate.
+        blamed = blamed or set(self.sources)
+        earlier = (
+            sa.select(verdicts.c.id).join(reports).where(reports.c.task_instance == self.origin.task_instance)
+        )
+        replaced = rows_among(self.connection, earlier, verdicts.c.source, self.sources)
+        change_among(self.connection, verdicts.delete(), verdicts.c.id, [row.id for row in replaced])
+        common = {"report_id": self.act.report_id, "dag_id": self.origin.dag_id, "day": self.act.at.date()}
+        rows = (
+            common | {"source": name, "blocked": self.report.blocked and name in blamed}
+            for name in self.sources
+        )
+        insert_all(self.connection, verdicts, rows)
+
+
+def _latest(issue: Issue) -> dict[str, Any]:
+    """The columns of an issue that follow its latest occurrence."""
+    return {"severity": issue.severity.value, "contract": issue.contract, "record_id": issue.record_id}
+
+
+def _words(issue: Issue) -> str:
+    keys = [sample.get("key") for sample in issue.samples]
+    texts = [issue.field, issue.record_id, issue.contract, issue.source, issue.kind, issue.message, *keys]
+    unique = dict.fromkeys(str(text)[: _SEARCHED_CHARACTERS // 4] for text in texts if text)
+    return "\n".join(unique).casefold()[:_SEARCHED_CHARACTERS]

@@ -1,0 +1,69 @@
+"""Which stored issues a report proves gone. In doubt an issue stays open."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from airflow_provider_drift.model.checks import SchemaDrift
+from airflow_provider_drift.model.issue import Issue, IssueKind
+from airflow_provider_drift.model.report import Report
+
+_UNREAD = (IssueKind.CONNECTION, IssueKind.UNREADABLE, IssueKind.EMPTY_SOURCE)
+
+
+class Proof:
+    """What a report looked at and did not find.
+
+    :param hidden: the issues that a severity filter took out of the report, as far as they are known.
+    """
+
+    def __init__(self, report: Report, hidden: Sequence[Issue]) -> None:
+        found = [*report.issues, *hidden]
+        self._hides_more = report.filtered > len(hidden)
+        self._found = {(issue.check, issue.source, issue.kind, issue.field) for issue in found}
+        self._unread = {(issue.check, issue.source) for issue in found if issue.kind in _UNREAD}
+        self._absent = {
+            (issue.source, issue.field) for issue in found if issue.kind is IssueKind.MISSING_FIELD
+        }
+        self._coverage: dict[tuple[str, str], list[Mapping[str, Any]]] = defaultdict(list)
+        self._fields: dict[tuple[str, str], set[str]] = defaultdict(set)
+        for entry in report.coverage:
+            self._coverage[entry["check"], entry["source"]].append(entry)
+            self._fields[entry["check"], entry["source"]].update(entry["fields"])
+
+    @property
+    def checks(self) -> list[tuple[str, str]]:
+        """The pairs of check and source that ran to their end."""
+        return [
+            pair
+            for pair, entries in self._coverage.items()
+            if pair not in self._unread and all(entry["status"] == "complete" for entry in entries)
+        ]
+
+    def is_gone(
+        self, check: str, source: str, kind: IssueKind, field: str | None, contract: str | None
+    ) -> bool:
+        """Judge an issue of one of ``checks``."""
+        if (check, source, kind, field) in self._found:
+            return False
+        # Neither a filter nor a sample can hide an outage.
+        if kind is IssueKind.CONNECTION:
+            return True
+        entries = self._coverage[check, source]
+        if self._hides_more or any(entry["files_checked"] < entry["files"] for entry in entries):
+            return False
+        if kind.is_about_rows and any(entry["rows"] is None for entry in entries):
+            return False
+        # No contract lists an extra field, and one that has gone is in no file either.
+        if field is None or kind is IssueKind.EXTRA_FIELD:
+            return True
+        # A field that a person has taken out of the contract no longer drifts from it.
+        if check == SchemaDrift.kind and any(entry.get("contract", "") == contract for entry in entries):
+            return True
+        covered = self._fields[check, source]
+        parts = [field] if field in covered else field.split(",")
+        if kind.is_about_rows and any((source, part) in self._absent for part in parts):
+            return False
+        return covered.issuperset(parts)

@@ -1,0 +1,139 @@
+"""The store's tables as they are after the last migration."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import sqlalchemy as sa
+
+from airflow_provider_drift.store.columns import Bytes, Fingerprint, Id, Instant, Json, Name, Prose, Word
+
+# The ``dag_id`` of a report that was made outside any DAG.
+NO_DAG = ""
+
+metadata = sa.MetaData()
+
+
+def _table(name: str, *parts: Any) -> sa.Table:
+    # Without AUTOINCREMENT, SQLite would give a pruned row's id to the next.
+    return sa.Table(name, metadata, *parts, mysql_engine="InnoDB", sqlite_autoincrement=True)
+
+
+def _required(name: str, *parts: Any, **options: Any) -> sa.Column[Any]:
+    return sa.Column(name, *parts, nullable=False, **options)
+
+
+reports = _table(
+    "drift_report",
+    _required("id", Id, primary_key=True),
+    _required("recorded_at", Instant, index=True),
+    _required("dag_id", Name),
+    sa.Column("run", Json),
+    _required("dag_run", Fingerprint, index=True),
+    _required("task_instance", Fingerprint, index=True),
+    _required("slot", Fingerprint),
+    _required("is_recheck", sa.Boolean),
+    _required("blocked", sa.Boolean),
+    _required("outline", Fingerprint),
+    sa.Column("rerun", Fingerprint),
+)
+
+issues = _table(
+    "drift_issue",
+    _required("id", Id, primary_key=True),
+    _required("identity", Fingerprint, unique=True),
+    _required("scope", Fingerprint, index=True),
+    _required("state", Word),
+    _required("severity", Word),
+    _required("kind", Word),
+    _required("source", Name),
+    _required("check_name", Name),
+    sa.Column("contract", Name),
+    sa.Column("field", Name),
+    sa.Column("record_id", Name),
+    _required("occurrences", sa.Integer),
+    _required("first_seen", Instant),
+    _required("last_seen", Instant, index=True),
+    sa.Column("waived_until", Instant),
+    sa.Column("closed_at", Instant),
+)
+
+occurrences = _table(
+    "drift_occurrence",
+    _required("id", Id, primary_key=True),
+    # Null once the issue is pruned, for the report must stay whole.
+    sa.Column("issue_id", Id, sa.ForeignKey("drift_issue.id"), index=True),
+    _required("report_id", Id, sa.ForeignKey("drift_report.id"), index=True),
+    _required("status", Word),
+    _required("faults", Json),
+    _required("findings", Json),
+)
+
+sightings = _table(
+    "drift_sighting",
+    _required("issue_id", Id, sa.ForeignKey("drift_issue.id"), primary_key=True),
+    _required("dag_id", Name, primary_key=True),
+    _required("report_id", Id, sa.ForeignKey("drift_report.id"), index=True),
+    _required("occurrence_id", Id),
+    _required("words", Prose),
+    sa.Index("ix_drift_sighting_dag", "dag_id", "issue_id"),
+)
+
+events = _table(
+    "drift_event",
+    _required("id", Id, primary_key=True),
+    _required("issue_id", Id, sa.ForeignKey("drift_issue.id"), index=True),
+    _required("action", Word),
+    _required("actor", Prose),
+    _required("happened_at", Instant),
+    sa.Column("note", Prose),
+    sa.Column("waived_until", Instant),
+    sa.Column("dag_id", Name),
+    sa.Column("report_id", Id),
+)
+
+waivers = _table(
+    "drift_waiver",
+    _required("id", Id, primary_key=True),
+    _required("issue_id", Id, sa.ForeignKey("drift_issue.id"), index=True),
+    _required("actor", Prose),
+    _required("reason", Prose),
+    _required("granted_at", Instant),
+    _required("expires_at", Instant),
+    _required("faults", Json),
+)
+
+batches = _table(
+    "drift_batch",
+    _required("alias", Fingerprint, primary_key=True),
+    _required("scope", Fingerprint),
+)
+
+verdicts = _table(
+    "drift_verdict",
+    _required("id", Id, primary_key=True),
+    _required("report_id", Id, sa.ForeignKey("drift_report.id"), index=True),
+    _required("source", Name),
+    _required("dag_id", Name),
+    _required("day", sa.Date, index=True),
+    _required("blocked", sa.Boolean),
+)
+
+documents = _table(
+    "drift_document",
+    _required("digest", Fingerprint, primary_key=True),
+    _required("part", sa.Integer, primary_key=True, autoincrement=False),
+    _required("data", Bytes),
+)
+
+attachments = _table(
+    "drift_attachment",
+    _required("report_id", Id, sa.ForeignKey("drift_report.id"), primary_key=True),
+    _required("digest", Fingerprint, primary_key=True, index=True),
+)
+
+long_names = _table(
+    "drift_long_name",
+    _required("abridged", Name, primary_key=True),
+    _required("name", Prose),
+)
