@@ -1,3 +1,5 @@
+import os
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -5,6 +7,13 @@ import pytest
 pytest_plugins = ["tests.support.services"]
 
 SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+
+
+def pytest_configure(config):
+    # Keeps tests away from the connections and the store of whoever runs them.
+    home = tempfile.TemporaryDirectory(prefix="drift-airflow-")
+    config.add_cleanup(home.cleanup)
+    os.environ["AIRFLOW_HOME"] = home.name
 
 
 @pytest.fixture(scope="session")
