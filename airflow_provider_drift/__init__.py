@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from airflow_provider_drift.model.checks import SchemaDrift as SchemaDrift
     from airflow_provider_drift.model.checks import Split as Split
     from airflow_provider_drift.model.contract import Contract as Contract
+    from airflow_provider_drift.model.contract import Relationship as Relationship
     from airflow_provider_drift.model.errors import ConfigError as ConfigError
     from airflow_provider_drift.model.errors import ContractError as ContractError
     from airflow_provider_drift.model.errors import DriftError as DriftError
@@ -25,6 +26,17 @@ if TYPE_CHECKING:
     from airflow_provider_drift.model.issue import Severity as Severity
     from airflow_provider_drift.model.report import Report as Report
     from airflow_provider_drift.model.sources import Files as Files
+    from airflow_provider_drift.operators.gates import (
+        CrossSourceConsistencyOperator as CrossSourceConsistencyOperator,
+    )
+    from airflow_provider_drift.operators.gates import (
+        DatatypeValidationOperator as DatatypeValidationOperator,
+    )
+    from airflow_provider_drift.operators.gates import DriftGateOperator as DriftGateOperator
+    from airflow_provider_drift.operators.gates import (
+        ReferentialIntegrityOperator as ReferentialIntegrityOperator,
+    )
+    from airflow_provider_drift.operators.gates import SchemaDriftOperator as SchemaDriftOperator
 
 _EXPORTS = {
     "gate.run": ["run_checks"],
@@ -36,11 +48,18 @@ _EXPORTS = {
         "SchemaDrift",
         "Split",
     ],
-    "model.contract": ["Contract"],
+    "model.contract": ["Contract", "Relationship"],
     "model.errors": ["ConfigError", "ContractError", "DriftError"],
     "model.issue": ["CRITICAL", "MINIMAL", "WARNING", "Issue", "IssueKind", "Severity"],
     "model.report": ["Report"],
     "model.sources": ["Files"],
+    "operators.gates": [
+        "CrossSourceConsistencyOperator",
+        "DatatypeValidationOperator",
+        "DriftGateOperator",
+        "ReferentialIntegrityOperator",
+        "SchemaDriftOperator",
+    ],
 }
 _MODULES = {name: module for module, names in _EXPORTS.items() for name in names}
 __all__ = list(_MODULES)

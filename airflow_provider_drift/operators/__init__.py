@@ -1,0 +1,1 @@
+"""Operators. They render declarations, run the gate and turn its verdict into task states."""
