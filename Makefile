@@ -1,0 +1,38 @@
+# The newest Python on the PATH is not always one that Airflow supports: `make demo PYTHON=python3.12`.
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraints constraints.txt
+
+.PHONY: demo test install lint constraints
+
+demo: .venv/.core
+	$(BIN)/python dags_examples/demo.py
+
+test: install
+	$(BIN)/pytest $(ARGS)
+
+install: .venv/.all
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# Keeps the pins that still fit. `make constraints ARGS=--upgrade` moves them all.
+constraints: | $(BIN)/uv
+	$(BIN)/uv pip compile --quiet pyproject.toml --all-extras --group dev --universal --python-version 3.11 \
+		--no-header --no-annotate --output-file constraints.txt $(ARGS)
+
+$(BIN)/uv:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed: make PYTHON=...")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt uv
+
+.venv/.core: pyproject.toml constraints.txt | $(BIN)/uv
+	$(INSTALL) --editable .
+	@touch $@
+
+.venv/.all: pyproject.toml constraints.txt | $(BIN)/uv
+	$(INSTALL) --editable . --requirements pyproject.toml --all-extras --group dev
+	@touch $@ .venv/.core
