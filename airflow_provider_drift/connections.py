@@ -242,7 +242,7 @@ def _postgres_driver(connection: Any) -> tuple[str, Callable[[], Any]]:
         from airflow.providers.postgres.hooks.postgres import PostgresHook
     except ImportError:
         raise missing_extra("PostgreSQL", "postgres") from None
-    extra = {"connect_timeout": CONNECT_SECONDS, **connection.extra_dejson, "client_encoding": "utf8"}
+    extra = {"connect_timeout": CONNECT_SECONDS, **connection.extra_dejson}
     # SQLAlchemy needs rows as tuples.
     extra.pop("cursor", None)
     adapted = copy.copy(connection)

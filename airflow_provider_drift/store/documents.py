@@ -39,7 +39,7 @@ def attach(connection: sa.Connection, report_id: int, packed: Mapping[str, bytes
     insert_all(connection, attachments, ({"report_id": report_id, "digest": digest} for digest in packed))
 
 
-def load(connection: sa.Connection, digest: str | None) -> Any:
+def load(connection: sa.Connection, digest: str) -> Any:
     parts = sa.select(documents.c.data).where(documents.c.digest == digest).order_by(documents.c.part)
     data = b"".join(connection.scalars(parts))
     return json.loads(zlib.decompress(data)) if data else None

@@ -105,4 +105,6 @@ def _in_states(states: list[str], now: datetime) -> sa.ColumnElement[bool]:
 
 
 def _mentions(word: str) -> sa.ColumnElement[bool]:
-    return sa.type_coerce(sightings.c.words, sa.Text).contains(escape(word), autoescape=True)
+    # MySQL searches bytes much faster than characters, and in UTF-8 both find the same.
+    searched = sa.cast(sightings.c.words, sa.Text().with_variant(sa.LargeBinary(), "mysql"))
+    return sa.type_coerce(searched, sa.Text).contains(escape(word), autoescape=True)

@@ -139,7 +139,7 @@ def plan_rechecks(
             checks = {
                 (whole.get(row.check_name, row.check_name), whole.get(row.source, row.source)) for row in rows
             }
-            rerun = documents.load(connection, report.rerun)
+            rerun = report.rerun and documents.load(connection, report.rerun)
             rechecks.append(
                 Recheck(report.id, run_of(report.run), rerun, sorted(checks), sorted(row.id for row in rows))
             )
@@ -172,8 +172,9 @@ def source_states(*, conn_id: str | None = None, dag_ids: DagIds = None) -> list
     latest = sa.select(sa.func.max(verdicts.c.id)).where(*of_dags(verdicts.c.dag_id, dag_ids))
     query = sa.select(verdicts, reports.c.run, reports.c.recorded_at).join(reports)
     with reading(conn_id) as connection:
-        ids = connection.scalars(latest.group_by(verdicts.c.source)).all()
-        rows = rows_among(connection, query, verdicts.c.id, ids)
+        ids = connection.scalars(latest.group_by(verdicts.c.dag_id, verdicts.c.source)).all()
+        of_each_dag = sorted(rows_among(connection, query, verdicts.c.id, ids), key=lambda row: row.id)
+        rows = {row.source: row for row in of_each_dag}.values()
         whole = documents.whole_names(connection, (row.source for row in rows))
     states = (
         SourceState(

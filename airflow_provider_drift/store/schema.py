@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import threading
 from pathlib import Path
 
@@ -37,5 +38,12 @@ def migrate(connection: sa.Connection) -> None:
 
     config = Config(attributes={"connection": connection, "version_table": VERSION_TABLE})
     config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
+    # Airflow logs to standard output, where Alembic's chatter would land amid a command's JSON.
+    chatter = logging.getLogger("alembic.runtime.migration")
     with _migrating:
-        command.upgrade(config, "head")
+        level = chatter.level
+        chatter.setLevel(logging.WARNING)
+        try:
+            command.upgrade(config, "head")
+        finally:
+            chatter.setLevel(level)

@@ -117,6 +117,7 @@ verdicts = _table(
     _required("dag_id", Name),
     _required("day", sa.Date, index=True),
     _required("blocked", sa.Boolean),
+    sa.Index("ix_drift_verdict_dag", "dag_id", "source", "id"),
 )
 
 documents = _table(
