@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
+    from airflow_provider_drift.gate.manifest import changed_files as changed_files
+    from airflow_provider_drift.gate.manifest import checked_files as checked_files
     from airflow_provider_drift.gate.run import run_checks as run_checks
     from airflow_provider_drift.model.checks import Column as Column
     from airflow_provider_drift.model.checks import CrossSourceConsistency as CrossSourceConsistency
@@ -39,6 +41,7 @@ if TYPE_CHECKING:
     from airflow_provider_drift.operators.gates import SchemaDriftOperator as SchemaDriftOperator
 
 _EXPORTS = {
+    "gate.manifest": ["changed_files", "checked_files"],
     "gate.run": ["run_checks"],
     "model.checks": [
         "Column",

@@ -16,6 +16,10 @@ class ContractError(ConfigError):
     """A contract is malformed, or holds a rule that cannot be enforced."""
 
 
+class CancelledError(DriftError):
+    """A gate was told to stop, and has no verdict."""
+
+
 class StoreError(DriftError):
     """The store cannot be read or written."""
 

@@ -98,4 +98,5 @@ class Issue:
 
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> Issue:
-        return cls(**stored | {"kind": IssueKind(stored["kind"]), "severity": Severity(stored["severity"])})
+        typed: dict[str, Any] = {"kind": IssueKind(stored["kind"]), "severity": Severity(stored["severity"])}
+        return cls(**stored | typed)

@@ -2,10 +2,21 @@
 
 from __future__ import annotations
 
+import json
 from dataclasses import dataclass
 from typing import Any, Literal, NotRequired, TypedDict
 
-from airflow_provider_drift.model.issue import Issue, IssueKind, Severity
+from airflow_provider_drift.model.errors import ConfigError
+from airflow_provider_drift.model.issue import Issue, IssueKind, Sample, Severity
+from airflow_provider_drift.model.phrases import counted, printable, quoted, short_name
+
+FORMAT_VERSION = 1
+# What ``to_dict`` keeps, so that an XCom stays small however large or bad the batch is.
+MAX_LISTED_FILES = 1000
+MAX_LISTED_FIELDS = 200
+MAX_LISTED_ISSUES = 200
+MAX_SAMPLE_BYTES = 300_000
+SAMPLES_SHOWN = 5
 
 
 class Coverage(TypedDict):
@@ -13,6 +24,7 @@ class Coverage(TypedDict):
 
     check: str
     source: str
+    contract: NotRequired[str | None]
     # "partial": some of the input could not be read. A sample that was asked for is "complete".
     status: Literal["complete", "partial", "not_run"]
     engine: str
@@ -58,8 +70,88 @@ class Report:
     # Issues that a ``severity`` filter left out. They count for the verdict.
     filtered: int = 0
     seconds: float = 0.0
+    # The least severe issues, where ``to_dict`` had no room for them.
+    omitted: int = 0
 
     @property
     def unreachable(self) -> bool:
         """Whether an outage, which a retry may cure, is among the issues."""
         return any(issue.kind is IssueKind.CONNECTION for issue in self.issues)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain JSON of bounded size."""
+        issues = [issue.to_dict() for issue in self.issues[:MAX_LISTED_ISSUES]]
+        while len(json.dumps([issue["samples"] for issue in issues])) > MAX_SAMPLE_BYTES:
+            for issue in issues:
+                del issue["samples"][len(issue["samples"]) // 2 :]
+        return {
+            "version": FORMAT_VERSION,
+            "blocked": self.blocked,
+            "fail_on": self.fail_on.value,
+            "issues": issues,
+            "filtered": self.filtered,
+            "omitted": self.omitted + len(self.issues) - len(issues),
+            "coverage": [{**entry, "fields": entry["fields"][:MAX_LISTED_FIELDS]} for entry in self.coverage],
+            "manifest": {name: _shortened(pinned) for name, pinned in self.manifest.items()},
+            "seconds": round(self.seconds, 3),
+        }
+
+    @classmethod
+    def from_dict(cls, stored: dict[str, Any]) -> Report:
+        if stored["version"] > FORMAT_VERSION:
+            raise ConfigError(f"This report has format {stored['version']}. Upgrade airflow-provider-drift.")
+        return cls(
+            issues=[Issue.from_dict(issue) for issue in stored["issues"]],
+            fail_on=Severity(stored["fail_on"]),
+            **{
+                key: stored[key]
+                for key in ("blocked", "coverage", "manifest", "filtered", "omitted", "seconds")
+            },
+        )
+
+    def __str__(self) -> str:
+        total = len(self.issues) + self.filtered + self.omitted
+        verdict = "BLOCKED" if self.blocked else "PASSED"
+        lines = [f"{verdict}: {counted(total, 'issue')} in {self.seconds:.2f} s"]
+        for issue in self.issues[:MAX_LISTED_ISSUES]:
+            lines.append(f"{issue.severity.value:<9} {issue.kind.value:<14} {issue.message}")
+            shown = issue.samples[:SAMPLES_SHOWN]
+            width = max((len(sample["location"]) for sample in shown), default=0)
+            lines += [f"{'':<25}{sample['location']:<{width}}  {_evidence(sample)}" for sample in shown]
+        if hidden := total - min(len(self.issues), MAX_LISTED_ISSUES):
+            lines.append(f"{counted(hidden, 'issue')} not shown.")
+        lines += map(_covered, self.coverage)
+        if self.blocked:
+            lines.append("Fix the source and run the gate again. Nothing may be loaded.")
+        return "\n".join(printable(line).rstrip() for line in lines)
+
+
+def _shortened(pinned: Pinned) -> Pinned:
+    short = pinned.copy()
+    short["location"] = pinned["location"][:MAX_LISTED_FILES]
+    if len(pinned.get("files", ())) > MAX_LISTED_FILES:
+        short["files"], short["truncated"] = pinned["files"][:MAX_LISTED_FILES], True
+    return short
+
+
+def _evidence(sample: Sample) -> str:
+    def spelled(values: dict[str, str | None]) -> str:
+        return ", ".join(f"{name}={quoted(value)}" for name, value in values.items())
+
+    words = [spelled(sample["values"])]
+    if sample["key"] is not None and sample["key"] != ",".join(map(str, sample["values"].values())):
+        words.insert(0, f"key {sample['key']}")
+    if "reference_values" in sample:
+        words.append(f"but {spelled(sample['reference_values'])} at {sample['reference_location']}")
+    return "  ".join(filter(None, [*words, sample.get("reason")]))
+
+
+def _covered(entry: Coverage) -> str:
+    extent = [counted(len(entry["fields"]), "field")]
+    if entry["rows"] is not None:
+        extent.insert(0, counted(entry["rows"], "row"))
+    if entry["files"]:
+        extent.insert(0, f"{entry['files_checked']:,} of {counted(entry['files'], 'file')}")
+    what = f"{entry['check'].partition('(')[0]} on {short_name(entry['source'])}"
+    status = entry["status"].replace("_", " ")
+    return f"{status:<9} {what} ({entry['engine']}): {', '.join(extent)}. {' '.join(entry['notes'])}"

@@ -1,0 +1,134 @@
+"""What was found in one source, gathered the same way by every engine."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+from dataclasses import field as default
+from itertools import islice
+from typing import Any, NamedTuple
+
+from airflow_provider_drift.checks.schema import Change
+from airflow_provider_drift.model.issue import IssueKind, Sample, Severity
+
+MAX_REASONS = 20
+
+
+class Topic(NamedTuple):
+    """What makes two faults the same issue."""
+
+    check: str
+    kind: IssueKind
+    field: str | None
+
+
+@dataclass
+class RowFaults:
+    count: int = 0
+    samples: list[Sample] = default(default_factory=list)
+    reasons: Counter[str] = default(default_factory=Counter)
+    # Set by key checks, which know more than a list of reasons can say.
+    sentence: str | None = None
+    severity: Severity = Severity.CRITICAL
+    details: dict[str, Any] = default(default_factory=dict)
+
+
+class Difference(NamedTuple):
+    """How some parts differ from the contract in one field."""
+
+    severity: Severity
+    expected: str | None = None
+    found: str | None = None
+    change: Change | None = None
+    renamed_to: str | None = None
+    # Why text does not fit, if there is more to say than its type.
+    cause: str | None = None
+    # Only some of a part's records or sampled values show it, so that a row check tells it better.
+    in_some_rows: bool = False
+
+
+@dataclass
+class SchemaFaults:
+    parts: dict[Difference, set[int]] = default(default_factory=dict)
+    # By part, where values show the fault.
+    samples: dict[int, Sample] = default(default_factory=dict)
+
+    @property
+    def all_parts(self) -> set[int]:
+        return set().union(*self.parts.values())
+
+
+@dataclass
+class Problems:
+    """Parts that could not be read, or were laid out in their own way."""
+
+    parts: set[int | None] = default(default_factory=set)
+    # By part, for the first few: the cause, the first record with it, and how many there are.
+    causes: dict[int | None, dict[str, tuple[int | None, int]]] = default(default_factory=dict)
+
+
+@dataclass
+class Findings:
+    sample_size: int
+    rows: dict[Topic, RowFaults] = default(default_factory=dict)
+    schema: dict[Topic, SchemaFaults] = default(default_factory=dict)
+    problems: dict[IssueKind, Problems] = default(default_factory=dict)
+    rows_read: int = 0
+    # Whether some types had to be judged by values, because no schema states them.
+    has_text: bool = False
+    # Remarks for the coverage of each check.
+    notes: dict[str, list[str]] = default(default_factory=dict)
+
+    def add_rows(
+        self, topic: Topic, count: int, reasons: Counter[str], samples: Iterable[Sample]
+    ) -> RowFaults:
+        """``samples`` is consumed only as far as there is room."""
+        faults = self.rows.setdefault(topic, RowFaults())
+        faults.count += count
+        for reason, rows in reasons.items():
+            is_known = reason in faults.reasons or len(faults.reasons) < MAX_REASONS
+            faults.reasons[reason if is_known else "other reasons"] += rows
+        faults.samples += islice(samples, self.sample_size - len(faults.samples))
+        return faults
+
+    def add_schema(self, topic: Topic, difference: Difference, parts: Iterable[int]) -> SchemaFaults:
+        faults = self.schema.setdefault(topic, SchemaFaults())
+        faults.parts.setdefault(difference, set()).update(parts)
+        return faults
+
+    def add_problem(
+        self, kind: IssueKind, part: int | None, cause: str, row: int | None = None, count: int = 1
+    ) -> None:
+        problems = self.problems.setdefault(kind, Problems())
+        problems.parts.add(part)
+        if part in problems.causes or len(problems.causes) < max(self.sample_size, 1):
+            causes = problems.causes.setdefault(part, {})
+            if cause in causes or len(causes) < MAX_REASONS:
+                first, before = causes.get(cause, (row, 0))
+                causes[cause] = first, before + count
+
+    def note(self, check: str, sentence: str) -> None:
+        self.notes.setdefault(check, []).append(sentence)
+
+    @property
+    def unread_parts(self) -> set[int | None]:
+        failed = (
+            found.parts for kind, found in self.problems.items() if kind is not IssueKind.LAYOUT_CHANGED
+        )
+        return set().union(*failed)
+
+    def parts_without(self, path: str | None) -> set[int | None]:
+        """The parts that could not be read, or do not have the field."""
+        missing = (f for topic, f in self.schema.items() if topic[1:] == (IssueKind.MISSING_FIELD, path))
+        return self.unread_parts.union(*(faults.all_parts for faults in missing))
+
+    def lacks(self, paths: Iterable[str]) -> bool:
+        """Whether some part lacks one of these columns, so that its keys are unknown."""
+        wanted = set(paths)
+        return any(
+            difference.severity is Severity.CRITICAL and not difference.in_some_rows
+            for topic, faults in self.schema.items()
+            if topic.field in wanted and topic.kind is IssueKind.MISSING_FIELD
+            for difference in faults.parts
+        )

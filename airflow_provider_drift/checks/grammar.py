@@ -1,0 +1,58 @@
+"""How text spells a value of each type.
+
+The expressions decide alone, leap years included, because some engines raise an error on an impossible date
+and others invent one. They use only what RE2, PCRE, Java and PostgreSQL share.
+"""
+
+from __future__ import annotations
+
+from airflow_provider_drift.model.types import DataType, Kind
+
+PADDING = " \t\u00a0"
+TRUE_WORDS = ("true", "t", "yes", "y", "1")
+FALSE_WORDS = ("false", "f", "no", "n", "0")
+
+_YEAR = "(?:[0-9]{3}[1-9]|[0-9]{2}[1-9]0|[0-9][1-9]00|[1-9]000)"
+_LEAP_YEAR = "(?:[0-9]{2}(?:0[48]|[2468][048]|[13579][26])|(?:0[48]|[2468][048]|[13579][26])00)"
+_MONTH_DAY = (
+    "(?:(?:0[1-9]|1[0-2])-(?:0[1-9]|1[0-9]|2[0-8])|(?:0[13-9]|1[0-2])-(?:29|30)|(?:0[13578]|1[02])-31)"
+)
+DATE = f"(?:{_YEAR}-{_MONTH_DAY}|{_LEAP_YEAR}-02-29)"
+_HOUR = "(?:[01][0-9]|2[0-3])"
+_SECONDS = "(?::[0-5][0-9](?:[.][0-9]{1,6}0*)?)?"
+_CLOCK = f"[Tt ]{_HOUR}(?::[0-5][0-9]{_SECONDS})?"
+_MIDNIGHT = "[Tt ]00(?::00(?::00(?:[.]0+)?)?)?"
+_UTC = " ?(?:[Zz]|UTC|[+-]00(?::?00)?)"
+_ZONE = f" ?(?:[Zz]|UTC|[+-]{_HOUR}(?::?[0-5][0-9])?)"
+# The groups of any valid instant: its local time, and the sign, hours and minutes of its offset.
+INSTANT_PARTS = "^([0-9-]{10}(?:[Tt ][0-9:.]+)?) ?(?:[Zz]|UTC|([+-])([0-9]{2}):?([0-9]*))?$"
+
+HYPHENATED_UUID = "-".join(f"[0-9a-fA-F]{{{digits}}}" for digits in (8, 4, 4, 4, 12))
+_BARE_UUID = f"(?:{HYPHENATED_UUID}|[0-9a-fA-F]{{32}})"
+_REAL = "[+-]?(?:[0-9]+[.]?[0-9]*|[.][0-9]+)(?:[eE][+-]?[0-9]{1,3})?"
+ZERO = "[+-]?[0.]+(?:[eE].*)?"
+ANY_DIGITS = "[+-]?(?:[0-9]+[.]?[0-9]*|[.][0-9]+)"
+
+_PATTERNS = {
+    Kind.FLOAT: _REAL,
+    Kind.DOUBLE: _REAL,
+    Kind.UUID: f"(?:urn:uuid:)?{_BARE_UUID}|[{{]{_BARE_UUID}[}}]",
+    Kind.DATE: f"{DATE}(?:{_MIDNIGHT}(?:{_UTC})?)?",
+    Kind.TIME: f"{_HOUR}:[0-5][0-9]{_SECONDS}",
+    # A column without zones cannot keep an offset.
+    Kind.TIMESTAMP: f"{DATE}(?:{_CLOCK}(?:{_UTC})?)?",
+    Kind.TIMESTAMPTZ: f"{DATE}{_CLOCK}{_ZONE}",
+    Kind.DATETIME: f"{DATE}(?:{_CLOCK}(?:{_ZONE})?)?",
+}
+
+
+def pattern_of(type_: DataType) -> str:
+    """Integers and floats must also lie in their type's range."""
+    if type_.kind in _PATTERNS:
+        return _PATTERNS[type_.kind]
+    if type_.kind is not Kind.DECIMAL:
+        return "[+-]?0*[0-9]{1,20}(?:[.]0*)?"
+    whole, scale = type_.digits
+    before = f"0*[0-9]{{1,{whole}}}" if whole else "0+"
+    after = f"[0-9]{{1,{scale}}}0*" if scale else "0+"
+    return f"[+-]?(?:{before}(?:[.](?:{after})?)?|[.]{after})"

@@ -1,0 +1,140 @@
+"""The fields that a ``DatatypeValidation`` checks against, after its ``columns=``."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import sqlglot
+from sqlglot import exp
+
+from airflow_provider_drift.checks.matrix import Matrix
+from airflow_provider_drift.checks.plan import (
+    Slot,
+    SourcePlan,
+    Validation,
+    as_spelled_by,
+    restated,
+    with_fields,
+)
+from airflow_provider_drift.checks.values import without_rules
+from airflow_provider_drift.model.checks import Column, DatatypeValidation
+from airflow_provider_drift.model.contract import Contract
+from airflow_provider_drift.model.errors import ConfigError, suggest
+from airflow_provider_drift.model.phrases import stem
+from airflow_provider_drift.model.type_parser import parse_field
+from airflow_provider_drift.model.types import ANY, NUMBERS, STRING, TEMPORAL, Field
+
+
+def plan_validation(
+    name: str,
+    check: DatatypeValidation,
+    plan: SourcePlan,
+    inherited: Contract | None,
+    stated: tuple[Field, ...] | None,
+    mode: str,
+) -> Validation:
+    """:param inherited: where the types come from. None if only the listed columns count."""
+    columns: Mapping[str, Column] = check.columns or {}
+    contract = _with_columns(
+        inherited, columns, plan.contract.name if plan.contract else stem(plan.source.name)
+    )
+    contract = with_fields(contract, lambda path, field: _as_written(plan, path, field))
+    validation = Validation(
+        name,
+        check,
+        contract,
+        Matrix.overriding(check.conversions),
+        switches={path: column.validate for path, column in columns.items() if column.validate is not None},
+        transforms={
+            path: _transform(path, c.transform, contract) for path, c in columns.items() if c.transform
+        },
+        reports_extra=mode == "target" or (mode == "contract" and check.split is not None),
+        reports_optional=mode != "source",
+    )
+    if check.split is not None:
+        own = {field.name: field for field in stated or ()}
+        passed = with_fields(
+            contract, lambda path, f: f if validation.reaches(path) else _as_it_is(f, own.get(path))
+        )
+        validation = replace(validation, contract=passed)
+    view = name if validation.transforms else None
+    unique = tuple(
+        tuple(Slot(tuple(map(without_rules, contract.paths[path])), view=view) for path in key)
+        for key in contract.unique_keys
+        if all(map(validation.is_on, key))
+    )
+    for key in unique:
+        for slot in key:
+            plan.keep(slot)
+    plan.sensitive.update(path for path, chain in contract.paths.items() if chain[-1].sensitive)
+    for path, sql in validation.transforms.items():
+        if any(plan.hides(used) for used in columns_in(sql)):
+            plan.sensitive.add(path)
+    return replace(validation, unique=unique)
+
+
+def _with_columns(inherited: Contract | None, columns: Mapping[str, Column], name: str) -> Contract:
+    if inherited is None:
+        if not columns:
+            raise ConfigError("inherit='none' needs columns=, since only the listed columns flow on.")
+        listed = Contract(name, {path: column.type or "string" for path, column in columns.items()})
+        return with_fields(listed, lambda path, f: replace(f, present=True) if "[" not in path else f)
+    new = []
+    for path, column in columns.items():
+        if path not in inherited.paths:
+            if column.type is None and column.transform is None:
+                raise ConfigError(
+                    f"columns names the unknown field {path!r}. {suggest(path, inherited.paths)}"
+                )
+            new.append(
+                replace(parse_field(path, column.type) if column.type else Field(path, STRING), present=True)
+            )
+
+    def retyped(path: str, field: Field) -> Field:
+        if path not in columns or not (declaration := columns[path].type):
+            return field
+        given = parse_field(field.name, declaration)
+        kept = {
+            rule: getattr(given, rule) or getattr(field, rule) for rule in ("required", "unique", "sensitive")
+        }
+        return replace(given, present=None if given.required else field.present, **kept)
+
+    contract = with_fields(inherited, retyped)
+    return restated(contract, (*contract.fields, *new)) if new else contract
+
+
+def _as_written(plan: SourcePlan, path: str, field: Field) -> Field:
+    """The source's own contract knows how it spells values, whatever the target is."""
+    own = plan.contract.paths[path][-1] if plan.contract and path in plan.contract.paths else field
+    if field.type.kind in TEMPORAL and own.format:
+        field = replace(field, format=field.format or own.format)
+    if field.type.kind in NUMBERS and own.decimal_mark:
+        field = replace(field, decimal_mark=field.decimal_mark or own.decimal_mark)
+    return as_spelled_by(plan.source, field)
+
+
+def _as_it_is(field: Field, stated: Field | None) -> Field:
+    """A column that is not validated must not be rejected, so it flows on in the type that it came in."""
+    return Field(field.name, stated.type if stated else ANY, sensitive=field.sensitive)
+
+
+def _transform(path: str, sql: str, contract: Contract) -> str:
+    if len(contract.paths[path]) > 1:
+        raise ConfigError(f"A transform makes a top-level column, and {path!r} is nested.")
+    try:
+        statements = sqlglot.parse(sql, dialect="duckdb")
+    except sqlglot.errors.SqlglotError as error:
+        raise ConfigError(
+            f"The transform of {path!r} is not valid SQL: {str(error).splitlines()[0]}"
+        ) from None
+    tree = statements[0] if len(statements) == 1 else None
+    if not isinstance(tree, exp.Condition | exp.Paren) or tree.find(exp.Query, exp.AggFunc, exp.Window):
+        raise ConfigError(f"The transform of {path!r} must be one expression over the columns of one row.")
+    return sql
+
+
+def columns_in(sql: str) -> list[str]:
+    """The top-level columns that a transform reads."""
+    used = sqlglot.parse_one(sql, dialect="duckdb").find_all(exp.Column)
+    return list(dict.fromkeys(column.parts[0].name for column in used))

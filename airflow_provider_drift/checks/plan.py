@@ -1,0 +1,238 @@
+"""What is to be done with each source, worked out before any row is read."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from dataclasses import field as default
+from functools import cached_property
+
+from airflow_provider_drift.checks.matrix import Matrix, Rule
+from airflow_provider_drift.checks.values import value_rules
+from airflow_provider_drift.model.checks import DatatypeValidation, KeyCheck, SchemaDrift, Tolerance
+from airflow_provider_drift.model.contract import Contract
+from airflow_provider_drift.model.issue import MASK
+from airflow_provider_drift.model.phrases import clipped
+from airflow_provider_drift.model.sources import Source
+from airflow_provider_drift.model.types import CONTAINERS, INSTANTS, NUMBERS, Field, Kind, child_path
+
+
+@dataclass(frozen=True)
+class Slot:
+    """A column that is kept for comparing: a key or a compared value.
+
+    :param chain: the fields that lead to it. The last has the type that it is read as.
+    :param declared: whether a contract has it.
+    :param blank_is_null: the other side cannot tell empty text from null.
+    :param view: the validation whose transforms apply to it.
+    """
+
+    chain: tuple[Field, ...]
+    declared: bool = True
+    is_key: bool = True
+    blank_is_null: bool = False
+    view: str | None = None
+
+    @property
+    def field(self) -> Field:
+        return self.chain[-1]
+
+    @cached_property
+    def paths(self) -> list[str]:
+        paths = [self.chain[0].name]
+        for parent, field in zip(self.chain, self.chain[1:], strict=False):
+            paths.append(child_path(paths[-1], parent.type.kind, field.name))
+        return paths
+
+    @property
+    def path(self) -> str:
+        return self.paths[-1]
+
+    @cached_property
+    def depth(self) -> int:
+        """How many steps of the chain lead to the innermost list item. 0 for one value in each row."""
+        steps = [step for step, field in enumerate(self.chain) if field.type.kind in (Kind.LIST, Kind.MAP)]
+        return steps[-1] + 2 if steps else 0
+
+    @property
+    def grain(self) -> str:
+        return self.paths[self.depth - 1] if self.depth else ""
+
+
+@dataclass(frozen=True, eq=False)
+class Drift:
+    name: str
+    check: SchemaDrift
+    contract: Contract
+    # The sampled parts. None: all.
+    parts: frozenset[int] | None
+
+
+@dataclass(frozen=True, eq=False)
+class Validation:
+    name: str
+    check: DatatypeValidation
+    contract: Contract
+    matrix: Matrix
+    # By path, where it differs from ``check.validate``. It holds for what lies below too.
+    switches: Mapping[str, bool]
+    transforms: Mapping[str, str]
+    # Whether columns that the contract lacks are worth a word, because they will not flow on.
+    reports_extra: bool
+    # Whether it is worth a word that a file lacks an optional column.
+    reports_optional: bool
+    unique: tuple[tuple[Slot, ...], ...] = ()
+
+    def is_on(self, path: str) -> bool:
+        above = [known for known in self.switches if is_within(path, known)]
+        return self.switches[max(above, key=len)] if above else self.check.validate
+
+    def reaches(self, path: str) -> bool:
+        return self.is_on(path) or any(on and is_within(known, path) for known, on in self.switches.items())
+
+    @property
+    def needs_whole_rows(self) -> bool:
+        return bool(self.check.split or self.transforms or self.runs_model)
+
+    @property
+    def runs_model(self) -> bool:
+        return self.contract.model is not None and self.check.validate
+
+    def tests_values(self, found: Field) -> bool:
+        """Whether a column of the source must be read, or its type alone decides."""
+        chain = self.contract.paths.get(found.name)
+        if self.needs_whole_rows or chain is None or not self.reaches(found.name):
+            return self.needs_whole_rows
+        rule = self.matrix.rule(found.type, chain[-1].type)
+        has_more = bool(value_rules(chain[-1])) or chain[-1].type.kind in CONTAINERS
+        return rule is not Rule.REFUSE and (rule is not Rule.ALLOW or has_more)
+
+
+@dataclass(frozen=True)
+class Compared:
+    source: Slot
+    reference: Slot
+    tolerance: Tolerance | None
+
+
+@dataclass(eq=False)
+class SourcePlan:
+    source: Source
+    contract: Contract | None
+    # The names of the checks that use it, in their order.
+    checks: list[str] = default(default_factory=list)
+    drifts: list[Drift] = default(default_factory=list)
+    validations: list[Validation] = default(default_factory=list)
+    # The kept columns, with the name of each in the source's relation.
+    slots: dict[Slot, str] = default(default_factory=dict)
+    # Those that key checks ask for, with the first check to do so.
+    asked_by: dict[Slot, str] = default(default_factory=dict)
+    sensitive: set[str] = default(default_factory=set)
+
+    def keep(self, slot: Slot, check: str | None = None) -> None:
+        alike = (name for kept, name in self.slots.items() if _same_values(kept, slot))
+        self.slots.setdefault(slot, next(alike, f"k{len(self.slots)}"))
+        if check is not None:
+            self.asked_by.setdefault(slot, check)
+
+    def contract_of(self, check: str) -> Contract | None:
+        steps: list[Drift | Validation] = [*self.drifts, *self.validations]
+        return next((step.contract for step in steps if step.name == check), self.contract)
+
+    def parts_checked(self, check: str, total: int) -> int:
+        return next((len(drift.parts) for drift in self.drifts if drift.name == check and drift.parts), total)
+
+    @property
+    def reads_rows(self) -> bool:
+        return bool(self.validations or self.slots)
+
+    @cached_property
+    def expected(self) -> tuple[Field, ...]:
+        """The top-level fields that any check looks for."""
+        contracts = [self.contract, *map(self.contract_of, self.checks)]
+        fields = [field for contract in contracts if contract for field in contract.fields]
+        named: dict[str, Field] = {}
+        for field in [*fields, *(slot.chain[0] for slot in self.slots)]:
+            named.setdefault(field.name, field)
+        return tuple(named.values())
+
+    @cached_property
+    def record_key(self) -> tuple[Slot, ...]:
+        """What names a row in a sample: a unique key if there is one, else the keys that it is joined by."""
+        for contract in filter(None, [self.contract, *(step.contract for step in self.validations)]):
+            for key in contract.unique_keys:
+                slots = tuple(Slot(contract.paths[path]) for path in key)
+                if not slots[0].grain:
+                    return slots
+        first = next(iter(self.asked_by.values()), None)
+        return tuple(s for s, check in self.asked_by.items() if check == first and s.is_key and not s.grain)
+
+    def hides(self, path: str) -> bool:
+        return any(is_within(path, secret) or is_within(secret, path) for secret in self.sensitive)
+
+    def shown(self, path: str, value: str | None) -> str | None:
+        """A value as reports may show it."""
+        if value is None:
+            return None
+        return MASK if self.hides(path) else clipped(value)
+
+
+@dataclass(frozen=True, eq=False)
+class Pairing:
+    """A key check, with its columns resolved."""
+
+    name: str
+    check: KeyCheck
+    source: SourcePlan
+    reference: SourcePlan
+    keys: tuple[tuple[Slot, Slot], ...]
+    columns: tuple[Compared, ...]
+
+
+def _same_values(one: Slot, other: Slot) -> bool:
+    def essence(slot: Slot) -> object:
+        field = slot.field
+        return slot.paths, field.type, field.format, field.decimal_mark, slot.blank_is_null, slot.view
+
+    return essence(one) == essence(other)
+
+
+def is_within(path: str, parent: str) -> bool:
+    return path.startswith(parent) and path[len(parent) : len(parent) + 1] in ("", ".", "[", "{")
+
+
+def rewritten(field: Field, path: str, change: Callable[[str, Field], Field]) -> Field:
+    """Apply a change to a field and to everything below it."""
+    field = change(path, field)
+    if not field.type.fields:
+        return field
+    below = (rewritten(c, child_path(path, field.type.kind, c.name), change) for c in field.type.fields)
+    return replace(field, type=replace(field.type, fields=tuple(below)))
+
+
+def as_spelled_by(source: Source, field: Field) -> Field:
+    """Give a field the source's formats, where it has none of its own."""
+    kind = field.type.kind
+    if kind in NUMBERS and source.decimal_mark and not field.decimal_mark:
+        return replace(field, decimal_mark=source.decimal_mark)
+    format_ = (
+        source.date_format if kind is Kind.DATE else source.timestamp_format if kind in INSTANTS else None
+    )
+    return replace(field, format=format_) if format_ and not field.format else field
+
+
+def with_fields(contract: Contract, change: Callable[[str, Field], Field]) -> Contract:
+    fields = tuple(rewritten(field, field.name, change) for field in contract.fields)
+    return contract if fields == contract.fields else restated(contract, fields)
+
+
+def restated(contract: Contract, fields: tuple[Field, ...]) -> Contract:
+    return Contract(
+        contract.name,
+        fields,
+        primary_key=contract.primary_key,
+        unique=contract.unique,
+        relationships=contract.relationships,
+        closed=contract.closed,
+        model=contract.model,
+    )

@@ -1,0 +1,23 @@
+"""The dialect of the embedded engine."""
+
+from airflow_provider_drift.dialects.base import OPERATIONS, Dialect
+from airflow_provider_drift.model.types import INSTANTS, Kind
+
+DUCKDB = Dialect(
+    "duckdb",
+    types={
+        Kind.TINYINT: "TINYINT",
+        Kind.SMALLINT: "SMALLINT",
+        Kind.INT: "INT",
+        Kind.BIGINT: "BIGINT",
+        Kind.UBIGINT: "UBIGINT",
+        Kind.FLOAT: "REAL",
+        Kind.DOUBLE: "DOUBLE",
+        Kind.DECIMAL: "DECIMAL({precision}, {scale})",
+        Kind.BOOLEAN: "BOOLEAN",
+        Kind.DATE: "DATE",
+        Kind.TIME: "TIME",
+        **dict.fromkeys(INSTANTS, "TIMESTAMP"),
+    },
+    operations=OPERATIONS | {"text_of_timestamptz": "CAST(:x AS TEXT) || 'Z'"},
+)

@@ -1,0 +1,63 @@
+"""DuckDB, started when first needed and shared by the threads of one gate."""
+
+from __future__ import annotations
+
+import threading
+from typing import TYPE_CHECKING
+
+import pyarrow as pa
+
+from airflow_provider_drift.engines.base import Workspace
+
+if TYPE_CHECKING:
+    import duckdb
+
+
+class Duck:
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
+        self._lock = threading.Lock()
+        self._cursors: dict[str | int, duckdb.DuckDBPyConnection] = {}
+
+    def cursor(self, owner: str | int = "relations") -> duckdb.DuckDBPyConnection:
+        """Registered and temporary tables are seen only by the cursor that made them."""
+        with self._lock:
+            if not self._cursors:
+                self._cursors["relations"] = self._connect()
+            if owner not in self._cursors:
+                self._cursors[owner] = self._cursors["relations"].cursor()
+            return self._cursors[owner]
+
+    def _connect(self) -> duckdb.DuckDBPyConnection:
+        import duckdb
+
+        connection = duckdb.connect(
+            config={
+                "threads": self._workspace.threads,
+                "memory_limit": f"{self._workspace.memory_bytes // 2}B",
+                "temp_directory": str(self._workspace.folder / "spill"),
+                "autoinstall_known_extensions": False,
+                "python_enable_replacements": False,
+            }
+        )
+        connection.execute("SET GLOBAL TimeZone = 'UTC'")
+        return connection
+
+    def over(self, table: pa.Table, sql: str) -> pa.Table:
+        """Run a query over one table, named ``block``, keeping the order of its rows. Any thread may."""
+        cursor = self.cursor(threading.get_ident())
+        cursor.register("block", table)
+        try:
+            return cursor.sql(sql).to_arrow_table()
+        finally:
+            cursor.unregister("block")
+
+    def interrupt(self) -> None:
+        with self._lock:
+            for cursor in self._cursors.values():
+                cursor.interrupt()
+
+    def close(self) -> None:
+        with self._lock:
+            while self._cursors:
+                self._cursors.popitem()[1].close()

@@ -1,0 +1,158 @@
+"""Taking the keys and compared values out of one block."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cache
+from itertools import pairwise
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from airflow_provider_drift.checks.keys import AT
+from airflow_provider_drift.checks.matrix import Matrix
+from airflow_provider_drift.checks.plan import Slot
+from airflow_provider_drift.engines.embedded.inspection import Inspection
+from airflow_provider_drift.engines.embedded.proofs import offsets, text_bytes
+from airflow_provider_drift.engines.embedded.raw_text import cells_text, run_text, scattered
+from airflow_provider_drift.engines.embedded.value_walk import ValueWalk
+from airflow_provider_drift.engines.embedded.walk import JSON_ORIGINS, member, rows_of, shaped
+from airflow_provider_drift.model.issue import CRITICAL, Severity
+from airflow_provider_drift.model.types import INTEGERS, TEXTS, Field, Kind
+from airflow_provider_drift.sources.arrow_cells import storage_type
+from airflow_provider_drift.sources.cells import Cells, Lists, Origin, Run, Scalars, Structs
+
+_BY_VALUE = Matrix(by_value=True)
+
+
+class KeyWalk(ValueWalk):
+    """Reports what keeps a column from being compared: absence, a forbidden null, or a misfit."""
+
+    def __init__(self, inspection: Inspection, check: str, slot: Slot) -> None:
+        super().__init__(inspection, check, None, _BY_VALUE)
+        self._slot = slot
+
+    def absence(self, field: Field, path: str, is_json: bool) -> Severity | None:
+        if self._slot.declared:
+            return None if is_json and not field.must_exist else super().absence(field, path, is_json)
+        return CRITICAL if self._slot.is_key or not is_json else None
+
+    def cells(self, cells: Cells, field: Field, path: str) -> None:
+        super().cells(_without_blanks(cells, self._slot) if path == self._slot.path else cells, field, path)
+
+
+def _without_blanks(cells: Cells, slot: Slot) -> Cells:
+    def blank_as_null(run: Run) -> Run:
+        if not isinstance(run, Scalars) or run.values is None or run.type.kind not in TEXTS:
+            return run
+        is_blank = pc.equal(run.values, "")
+        if not pc.any(is_blank).as_py():
+            return run
+        return replace(run, values=pc.if_else(is_blank, None, run.values), readings={})
+
+    return replace(cells, runs=list(map(blank_as_null, cells.runs))) if slot.blank_is_null else cells
+
+
+def _step(cells: Cells, parent: Field, field: Field) -> tuple[Run | None, Cells | None]:
+    """Go from a container's cells to those of one of its members."""
+    run = next((run for run in cells.runs if run.type.kind is parent.type.kind), None)
+    if isinstance(run, Structs):
+        return run, member(run, field)
+    if isinstance(run, Lists):
+        return run, shaped(run.children()[field.name == "value"], field)
+    return None, None
+
+
+def _grain(records: Structs, slot: Slot) -> tuple[Cells | None, Sequence[Field]]:
+    """The cells of which each has one value of the slot, and the fields from there to the slot."""
+    chain = (Field("", records.type), *slot.chain)
+    cells: Cells | None = Cells(records.size, None, [records])
+    for parent, field in pairwise(chain[: slot.depth + 1]):
+        cells = cells and _step(cells, parent, field)[1]
+    return cells, chain[slot.depth :]
+
+
+def kept_columns(inspection: Inspection, records: Structs, slot: Slot, name: str) -> dict[str, pa.Array]:
+    """The slot's part of the relation that ``checks.keys`` describes, with rows of the block for ``at``."""
+    type_ = storage_type(slot.field.type)
+
+    def gather(cells: Cells, chain: Sequence[Field]) -> tuple[pa.Array, pa.Array]:
+        if len(chain) == 1:
+            pieces = [(run.slots, *_read(inspection, run, slot)) for run in _without_blanks(cells, slot).runs]
+        elif (step := _step(cells, *chain[:2]))[0] is None:
+            pieces = []
+        elif step[1] is not None:
+            pieces = [(step[0].slots, *gather(step[1], chain[1:]))]
+        else:
+            # The missing column has been reported, and must not conflict as nulls too.
+            is_null = step[0].origin in JSON_ORIGINS or (slot.declared and not chain[1].must_exist)
+            pieces = (
+                []
+                if is_null
+                else [(step[0].slots, pa.nulls(step[0].size, type_), pa.repeat("", step[0].size))]
+            )
+        return (
+            scattered([(slots, typed) for slots, typed, _ in pieces], cells.size, type_),
+            scattered([(slots, raw) for slots, _, raw in pieces], cells.size, pa.string()),
+        )
+
+    cells, chain = _grain(records, slot)
+    cells = cells or Cells(0, None, [])
+    typed, raw = gather(cells, chain)
+    return {AT: rows_of(cells), name: typed, f"{name}_raw": raw}
+
+
+def _read(inspection: Inspection, run: Run, slot: Slot) -> tuple[pa.Array, pa.Array]:
+    if not isinstance(run, Scalars) or run.values is None:
+        return pa.nulls(run.size, storage_type(slot.field.type)), run_text(run)
+    judged = inspection.read(run, slot.field, slot.path)
+    if not len(judged.bad) and _is_standard(run, judged.typed, slot.field):
+        return judged.typed, _no_text(run.size)
+    if slot.field.type.kind in INTEGERS | {Kind.UUID, Kind.DATE}:
+        raw = run_text(run)
+        return judged.typed, pc.if_else(
+            pc.equal(raw, judged.typed.cast(pa.string())).fill_null(False), None, raw
+        )
+    return judged.typed, run_text(run)
+
+
+def _is_standard(run: Scalars, typed: pa.Array, field: Field) -> bool:
+    """Whether the typed values tell the raw ones, which then need not be kept."""
+    text, kind = run.values, field.type.kind
+    if text is typed or (run.origin is Origin.TYPED and run.type.kind not in TEXTS):
+        return True
+    if text is None or text.type != pa.string() or text.null_count or not len(text):
+        return False
+    data, starts = text_bytes(text), offsets(text)[:-1] - offsets(text)[0]
+    if kind is Kind.DATE:
+        return len(data) == 10 * len(text) and bool((data[4::10] == ord("-")).all())
+    is_digits = kind in INTEGERS and data.min() >= ord("0") and data.max() <= ord("9")
+    return bool(is_digits and data[starts].min() > ord("0"))
+
+
+def _no_text(size: int) -> pa.Array:
+    """Null strings take four bytes each, so all blocks share one array of them."""
+    return _nulls(1 << max(size, 1).bit_length())[:size]
+
+
+@cache
+def _nulls(size: int) -> pa.Array:
+    return pa.nulls(size, pa.string())
+
+
+def key_text(records: Structs, key: Sequence[Slot]) -> pa.Array:
+    """The text that names each record."""
+
+    def gather(cells: Cells, chain: Sequence[Field]) -> pa.Array:
+        if len(chain) == 1:
+            return cells_text(cells)
+        run, below = _step(cells, *chain[:2])
+        pieces = [(run.slots, gather(below, chain[1:]))] if run and below else []
+        return scattered(pieces, cells.size, pa.string())
+
+    root = Cells(records.size, None, [records])
+    parts = [gather(root, (Field("", records.type), *slot.chain)) for slot in key]
+    if len(parts) > 1:
+        return pc.binary_join_element_wise(*parts, ",", null_handling="replace")
+    return parts[0] if parts else pa.nulls(records.size, pa.string())

@@ -1,0 +1,125 @@
+"""Running a pydantic model's own validators on each row."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from pydantic import ValidationError
+
+from airflow_provider_drift.checks.findings import Topic
+from airflow_provider_drift.checks.plan import Validation
+from airflow_provider_drift.engines.embedded.inspection import Inspection
+from airflow_provider_drift.engines.embedded.observations import RowFault, Shown
+from airflow_provider_drift.engines.embedded.raw_text import cells_text
+from airflow_provider_drift.engines.embedded.walk import JSON_ORIGINS, member
+from airflow_provider_drift.model.issue import CRITICAL, IssueKind
+from airflow_provider_drift.model.phrases import clipped
+from airflow_provider_drift.model.types import CONTAINERS, STRING, DataType, Kind
+from airflow_provider_drift.sources.cells import Origin, Scalars, Structs
+from airflow_provider_drift.sources.json_cells import plain
+
+
+def run_model(
+    inspection: Inspection, records: Structs, typed: pa.Table, validation: Validation, *, discreet: bool
+) -> None:
+    """Rows that already have a fault are left out, since the model would only repeat it.
+
+    :param discreet: leave out the validators' own words, which may quote a sensitive value.
+    """
+    own = [
+        f
+        for f in inspection.schema_faults
+        if f.topic.check == validation.name and f.difference.severity is CRITICAL
+    ]
+    if any(fault.rows is None for fault in own):
+        return
+    faulty = [f.rows for f in inspection.row_faults if f.topic.check == validation.name]
+    faulty += [f.rows for f in own if f.rows is not None]
+    rows = np.delete(np.arange(records.size), np.concatenate([np.empty(0, np.int64), *faulty]))
+    failures: defaultdict[str | None, dict[int, str]] = defaultdict(dict)
+    inputs = _inputs(records, typed, validation)
+    for row in rows.tolist():
+        for path, reason in _failures(validation, inputs[row], discreet):
+            failures[path].setdefault(row, reason)
+    for path, by_row in failures.items():
+        numbers = {reason: number for number, reason in enumerate(dict.fromkeys(by_row.values()))}
+        at, faults = np.array(list(by_row)), np.array([numbers[reason] for reason in by_row.values()])
+        cells = records.member(path) if path else None
+        shown = Shown(Scalars(STRING, Origin.TEXT, records.size, cells_text(cells)), at) if cells else None
+        topic = Topic(validation.name, IssueKind.INVALID_VALUE, path)
+        inspection.row_faults.append(RowFault(topic, at, list(numbers), faults, shown))
+
+
+def _failures(validation: Validation, record: dict[str, Any], discreet: bool) -> list[tuple[str | None, str]]:
+    try:
+        # The types have been checked, and text formats have no way to be strict.
+        validation.contract.model.model_validate(record, strict=False)
+    except ValidationError as failure:
+        errors = failure.errors(include_url=False, include_input=False, include_context=False)
+        return [
+            (_path(error["loc"], validation), error["type"] if discreet else clipped(error["msg"]))
+            for error in errors
+            if error["type"] != "extra_forbidden"
+        ]
+    except Exception as error:
+        said = "" if discreet else f": {error}"
+        return [(None, clipped(f"a validator raised {type(error).__name__}{said}"))]
+    return []
+
+
+def _path(location: tuple[int | str, ...], validation: Validation) -> str | None:
+    """The longest start of pydantic's location that is a field. The rest names union members and the like."""
+    path = ""
+    for step in location:
+        below = (f"{path}[]", f"{path}{{value}}", f"{path}.{step}" if path else str(step))
+        if not (known := next((choice for choice in below if choice in validation.contract.paths), None)):
+            break
+        path = known
+    return path or None
+
+
+def _inputs(records: Structs, typed: pa.Table, validation: Validation) -> list[dict[str, Any]]:
+    """Typed values where the contract has a type, and otherwise what the source held."""
+    is_json = records.origin in JSON_ORIGINS
+    inputs: list[dict[str, Any]] = [plain(records.raw(row)) if is_json else {} for row in range(records.size)]
+    for name in () if is_json else set(records.names) - set(typed.column_names):
+        if "." not in name and (cells := records.member(name)):
+            for row, record in enumerate(inputs):
+                record[name] = cells.raw(row)
+    for field in validation.contract.fields:
+        if (cells := member(records, field)) is None:
+            continue
+        is_plain = field.type.kind not in CONTAINERS | {Kind.ANY, Kind.DATETIME}
+        from_json = any(run.origin in JSON_ORIGINS for run in cells.runs)
+        absent = set(cells.absent.tolist())
+        for row, value in enumerate(typed[field.name].to_pylist()):
+            if row in absent or (value is None and field.required and not field.must_exist):
+                continue
+            raw = None if is_plain else plain(cells.raw(row)) if from_json else cells.raw(row)
+            inputs[row][field.name] = _merged(value, raw, field.type)
+    return inputs
+
+
+def _merged(value: Any, raw: Any, type_: DataType) -> Any:
+    if value is None:
+        return None
+    if type_.kind is Kind.ANY or (type_.kind in CONTAINERS and not type_.fields):
+        return raw
+    if type_.kind is Kind.STRUCT:
+        members = (m for m in type_.fields if m.name in raw)
+        return raw | {m.name: _merged(value[m.name], raw[m.name], m.type) for m in members}
+    if type_.kind is Kind.LIST:
+        return [_merged(*pair, type_.fields[0].type) for pair in zip(value, raw, strict=False)]
+    if type_.kind is Kind.MAP:
+        entries = zip(value, raw.values(), strict=False)
+        return {key: _merged(item, original, type_.fields[1].type) for (key, item), original in entries}
+    if type_.kind is Kind.DATETIME and isinstance(raw, str):
+        # Only the text knows whether it had a zone, and which.
+        with suppress(ValueError):
+            return datetime.fromisoformat(raw.strip())
+    return value.replace(tzinfo=UTC) if type_.kind is Kind.TIMESTAMPTZ else value

@@ -1,0 +1,213 @@
+"""The one pass over a source: blocks are inspected side by side, and added up in order."""
+
+from __future__ import annotations
+
+import logging
+import time
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any
+
+import pyarrow as pa
+from sqlglot import exp
+
+from airflow_provider_drift.checks.findings import Findings
+from airflow_provider_drift.checks.inheritance import columns_in
+from airflow_provider_drift.checks.keys import AT, named
+from airflow_provider_drift.checks.plan import SourcePlan, Validation
+from airflow_provider_drift.dialects.base import Sql, column, fill
+from airflow_provider_drift.dialects.duckdb import DUCKDB
+from airflow_provider_drift.engines.base import Parted, Repeats, Scan, Workspace
+from airflow_provider_drift.engines.embedded.drift_walk import DriftWalk
+from airflow_provider_drift.engines.embedded.duck import Duck
+from airflow_provider_drift.engines.embedded.inspection import Inspection
+from airflow_provider_drift.engines.embedded.key_walk import KeyWalk, kept_columns
+from airflow_provider_drift.engines.embedded.places import Places
+from airflow_provider_drift.engines.embedded.respelling import WholeFiles
+from airflow_provider_drift.engines.embedded.splitting import FAULTS, Splitter
+from airflow_provider_drift.engines.embedded.spool import Budget, Spool
+from airflow_provider_drift.engines.embedded.tally import Placed, Tally
+from airflow_provider_drift.engines.embedded.transforms import transformed
+from airflow_provider_drift.engines.embedded.value_walk import ValidationWalk
+from airflow_provider_drift.engines.workers import finished, in_order, pool_of
+from airflow_provider_drift.model.issue import Sample
+from airflow_provider_drift.model.phrases import counted, short_name
+from airflow_provider_drift.model.types import STRING, Field
+from airflow_provider_drift.sources.arrow_cells import storage_type
+from airflow_provider_drift.sources.base import Block, Job, Need, Opened
+from airflow_provider_drift.sources.cells import Structs
+
+log = logging.getLogger(__name__)
+PROGRESS_SECONDS = 10
+
+
+def need_of(plan: SourcePlan) -> Need:
+    used = [name for step in plan.validations for sql in step.transforms.values() for name in columns_in(sql)]
+    made = {name for step in plan.validations for name in step.transforms}
+    own = {field.name for field in plan.contract.fields} if plan.contract else set()
+    expected = [
+        field for field in plan.expected if field.name not in made or field.name in own or field.name in used
+    ]
+    expected += [Field(name, STRING) for name in dict.fromkeys(used) if all(name != f.name for f in expected)]
+    if not plan.reads_rows:
+        samples = [drift.parts for drift in plan.drifts]
+        rows = max((drift.check.sample_rows for drift in plan.drifts), default=1)
+        parts = None if None in samples or not samples else sorted(frozenset().union(*filter(None, samples)))
+        return Need(tuple(expected), head=rows, parts=parts)
+    kept = {slot.chain[0].name for slot in plan.slots}
+
+    def reads(found: Field) -> bool:
+        is_flat_member = "." in found.name
+        return (
+            found.name in kept or is_flat_member or any(step.tests_values(found) for step in plan.validations)
+        )
+
+    required = (
+        f.name for step in plan.validations for f in step.contract.fields if f.required and step.is_on(f.name)
+    )
+    return Need(tuple(expected), reads, frozenset(required))
+
+
+class EmbeddedScan(Scan):
+    def __init__(
+        self, plan: SourcePlan, opened: Opened, workspace: Workspace, duck: Duck, budget: Budget
+    ) -> None:
+        self.plan, self.opened, self.findings = plan, opened, Findings(workspace.sample_size)
+        self._workspace, self._duck, self._budget = workspace, duck, budget
+        self._places, self._whole_files = Places(opened), WholeFiles()
+        self._splitters = {
+            v.name: Splitter(v, self._places, workspace) for v in plan.validations if v.check.split
+        }
+        self._distinct_slots = {name: slot for slot, name in reversed(plan.slots.items())}
+        columns: dict[str, dict[str, pa.DataType]] = {}
+        for name, slot in self._distinct_slots.items():
+            types = {name: storage_type(slot.field.type), f"{name}_raw": pa.string()}
+            columns.setdefault(slot.grain, {AT: pa.int64()}).update(types)
+        self.spools = {grain: Spool(pa.schema(of), workspace.folder, budget) for grain, of in columns.items()}
+        self._attached: set[str] = set()
+        self._rejected: list[Spool] = []
+
+    def run(self) -> None:
+        for problem in self.opened.problems:
+            self.findings.add_problem(problem.kind, problem.part, problem.text)
+        tally = Tally(self.plan, self._places, self.findings, self._workspace.evidence)
+        threads = self.opened.concurrency or self._workspace.threads
+        started = logged = time.monotonic()
+        lost: set[int] = set()
+        with pool_of(threads, self._interrupt) as pool:
+            for inspections in in_order(self._started(pool), threads + 2, self._workspace.cancel):
+                for inspection in inspections:
+                    block = inspection.block
+                    # After a piece of unknown length is lost, the rows of that file cannot be numbered.
+                    if lost.isdisjoint(block.parts):
+                        self._keep(tally.add(inspection))
+                    lost.update(block.parts if block.records is None else ())
+                if (now := time.monotonic()) - logged > PROGRESS_SECONDS:
+                    logged = now
+                    self._log_progress(now - started)
+        tally.finish()
+
+    def _interrupt(self) -> None:
+        self._duck.interrupt()
+        self.opened.close()
+
+    def _started(self, pool: ThreadPoolExecutor) -> Iterator[Future[list[Inspection]]]:
+        for job in self.opened.jobs(need_of(self.plan)):
+            yield pool.submit(self._do, job) if callable(job) else finished(self._do(job))
+
+    def _log_progress(self, seconds: float) -> None:
+        rows, begun = self.findings.rows_read, int(self._places.counts.astype(bool).sum())
+        total = counted(len(self.opened.parts), self.opened.unit)
+        log.info(
+            "%s: %s of %s, %s rows, %s rows/s",
+            short_name(self.plan.source.name),
+            f"{begun:,}",
+            total,
+            f"{rows:,}",
+            f"{rows / seconds:,.0f}",
+        )
+
+    def _do(self, job: Job) -> list[Inspection]:
+        return [self._inspect(block) for block in (job() if callable(job) else job)]
+
+    def _inspect(self, block: Block) -> Inspection:
+        inspection = Inspection(block, self._duck, self._whole_files)
+        if (records := block.records) is None:
+            return inspection
+        # Validation goes first, because what it reads with all its rules serves the others too.
+        for validation in self.plan.validations:
+            self._validate(inspection, records, validation)
+        for drift in self.plan.drifts:
+            # The count lags behind the threads, so this errs only towards reading more.
+            in_sample = block.whole or self._places.counts[block.parts[0]] < drift.check.sample_rows
+            walk = DriftWalk(
+                inspection, drift, states_lengths=self.opened.states_lengths, reads_values=in_sample
+            )
+            walk.struct(records, drift.contract.fields)
+        walked = set()
+        for slot, check in self.plan.asked_by.items():
+            if (key := (self.plan.slots[slot], slot.is_key)) not in walked:
+                walked.add(key)
+                KeyWalk(inspection, check, slot).struct(records, slot.chain[:1])
+        for name, slot in self._distinct_slots.items():
+            columns = kept_columns(inspection, inspection.views.get(slot.view or "", records), slot, name)
+            inspection.kept.setdefault(slot.grain, {}).update(columns)
+        return inspection
+
+    def _validate(self, inspection: Inspection, records: Structs, validation: Validation) -> None:
+        view = inspection.views[validation.name] = transformed(inspection, records, validation)
+        fields = validation.contract.fields
+        if arrays := ValidationWalk(inspection, validation).struct(view, fields):
+            typed = inspection.typed[validation.name] = pa.table(arrays, [field.name for field in fields])
+            if validation.runs_model:
+                from airflow_provider_drift.engines.embedded.model_rows import run_model
+
+                run_model(inspection, view, typed, validation, discreet=bool(self.plan.sensitive))
+
+    def _keep(self, placed: Placed) -> None:
+        for grain, columns in placed.inspection.kept.items():
+            self.spools[grain].add(pa.table(columns | {AT: placed.at(columns[AT])}))
+        for splitter in self._splitters.values():
+            splitter.add(placed)
+
+    def _table(self, spool: Spool) -> Sql:
+        if spool.name not in self._attached:
+            self._attached.add(spool.name)
+            spool.attach(self._duck.cursor())
+        return exp.table_(spool.name)
+
+    def relation(self, grain: str) -> Sql:
+        relation = self._table(self.spools[grain])
+        for rejected in self._rejected:
+            same = (
+                exp.select("1")
+                .from_(named(self._table(rejected), "r"))
+                .where(column(AT, "r").eq(column(AT, "s")))
+            )
+            relation = exp.select("s.*").from_(named(relation, "s")).where(exp.not_(exp.Exists(this=same)))
+        return relation
+
+    def sample(self, at: Any) -> Sample:
+        return self._places.sample(at)
+
+    def origins(self, at: pa.Array) -> tuple[pa.Array, pa.Array]:
+        return self._places.origins(at.to_numpy())
+
+    def split(self, validation: Validation, repeats: Sequence[Repeats]) -> Parted:
+        def repeated(first: int, last: int) -> pa.Table:
+            tables = [FAULTS.empty_table()]
+            for found in repeats:
+                between = fill(":at BETWEEN :first AND :last", at=column(AT), first=first, last=last)
+                selected = column(AT), exp.convert(found.field), exp.convert("duplicate key")
+                query = exp.select(*selected).from_(named(found.relation, "s")).where(between)
+                rows: pa.Table = self._duck.cursor().sql(DUCKDB.sql(query)).to_arrow_table()
+                tables.append(rows.rename_columns(FAULTS.names).cast(FAULTS))
+            return pa.concat_tables(tables)
+
+        rejected = Spool(pa.schema({AT: pa.int64()}), self._workspace.folder, self._budget)
+        self._rejected.append(rejected)
+        return self._splitters[validation.name].write(repeated, lambda at: rejected.add(pa.table({AT: at})))
+
+    def close(self) -> None:
+        for spool in [*self.spools.values(), *self._rejected]:
+            spool.close()

@@ -1,0 +1,81 @@
+"""SQL transforms of columns, applied to a block before it is validated."""
+
+from __future__ import annotations
+
+from functools import lru_cache
+
+import numpy as np
+import pyarrow as pa
+import sqlglot
+from sqlglot import exp
+
+from airflow_provider_drift.checks.findings import Difference, Topic
+from airflow_provider_drift.checks.inheritance import columns_in
+from airflow_provider_drift.checks.plan import Validation
+from airflow_provider_drift.contracts.arrow import field_from_arrow
+from airflow_provider_drift.dialects.base import fill
+from airflow_provider_drift.dialects.duckdb import DUCKDB
+from airflow_provider_drift.engines.embedded.inspection import Inspection
+from airflow_provider_drift.engines.embedded.observations import RowFault, SchemaFault, Shown
+from airflow_provider_drift.engines.embedded.raw_text import cells_text
+from airflow_provider_drift.engines.embedded.text_types import spelled_type
+from airflow_provider_drift.engines.embedded.walk import JSON_ORIGINS
+from airflow_provider_drift.model.errors import ConfigError
+from airflow_provider_drift.model.issue import CRITICAL, IssueKind
+from airflow_provider_drift.model.types import BIGINT, STRING
+from airflow_provider_drift.sources.arrow_cells import arrow_cells
+from airflow_provider_drift.sources.cells import NOWHERE, Cells, Extended, Origin, Scalars, Structs, where
+
+
+def transformed(inspection: Inspection, records: Structs, validation: Validation) -> Structs:
+    columns = {name: _transform(inspection, records, validation, name) for name in validation.transforms}
+    return Extended(records, columns) if columns else records
+
+
+def _transform(inspection: Inspection, records: Structs, validation: Validation, name: str) -> Cells:
+    import duckdb
+
+    used, query = _parsed(validation.transforms[name])
+    inputs = {}
+    for column in used:
+        cells = records.member(column)
+        if cells is None and records.origin not in JSON_ORIGINS:
+            topic = Topic(validation.name, IssueKind.MISSING_FIELD, column)
+            inspection.schema_faults.append(SchemaFault(topic, Difference(CRITICAL)))
+            return Cells(records.size, None, [])
+        inputs[column] = pa.nulls(records.size, pa.string()) if cells is None else _input(cells)
+    try:
+        result = inspection.duck.over(pa.table(inputs or {"nothing": pa.nulls(records.size)}), query)
+    except (duckdb.BinderException, duckdb.CatalogException) as error:
+        raise ConfigError(f"The transform of {name!r} cannot run: {str(error).splitlines()[0]}") from None
+    cells = arrow_cells(
+        field_from_arrow(result.field("value")), result["value"], records.size, None, Origin.TYPED
+    )
+    if len(failed := where(result["failed"].combine_chunks())):
+        first = next(iter(inputs.values()), pa.nulls(records.size))
+        shown = Shown(Scalars(STRING, Origin.TEXT, records.size, first.cast(pa.string())), failed)
+        topic = Topic(validation.name, IssueKind.INVALID_VALUE, name)
+        inspection.row_faults.append(RowFault(topic, failed, ["its transform fails"], shown=shown))
+        cells.nulls = np.setdiff1d(cells.nulls, failed) if len(cells.nulls) else NOWHERE
+    return cells
+
+
+def _input(cells: Cells) -> pa.Array:
+    run = cells.runs[0] if len(cells.runs) == 1 else None
+    if isinstance(run, Scalars) and run.origin is Origin.TYPED:
+        return run.values
+    text = cells_text(cells)
+    if run and run.origin is Origin.JSON_NUMBER:
+        return text.cast(pa.int64() if spelled_type(text) == BIGINT else pa.float64())
+    return text.cast(pa.bool_()) if isinstance(run, Scalars) and run.origin is Origin.JSON_OTHER else text
+
+
+@lru_cache(maxsize=256)
+def _parsed(sql: str) -> tuple[list[str], str]:
+    """An error in one row is a fault of that row. TRY alone would pass it as a null."""
+    value = sqlglot.parse_one(sql, dialect="duckdb")
+    selected = [
+        exp.alias_(fill("TRY(:x)", "duckdb", x=value), "value"),
+        exp.alias_(fill("TRY(:x IS NULL) IS NULL", "duckdb", x=exp.paren(value)), "failed"),
+    ]
+    return columns_in(sql), DUCKDB.sql(exp.select(*selected).from_("block"))

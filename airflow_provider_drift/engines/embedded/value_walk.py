@@ -1,0 +1,170 @@
+"""Validating the values of one block, and building its typed rows where they are wanted."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from airflow_provider_drift.checks.findings import Difference
+from airflow_provider_drift.checks.matrix import Matrix, Rule
+from airflow_provider_drift.checks.plan import Validation
+from airflow_provider_drift.checks.schema import Change
+from airflow_provider_drift.checks.values import broken, value_rules, without_rules
+from airflow_provider_drift.engines.embedded.drift_walk import json_change
+from airflow_provider_drift.engines.embedded.inspection import Inspection
+from airflow_provider_drift.engines.embedded.observations import RowFault, Shown
+from airflow_provider_drift.engines.embedded.raw_text import run_text, scattered
+from airflow_provider_drift.engines.embedded.walk import JSON_ORIGINS, Walk, described, rows_of, shaped
+from airflow_provider_drift.model.contract import Contract
+from airflow_provider_drift.model.issue import CRITICAL, WARNING, IssueKind, Severity
+from airflow_provider_drift.model.types import BIGINT, CONTAINERS, NUMBERS, DataType, Field, Kind, child_path
+from airflow_provider_drift.sources.arrow_cells import storage_type
+from airflow_provider_drift.sources.cells import Cells, Lists, Origin, Positions, Run, Scalars, Structs, where
+
+
+def built_type(type_: DataType, leaf: Callable[[DataType], pa.DataType] = storage_type) -> pa.DataType:
+    """A container whose members are not declared is kept whole, as JSON."""
+    if type_.kind not in CONTAINERS:
+        return leaf(type_)
+    inside = [built_type(child.type, leaf) for child in type_.fields]
+    if not inside:
+        return pa.string()
+    if type_.kind is Kind.STRUCT:
+        return pa.struct(zip((child.name for child in type_.fields), inside, strict=True))
+    return pa.list_(*inside) if type_.kind is Kind.LIST else pa.map_(*inside)
+
+
+class ValueWalk(Walk):
+    reports_rows = True
+
+    def __init__(self, inspection: Inspection, check: str, contract: Contract | None, matrix: Matrix) -> None:
+        super().__init__(inspection, check, contract)
+        self.matrix = matrix
+        self.builds = False
+
+    def is_on(self, path: str) -> bool:
+        return True
+
+    def struct(self, run: Structs, fields: Sequence[Field], path: str = "") -> list[pa.Array]:
+        """Return an array for each field if it builds, else none."""
+        arrays = []
+        for field, here, cells in self.members(run, fields, path):
+            built = None if cells is None else self.cells(cells, field, here)
+            if self.builds:
+                arrays.append(pa.nulls(run.size, built_type(field.type)) if built is None else built)
+        return arrays
+
+    def cells(self, cells: Cells, field: Field, path: str) -> pa.Array | None:
+        if cells.runs and path[-1] in "]}":
+            self.inspection.seen.add(path)
+        if field.required and len(cells.nulls) and self.is_on(path):
+            topic = self.topic(IssueKind.NULL_VALUE, path)
+            self.inspection.row_faults.append(RowFault(topic, rows_of(cells, cells.nulls), ["null"]))
+        built = [(run.slots, self._run(run, field, path)) for run in cells.runs]
+        pieces = [(slots, array) for slots, array in built if array is not None]
+        return scattered(pieces, cells.size, built_type(field.type)) if self.builds else None
+
+    def invalid(
+        self, run: Run, path: str, at: Positions, reasons: Sequence[str], faults: Positions | None = None
+    ) -> None:
+        if len(at):
+            topic = self.topic(IssueKind.INVALID_VALUE, path)
+            self.inspection.row_faults.append(
+                RowFault(topic, rows_of(run, at), reasons, faults, Shown(run, at))
+            )
+
+    def rule(self, run: Run, expected: DataType) -> Rule:
+        if run.origin is Origin.JSON_STRING and expected.kind in CONTAINERS:
+            return Rule.REFUSE
+        if run.origin is Origin.JSON_NUMBER and expected.kind not in NUMBERS:
+            # Its digits are tested, so that 1 may be a boolean and 1.5 not.
+            return Rule.REFUSE if self.matrix.rule(BIGINT, expected) is Rule.REFUSE else Rule.PARSE
+        return self.matrix.rule(run.type, expected)
+
+    def _run(self, run: Run, field: Field, path: str) -> pa.Array | None:
+        expected, is_on = field.type, self.is_on(path)
+        if expected.kind is Kind.ANY:
+            return run_text(run) if self.builds else None
+        rule = self.rule(run, expected)
+        if rule is Rule.REFUSE:
+            if is_on or self.builds:
+                self._refuse(run, expected, path)
+            return None
+        if not isinstance(run, Scalars):
+            return self._container(run, field, path)
+        needs_test = is_on and (rule is not Rule.ALLOW or value_rules(field))
+        if run.values is None or not (needs_test or self.builds):
+            return None
+        judged = self.inspection.read(run, field if is_on else without_rules(field), path)
+        self.invalid(run, path, judged.bad, judged.reasons, judged.faults)
+        is_quoted = run.origin is Origin.JSON_STRING and not self.matrix.by_value
+        if (
+            is_quoted
+            and (change := json_change(run, expected))
+            and len(parsed := where(judged.typed.is_valid()))
+        ):
+            self.changed(run, path, Difference(WARNING, str(expected), described(run), change), parsed)
+        return judged.typed
+
+    def _refuse(self, run: Run, expected: DataType, path: str) -> None:
+        if run.origin in JSON_ORIGINS:
+            self.invalid(run, path, np.arange(run.size), [f"{described(run)}, not a {expected.kind}"])
+        elif not (
+            isinstance(run, Scalars) and run.values is not None and run.values.null_count == run.size > 0
+        ):
+            self.changed(run, path, Difference(CRITICAL, str(expected), described(run), Change.INCOMPATIBLE))
+
+    def _container(self, run: Run, field: Field, path: str) -> pa.Array | None:
+        expected = field.type
+        if isinstance(run, Lists) and self.is_on(path):
+            for rule, limit in value_rules(field).items():
+                is_off = run.lengths < limit if rule == "min_length" else run.lengths > limit
+                self.invalid(run, path, np.flatnonzero(is_off), [broken(rule, limit)])
+        if not expected.fields:
+            return run_text(run) if self.builds else None
+        if isinstance(run, Structs):
+            arrays = self.struct(run, expected.fields, path)
+            return (
+                pa.StructArray.from_arrays(arrays, fields=list(built_type(expected))) if self.builds else None
+            )
+        assert isinstance(run, Lists)
+        children = [
+            self.cells(shaped(cells, child), child, child_path(path, expected.kind, child.name))
+            for child, cells in zip(expected.fields, run.children(), strict=True)
+        ]
+        return _lists(run.lengths, children, expected) if self.builds else None
+
+
+def _lists(lengths: Positions, children: list[Any], type_: DataType) -> pa.Array:
+    ends = np.concatenate(([0], np.cumsum(lengths)))
+    if type_.kind is Kind.LIST:
+        return pa.ListArray.from_arrays(ends, children[0], built_type(type_))
+    # Arrow refuses a null key. Its row is rejected, so the entry need not be kept.
+    has_key = children[0].is_valid()
+    ends = np.concatenate(([0], np.cumsum(has_key.to_numpy(zero_copy_only=False))))[ends]
+    return pa.MapArray.from_arrays(ends, *(child.filter(has_key) for child in children), built_type(type_))
+
+
+class ValidationWalk(ValueWalk):
+    def __init__(self, inspection: Inspection, validation: Validation) -> None:
+        super().__init__(inspection, validation.name, validation.contract, validation.matrix)
+        self._validation = validation
+        self.builds = validation.check.split is not None or validation.runs_model
+
+    def is_on(self, path: str) -> bool:
+        return self._validation.is_on(path)
+
+    def absence(self, field: Field, path: str, is_json: bool) -> Severity | None:
+        # Leaving a key out is how JSON says that an optional value is not there.
+        is_quiet = is_json or not self._validation.reports_optional
+        if not self._validation.reaches(path) or (is_quiet and not field.must_exist):
+            return None
+        return super().absence(field, path, is_json)
+
+    def struct(self, run: Structs, fields: Sequence[Field], path: str = "") -> list[pa.Array]:
+        arrays = super().struct(run, fields, path)
+        self.extras(run, fields, path, only_forbidden=not self._validation.reports_extra)
+        return arrays

@@ -1,0 +1,141 @@
+"""Walking a contract and a block side by side. Drift, validation and keys all find their fields this way."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Sequence
+
+import numpy as np
+
+from airflow_provider_drift.checks.findings import Difference, Topic
+from airflow_provider_drift.checks.schema import likely_renames
+from airflow_provider_drift.engines.embedded.inspection import Inspection
+from airflow_provider_drift.engines.embedded.observations import RowFault, SchemaFault, Shown
+from airflow_provider_drift.model.contract import Contract
+from airflow_provider_drift.model.issue import CRITICAL, MINIMAL, IssueKind, Severity
+from airflow_provider_drift.model.types import CONTAINERS, TEXTS, Field, Kind, child_path
+from airflow_provider_drift.sources.cells import Cells, Origin, Positions, Run, Scalars, Structs, pick
+from airflow_provider_drift.sources.json_cells import Objects, embedded_json
+
+JSON_ORIGINS = (Origin.JSON_STRING, Origin.JSON_NUMBER, Origin.JSON_OTHER)
+
+
+def shaped(cells: Cells, field: Field) -> Cells:
+    """See cells as the container that is expected: text may hold JSON, and a JSON object may be a map."""
+    if field.type.kind not in CONTAINERS:
+        return cells
+    if len(cells.runs) == 1 and isinstance(text := cells.runs[0], Scalars):
+        holds_text = text.type.kind in TEXTS | {Kind.ANY} and text.origin not in JSON_ORIGINS
+        cells = embedded_json(text) if holds_text and text.values is not None else cells
+    if field.type.kind is Kind.MAP:
+        runs = [run.as_maps if isinstance(run, Objects) else run for run in cells.runs]
+        return Cells(cells.size, cells.rows, runs, cells.nulls, cells.absent, cells.nullable)
+    return cells
+
+
+def member(run: Structs, field: Field) -> Cells | None:
+    cells = run.member(field.name, nested=field.type.kind is Kind.STRUCT)
+    return cells and shaped(cells, field)
+
+
+def described(run: Run) -> str:
+    """Name the type of a run as its format would."""
+    if run.origin not in JSON_ORIGINS:
+        return run.type.kind.value if run.type.kind in CONTAINERS else str(run.type)
+    names = {Kind.STRUCT: "an object", Kind.LIST: "an array", Kind.BOOLEAN: "a boolean"}
+    return "a number" if run.origin is Origin.JSON_NUMBER else names.get(run.type.kind, "text")
+
+
+def rows_of(run: Run | Cells, positions: Positions | None = None) -> Positions:
+    return pick(run.rows, np.arange(run.size) if positions is None else positions)
+
+
+class Walk:
+    """The part that all walks share: fields that are missing, and fields that are extra."""
+
+    # Whether a required key that some JSON records lack is a null in those rows.
+    reports_rows = False
+
+    def __init__(self, inspection: Inspection, check: str, contract: Contract | None) -> None:
+        self.inspection, self.check, self.contract = inspection, check, contract
+
+    def topic(self, kind: IssueKind, path: str | None) -> Topic:
+        return Topic(self.check, kind, path)
+
+    def absence(self, field: Field, path: str, is_json: bool) -> Severity | None:
+        """How bad it is that a whole file lacks the field."""
+        return CRITICAL if field.must_exist else MINIMAL
+
+    def members(
+        self, run: Structs, fields: Sequence[Field], path: str
+    ) -> Iterator[tuple[Field, str, Cells | None]]:
+        for field in fields:
+            here, cells = child_path(path, Kind.STRUCT, field.name), member(run, field)
+            if cells is not None:
+                self.inspection.seen.add(here)
+            if cells is None or len(cells.absent):
+                self._missing(run, fields, field, here, cells)
+            yield field, here, cells
+
+    def _missing(
+        self, run: Structs, fields: Sequence[Field], field: Field, path: str, cells: Cells | None
+    ) -> None:
+        is_json = run.origin in JSON_ORIGINS
+        absent = np.arange(run.size) if cells is None else cells.absent
+        if (severity := self.absence(field, path, is_json)) is None or (is_json and not len(absent)):
+            return
+        names = run.names_at(int(absent[0])) if is_json else run.names
+        lacking = tuple(other.name for other in fields if other.name not in names)
+        renamed = likely_renames(lacking, tuple(undeclared(names, fields))).get(field.name)
+        parent = path.removesuffix(field.name)
+        whole = Difference(severity, str(field.type), renamed_to=renamed and parent + renamed)
+        topic, faults = self.topic(IssueKind.MISSING_FIELD, path), self.inspection.schema_faults
+        if not is_json:
+            faults.append(SchemaFault(topic, whole))
+            return
+        block, rows = self.inspection.block, rows_of(run, absent)
+        has_it = np.isin(block.owners(rows), block.owners(np.delete(rows_of(run), absent)))
+        as_null = self.reports_rows and field.required and field.must_exist
+        partly = whole._replace(in_some_rows=True) if field.must_exist and not as_null else None
+        if not has_it.all():
+            faults.append(SchemaFault(topic, whole, rows[~has_it], unless_seen=not block.whole, then=partly))
+        if partly and has_it.any():
+            faults.append(SchemaFault(topic, partly, rows[has_it]))
+        if as_null and (has_it.any() or not block.whole):
+            nulls, topic = rows[has_it] if block.whole else rows, self.topic(IssueKind.NULL_VALUE, path)
+            self.inspection.row_faults.append(RowFault(topic, nulls, ["absent"], if_seen=not has_it.any()))
+
+    def extras(
+        self, run: Structs, fields: Sequence[Field], path: str, *, only_forbidden: bool = False
+    ) -> None:
+        names = undeclared(run.names, fields)
+        is_forbidden = bool(
+            names and self.contract and self.contract.forbids_extra(child_path(path, Kind.STRUCT, "*"))
+        )
+        if not names or (only_forbidden and not is_forbidden):
+            return
+        for name, holders in run.holders(names).items():
+            self.inspection.schema_faults.append(
+                SchemaFault(
+                    self.topic(IssueKind.EXTRA_FIELD, child_path(path, Kind.STRUCT, name)),
+                    Difference(CRITICAL if is_forbidden else MINIMAL, found=run.stated_type(name)),
+                    None if holders is None else rows_of(run, holders),
+                )
+            )
+
+    def changed(
+        self, run: Run, path: str, difference: Difference, positions: Positions | None = None
+    ) -> None:
+        """Note a change of type. JSON shows it in some records, a schema in whole files."""
+        topic = self.topic(IssueKind.TYPE_CHANGED, path)
+        if run.origin not in JSON_ORIGINS:
+            self.inspection.schema_faults.append(SchemaFault(topic, difference))
+            return
+        shown = Shown(run, np.arange(run.size) if positions is None else positions)
+        self.inspection.schema_faults.append(SchemaFault(topic, difference, rows_of(run, positions), shown))
+
+
+def undeclared(names: Collection[str], fields: Sequence[Field]) -> list[str]:
+    """The names that no field claims, itself or as the flat spelling of its members."""
+    declared = {field.name for field in fields}
+    flat = tuple(f"{f.name}." for f in fields if f.type.kind is Kind.STRUCT and f.name not in names)
+    return [name for name in names if name not in declared and not name.startswith(flat)]

@@ -1,0 +1,227 @@
+"""One run of a gate, from its checks to its report."""
+
+from __future__ import annotations
+
+import os
+import tempfile
+import threading
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from dataclasses import field as default
+from pathlib import Path
+from typing import Any
+
+from airflow_provider_drift.checks.plan import Pairing, SourcePlan
+from airflow_provider_drift.engines.base import Scan, Workspace
+from airflow_provider_drift.engines.outputs import EVIDENCE, Evidence, Output, split_outputs
+from airflow_provider_drift.gate import verdict
+from airflow_provider_drift.gate.coverage import coverage_of
+from airflow_provider_drift.gate.engines import Engines
+from airflow_provider_drift.gate.key_checks import KeyChecks, Keyed
+from airflow_provider_drift.gate.planning import Planner
+from airflow_provider_drift.gate.resources import usable_memory, usable_threads
+from airflow_provider_drift.gate.splits import Splitting
+from airflow_provider_drift.model.checks import (
+    Check,
+    KeyCheck,
+    ReferentialIntegrity,
+    RowCheck,
+    require_positive,
+)
+from airflow_provider_drift.model.errors import ConfigError
+from airflow_provider_drift.model.issue import Issue, Severity
+from airflow_provider_drift.model.report import Pinned, Report
+from airflow_provider_drift.model.sources import Files, Source
+
+MAX_SAMPLES = 10_000
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """As ``run_checks`` describes them."""
+
+    fail_on: str = "critical"
+    engine: Any = None
+    severity: Any = None
+    severities: Mapping[str, str] | None = None
+    samples: int = 20
+    memory_limit: str | int | None = None
+    threads: int | None = None
+    store_conn_id: str | None = None
+    base_dir: str | os.PathLike[str] | None = None
+    cancel: threading.Event = default(default_factory=threading.Event)
+
+    def __post_init__(self) -> None:
+        require_positive(threads=self.threads)
+        Severity.parse_filter([self.fail_on, *(self.severities or {}).values()])
+        Severity.parse_filter(self.severity)
+        if not isinstance(self.samples, int) or not 0 <= self.samples <= MAX_SAMPLES:
+            raise ConfigError(f"samples lies between 0 and {MAX_SAMPLES:,}. For all rows, use evidence=.")
+
+
+@dataclass(frozen=True)
+class Outcome:
+    report: Report
+    # What a severity filter left out of the report.
+    hidden: list[Issue]
+
+
+def run_gate(checks: Sequence[Check], sources: Sequence[Source], options: Options) -> Outcome:
+    if not checks and not sources:
+        raise ConfigError("There are no checks, and a gate that checks nothing must not pass.")
+    with ExitStack() as cleanup:
+        return _Execution(options, cleanup).run(checks, sources)
+
+
+class _Execution:
+    def __init__(self, options: Options, cleanup: ExitStack) -> None:
+        self._started, self._options, self._cleanup = time.monotonic(), options, cleanup
+        threads, memory = usable_threads(options.threads), usable_memory(options.memory_limit)
+        folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="drift-")))
+        self._workspace = Workspace(folder, threads, memory, options.samples, options.cancel, {})
+        engines = Engines(options.engine, self._workspace, cleanup)
+        self._planner = Planner(self._workspace, engines, cleanup, options.base_dir)
+        self._scans: dict[SourcePlan, Scan] = {}
+        self._splittings: list[Splitting] = []
+
+    def run(self, checks: Sequence[Check], sources: Sequence[Source]) -> Outcome:
+        for check in [*self._planner.implied(sources), *checks]:
+            self._planner.add(check)
+        self._check_overrides()
+        with ExitStack() as writers:
+            evidence = self._open_evidence(writers)
+            self._scan_and_join()
+        for output in evidence:
+            output.publish()
+        return self._conclude()
+
+    def _check_overrides(self) -> None:
+        plans = [pass_.plan for pass_ in self._planner.passes]
+        fields = {
+            path
+            for plan in plans
+            for name in plan.checks
+            if (c := plan.contract_of(name))
+            for path in c.paths
+        }
+        fields.update(slot.path for plan in plans for slot in plan.slots)
+        for given in (self._options.severities, *(check.severities for _, check in self._planner.checks)):
+            verdict.check_overrides(given or (), fields)
+
+    def _open_evidence(self, writers: ExitStack) -> list[Output]:
+        folder, by_path = self._workspace.folder, dict[str, Evidence]()
+        for name, check in self._planner.checks:
+            if isinstance(check, RowCheck) and check.evidence is not None:
+                conn_id = check.source.conn_id if isinstance(check.source, Files) else None
+                output = Output(check.evidence, "evidence", conn_id, folder, for_people=True)
+                if output.path not in by_path:
+                    by_path[output.path] = Evidence(output, writers.enter_context(output.writer(EVIDENCE)))
+                for source in _sources_of(check):
+                    self._workspace.evidence[source.name, name] = by_path[output.path]
+        splits = [
+            step.check.split for p in self._planner.passes for step in p.plan.validations if step.check.split
+        ]
+        paths = [*by_path, *(output.path for split in splits for output in split_outputs(split, folder))]
+        for path in paths:
+            if paths.count(path) > 1:
+                raise ConfigError(f"Two outputs would be written to {path}.")
+            if any(pass_.member.opened.would_read(path) for pass_ in self._planner.passes):
+                raise ConfigError(
+                    f"The output {path} lies among the files that are checked. Write it elsewhere."
+                )
+        return [evidence.output for evidence in by_path.values()]
+
+    def _scan_and_join(self) -> None:
+        passes, pairings = self._planner.passes, self._planner.pairings
+        by_engine = {pass_.engine: KeyChecks(pass_.engine, self._workspace) for pass_ in passes}
+        joiners = {pass_.plan: by_engine[pass_.engine] for pass_ in passes}
+        for pass_ in passes:
+            scan = self._scans[pass_.plan] = pass_.engine.scan(pass_.plan, pass_.member.opened)
+            repeats = {
+                step: [joiners[pass_.plan].uniqueness(step.name, Keyed(scan, key)) for key in step.unique]
+                for step in pass_.plan.validations
+            }
+            for step, found in repeats.items():
+                if step.check.split is not None:
+                    self._splittings.append(
+                        splitting := Splitting(scan, step, scan.split(step, list(filter(None, found))))
+                    )
+                    scan.findings.note(step.name, f"{splitting.summary}.")
+        for pairing in pairings:
+            told = any(
+                isinstance(other.check, ReferentialIntegrity) and _same_join(other, pairing)
+                for other in pairings
+            )
+            sides = self._scans[pairing.source], self._scans[pairing.reference]
+            joiners[pairing.source].pairing(pairing, *sides, reports_unmatched=not told)
+
+    def _found(self) -> Iterator[verdict.Found]:
+        for pass_ in self._planner.passes:
+            scan, source = self._scans[pass_.plan], pass_.plan.source
+            checks = {
+                name: check for name, check in reversed(self._planner.checks) if source in _sources_of(check)
+            }
+            same_source = [
+                self._scans[p.plan].findings for p in self._planner.passes if p.member is pass_.member
+            ]
+            splittings = [s for s in self._splittings if s.scan.opened is scan.opened]
+            for found in verdict.found_in(scan, checks, same_source):
+                if not any(splitting.explains(found) for splitting in splittings):
+                    for splitting in splittings:
+                        found = splitting.weigh(found)
+                    yield verdict.at_severity(found, self._options.severities or {})
+
+    def _conclude(self) -> Outcome:
+        found = verdict.each_fault_once(self._found())
+        fail_on, wanted = Severity.parse(self._options.fail_on), Severity.parse_filter(self._options.severity)
+        blocked = any(one.issue.severity.rank >= fail_on.rank for one in found)
+        hidden = [one.issue for one in found if not verdict.is_shown(one, wanted)]
+        coverage = [
+            entry
+            for pass_ in self._planner.passes
+            for entry in coverage_of(
+                self._scans[pass_.plan], pass_.engine.name, self._pairings_of(pass_.plan)
+            )
+        ]
+        shown = [one.issue for one in found if verdict.is_shown(one, wanted)]
+        manifest = self._manifest(blocked=blocked)
+        return Outcome(
+            Report(
+                blocked, shown, coverage, manifest, fail_on, len(hidden), time.monotonic() - self._started
+            ),
+            hidden,
+        )
+
+    def _pairings_of(self, plan: SourcePlan) -> list[tuple[Pairing, bool]]:
+        def is_whole(pairing: Pairing) -> bool:
+            sides = zip((pairing.source, pairing.reference), zip(*pairing.keys, strict=True), strict=True)
+            keyed = [Keyed(self._scans[side], key) for side, key in sides]
+            has_rows = pairing.check.allow_empty or all(side.scan.findings.rows_read for side in keyed)
+            return has_rows and all(side.is_whole for side in keyed)
+
+        return [(p, is_whole(p)) for p in self._planner.pairings if plan in (p.source, p.reference)]
+
+    def _manifest(self, *, blocked: bool) -> dict[str, Pinned]:
+        manifest: dict[str, Pinned] = {}
+        for opened in dict.fromkeys(pass_.member.opened for pass_ in self._planner.passes):
+            pinned, name = opened.pinned(), opened.source.name
+            outputs = [
+                s.publish(pinned, blocked=blocked) for s in self._splittings if s.scan.opened is opened
+            ]
+            for entry in outputs or [pinned]:
+                # Two declarations may have one name, as two sheets of a workbook do.
+                names = (name, *(f"{name}#{number}" for number in range(2, len(manifest) + 2)))
+                manifest[next(n for n in names if manifest.get(n, entry) == entry)] = entry
+        return manifest
+
+
+def _sources_of(check: Check) -> list[Source]:
+    return [check.source, check.reference] if isinstance(check, KeyCheck) else [check.source]
+
+
+def _same_join(one: Pairing, other: Pairing) -> bool:
+    return all(
+        getattr(one.check, part) == getattr(other.check, part) for part in ("source", "reference", "on")
+    )

@@ -1,0 +1,225 @@
+"""From declared checks to a plan for each source, in which every source is opened once."""
+
+from __future__ import annotations
+
+import hashlib
+import heapq
+import os
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from airflow_provider_drift.checks.inheritance import plan_validation
+from airflow_provider_drift.checks.pairing import Side, pair
+from airflow_provider_drift.checks.plan import Drift, Pairing, SourcePlan, as_spelled_by, with_fields
+from airflow_provider_drift.contracts.load import load_contract
+from airflow_provider_drift.engines.base import Engine, Workspace
+from airflow_provider_drift.gate.engines import Engines
+from airflow_provider_drift.gate.infer import Purpose, contract_of_data
+from airflow_provider_drift.model.checks import (
+    Check,
+    DatatypeValidation,
+    KeyCheck,
+    ReferentialIntegrity,
+    SchemaDrift,
+)
+from airflow_provider_drift.model.contract import Contract
+from airflow_provider_drift.model.errors import ConfigError, suggest
+from airflow_provider_drift.model.issue import IssueKind
+from airflow_provider_drift.model.patterns import check_format
+from airflow_provider_drift.model.phrases import stem
+from airflow_provider_drift.model.sources import Source
+from airflow_provider_drift.model.types import Field, Kind
+from airflow_provider_drift.sources.base import Need, Opened, Problem
+from airflow_provider_drift.sources.opening import open_source
+
+INHERIT_MODES = ("contract", "source", "none")
+
+
+@dataclass(eq=False)
+class Member:
+    """A source of the gate, opened and with its contract."""
+
+    opened: Opened
+    contract: Contract | None
+
+    @cached_property
+    def stated(self) -> tuple[Field, ...] | None:
+        return self.opened.stated_fields()
+
+
+@dataclass(frozen=True, eq=False)
+class Pass:
+    """All that one engine does with one source."""
+
+    member: Member
+    engine: Engine
+    plan: SourcePlan
+
+
+class Planner:
+    def __init__(
+        self,
+        workspace: Workspace,
+        engines: Engines,
+        cleanup: ExitStack,
+        base_dir: str | os.PathLike[str] | None,
+    ) -> None:
+        self._workspace, self._engines, self._cleanup, self._base_dir = workspace, engines, cleanup, base_dir
+        self._members: list[Member] = []
+        self._names: Counter[tuple[str, str]] = Counter()
+        self.passes: list[Pass] = []
+        self.pairings: list[Pairing] = []
+        # Each with a name that no other check of its source has.
+        self.checks: list[tuple[str, Check]] = []
+
+    def implied(self, sources: Sequence[Source]) -> list[Check]:
+        """Every check that the contracts of these sources call for."""
+        contracts = [self._member(source).contract for source in sources]
+        by_name = [
+            (contract.name, source) for source, contract in zip(sources, contracts, strict=True) if contract
+        ]
+        checks: list[Check] = []
+        for source, contract in zip(sources, contracts, strict=True):
+            if source.contract is None:
+                raise ConfigError(f"{source.name} has no contract, so sources= implies no check for it.")
+            checks += [SchemaDrift(source), DatatypeValidation(source)]
+            for link in contract.relationships if contract else ():
+                targets = (
+                    [source]
+                    if contract and link.to == contract.name
+                    else [s for name, s in by_name if name == link.to]
+                )
+                if len(targets) != 1 and None not in contracts:
+                    raise ConfigError(
+                        f"{source.name} refers to the contract {link.to!r}. "
+                        "Exactly one of sources= must have it. "
+                        + suggest(link.to, (name for name, _ in by_name))
+                        * (not targets)
+                    )
+                on = dict(zip(link.fields, link.to_fields, strict=True))
+                checks += [ReferentialIntegrity(source, target, on=on) for target in targets]
+        return checks
+
+    def add(self, check: Check) -> None:
+        if not isinstance(check, Check):
+            raise ConfigError(
+                f"{check!r} is not a check. For the checks that a source's contract implies, use sources=."
+            )
+        if any(check == known for _, known in self.checks):
+            return
+        self._names[check.source.name, check.name] += 1
+        repeat = self._names[check.source.name, check.name]
+        name = check.name if repeat == 1 else f"{check.name}#{repeat}"
+        self.checks.append((name, check))
+        sources = [check.source, check.reference] if isinstance(check, KeyCheck) else [check.source]
+        members = list(map(self._member, sources))
+        engine = self._engines.choose(check, [member.opened for member in members])
+        passes = [self._pass(member, engine, name) for member in members]
+        if isinstance(check, KeyCheck):
+            sides = (Side(p.plan, p.member.stated, p.member.opened.merges_null_and_empty) for p in passes)
+            self.pairings.append(pair(name, check, *sides))
+        elif isinstance(check, SchemaDrift):
+            self._add_drift(name, check, passes[0])
+        elif isinstance(check, DatatypeValidation):
+            self._add_validation(name, check, passes[0])
+
+    def _member(self, source: Source) -> Member:
+        for member in self._members:
+            if member.opened.source == source:
+                return member
+        for format_, kind in ((source.date_format, Kind.DATE), (source.timestamp_format, Kind.DATETIME)):
+            if format_ is not None:
+                check_format(format_, kind)
+        # The contract first, so that a fault in it shows even while the source is down.
+        contract, problems = (
+            self._contract(source.contract, source) if source.contract is not None else (None, [])
+        )
+        opened = open_source(source)
+        self._cleanup.callback(opened.close)
+        opened.problems = [*opened.problems, *problems]
+        self._members.append(
+            Member(opened, contract and with_fields(contract, lambda _, f: as_spelled_by(source, f)))
+        )
+        return self._members[-1]
+
+    def _contract(self, declared: Any, owner: Source) -> tuple[Contract | None, list[Problem]]:
+        """A source stands for its contract or its schema. A failure to get that is the owner's problem."""
+        if not isinstance(declared, Source):
+            return load_contract(declared, base_dir=self._base_dir, name=stem(owner.name)), []
+        if declared.contract is not None:
+            return self._contract(declared.contract, declared)
+        target = self._member(declared)
+        contract = target.opened.as_contract() or self._of_data(target, "union", Need(head=1))
+        if contract is not None:
+            return contract, []
+        causes = target.opened.problems or [Problem(IssueKind.UNREADABLE, None, "it shows no fields")]
+        return None, [
+            Problem(p.kind, None, f"its types cannot be taken from {declared.name}: {p.text}") for p in causes
+        ]
+
+    def _of_data(self, member: Member, purpose: Purpose, need: Need) -> Contract | None:
+        return contract_of_data(member.opened, purpose, need, self._workspace.threads, self._workspace.cancel)
+
+    def _pass(self, member: Member, engine: Engine, check: str) -> Pass:
+        known = next((p for p in self.passes if p.member is member and p.engine is engine), None)
+        if known is None:
+            source, contract = member.opened.source, member.contract
+            # The passes over one source share their secrets.
+            sensitive = next(
+                (p.plan.sensitive for p in self.passes if p.member is member), set(source.sensitive)
+            )
+            sensitive.update(
+                path for path, chain in (contract.paths if contract else {}).items() if chain[-1].sensitive
+            )
+            self.passes.append(
+                known := Pass(member, engine, SourcePlan(source, contract, sensitive=sensitive))
+            )
+        if check not in known.plan.checks:
+            known.plan.checks.append(check)
+        return known
+
+    def _add_drift(self, name: str, check: SchemaDrift, pass_: Pass) -> None:
+        member = pass_.member
+        parts = _sample(member.opened, check.sample_files)
+        contract = member.contract
+        if check.source.contract is None:
+            need = Need(head=check.sample_rows, parts=None if parts is None else sorted(parts))
+            contract = self._of_data(member, "majority", need)
+        if contract is not None:
+            pass_.plan.drifts.append(Drift(name, check, contract, parts))
+
+    def _add_validation(self, name: str, check: DatatypeValidation, pass_: Pass) -> None:
+        member, inherit = pass_.member, "none" if check.inherit is None else check.inherit
+        mode = inherit if isinstance(inherit, str) and inherit in INHERIT_MODES else "target"
+        if mode == "contract" and check.source.contract is None:
+            if not check.columns:
+                raise ConfigError(
+                    f"{check.source.name} has no contract to validate against. "
+                    "Give it one, or set inherit= or columns=."
+                )
+            mode = "source"
+        inherited = member.contract if mode == "contract" else None
+        if mode == "source":
+            known = member.contract.fields if member.contract else ()
+            inherited = self._of_data(member, "union", Need(known, head=1))
+        elif mode == "target":
+            inherited, problems = self._contract(inherit, check.source)
+            member.opened.problems = [*member.opened.problems, *problems]
+        if inherited is not None or mode == "none":
+            stated = member.stated if check.split is not None else None
+            pass_.plan.validations.append(plan_validation(name, check, pass_.plan, inherited, stated, mode))
+
+
+def _sample(opened: Opened, size: int | None) -> frozenset[int] | None:
+    """The same files in every run, and mostly the same when more arrive."""
+    if size is None or size >= len(opened.parts):
+        return None
+
+    def rank(part: int) -> bytes:
+        return hashlib.blake2b(opened.label(part).encode(errors="surrogatepass"), digest_size=8).digest()
+
+    return frozenset(heapq.nsmallest(size, range(len(opened.parts)), key=rank))

@@ -1,0 +1,85 @@
+"""What a split means for the verdict and the manifest."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+from airflow_provider_drift.checks.findings import Topic
+from airflow_provider_drift.checks.plan import Validation
+from airflow_provider_drift.engines.base import Parted, Scan
+from airflow_provider_drift.gate.verdict import Found
+from airflow_provider_drift.model.checks import KeyCheck
+from airflow_provider_drift.model.issue import CRITICAL, WARNING, IssueKind
+from airflow_provider_drift.model.phrases import counted
+from airflow_provider_drift.model.report import Pinned
+from airflow_provider_drift.sources.base import digest_of
+
+
+@dataclass(frozen=True)
+class Splitting:
+    scan: Scan
+    validation: Validation
+    parted: Parted
+
+    @property
+    def excess(self) -> str | None:
+        """Why there are too many rejects for the rest to load, if there are."""
+        split, rejected = self.validation.check.split, self.parted.rejected_rows
+        total = rejected + self.parted.good_rows
+        if split.max_rejected_rows is not None and rejected > split.max_rejected_rows:
+            return f"more than max_rejected_rows={split.max_rejected_rows}"
+        if split.max_rejected_share is not None and rejected and rejected / total > split.max_rejected_share:
+            return f"more than max_rejected_share={split.max_rejected_share}"
+        return "which leaves nothing to load" if rejected and rejected == total else None
+
+    @property
+    def summary(self) -> str:
+        rejected = self.parted.rejected_rows
+        return f"The split rejected {rejected:,} of {counted(rejected + self.parted.good_rows, 'row')}"
+
+    def explains(self, found: Found) -> bool:
+        """Whether a key check has met only bad values that the split has set aside."""
+        issue = found.issue
+        if found.check is self.validation.check or issue.kind not in (
+            IssueKind.INVALID_VALUE,
+            IssueKind.NULL_VALUE,
+        ):
+            return False
+        own = self.scan.findings.rows.get(Topic(self.validation.name, issue.kind, issue.field))
+        return isinstance(found.check, KeyCheck) and own is not None and own.count >= issue.count
+
+    def weigh(self, found: Found) -> Found:
+        """Rows that were set aside do not block, unless they are too many."""
+        issue = found.issue
+        if not issue.kind.is_about_rows or found.check is not self.validation.check:
+            return found
+        if excess := self.excess:
+            blocking = replace(issue, severity=CRITICAL, message=f"{issue.message} {self.summary}, {excess}.")
+            return replace(found, issue=blocking, is_pinned=True)
+        return replace(
+            found, issue=replace(issue, severity=WARNING, details=issue.details | {"rejected": True})
+        )
+
+    def publish(self, pinned: Pinned, *, blocked: bool) -> Pinned:
+        """Put the outputs in place. The manifest's entry then names the good rows, if they may load."""
+        parted = self.parted
+        # First, so that no moment has the good rows of one try beside the rejects of another.
+        parted.good.withdraw()
+        parted.rejected.publish()
+        facts = {
+            "good_rows": parted.good_rows,
+            "rejected_rows": parted.rejected_rows,
+            "rejected": parted.rejected.path,
+        }
+        if blocked:
+            return pinned | {"details": pinned.get("details", {}) | facts}
+        files = parted.good.publish()
+        return {
+            "kind": "files",
+            "conn_id": parted.good.conn_id,
+            "location": pinned["location"],
+            "digest": digest_of([pinned["digest"], parted.good.path]),
+            "count": len(files),
+            "files": [{"path": path, "size": size, "token": token} for path, size, token in files],
+            "details": facts | {"good": parted.good.path, "input_digest": pinned["digest"]},
+        }

@@ -1,0 +1,52 @@
+"""Small pieces of the sentences in reports."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+
+MAX_VALUE_CHARACTERS = 200
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def quoted(value: str | None) -> str:
+    return "null" if value is None else repr(value)
+
+
+def clipped(text: str, limit: int = MAX_VALUE_CHARACTERS) -> str:
+    return text if len(text) <= limit else f"{text[:limit]}... ({len(text):,} characters)"
+
+
+def some(items: Iterable[str], total: int, shown: int = 5) -> str:
+    """List the first few of ``total`` things."""
+    first = list(items)[:shown]
+    return ", ".join(first) + (f" and {total - len(first):,} more" if total > len(first) else "")
+
+
+def printable(line: str) -> str:
+    """Escape line breaks and control characters, so that data cannot pose as a line of the log."""
+    return line if line.isprintable() else "".join(c if c.isprintable() else repr(c)[1:-1] for c in line)
+
+
+def short_name(name: str) -> str:
+    """The telling end of a source's name, which by default is its whole path."""
+    if "," in name:
+        return ",".join(map(short_name, name.split(",")))
+    steps = name.rstrip("/").split("/")
+    return "/".join(steps[-2:] if re.search(r"[*?{]", steps[-1]) else steps[-1:]) or name
+
+
+def stem(name: str) -> str:
+    """A source in a message: ``orders`` for ``in/orders.csv`` or ``orders/*.json``."""
+    short = short_name(name)
+    if "," in short:
+        return short
+    folder, _, file = short.rpartition("/")
+    return (
+        folder
+        or re.sub(r"(\.(csv|tsv|txt|dat|jsonl?|ndjson|parquet|avro|xlsx|gz|bz2|zst|xz))+$", "", file)
+        or file
+    )

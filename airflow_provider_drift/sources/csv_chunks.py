@@ -1,0 +1,98 @@
+"""Cutting CSV text between records, so that pieces can be parsed side by side.
+
+Arrow's parser lets an unclosed quote swallow the rows after it, so the quoting is verified here.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from functools import cache
+from typing import IO
+
+import numpy as np
+
+from airflow_provider_drift.model.limits import MAX_RECORD_BYTES
+
+_QUOTED = rb'"(?:[^"]++|"")*+"'
+
+
+class BadRecordError(Exception):
+    """The record after the last chunk cannot be read, and so nothing after it can."""
+
+
+@cache
+def _grammar(delimiter: bytes) -> tuple[re.Pattern[bytes], re.Pattern[bytes]]:
+    """A quote opens a field only at its start. Elsewhere, as in ``5" pipe``, it is a character."""
+    inner = rb"[^%s\r\n]" % re.escape(delimiter)
+    cells = rb'(?:[^"\r\n]++|(?<!%s)%s(?!%s)|(?<=%s)")*+' % (inner, _QUOTED, inner, inner)
+    return re.compile(rb"(?:%s[\r\n])*+" % cells), re.compile(cells)
+
+
+def _end_by_parity(text: bytes, delimiter: bytes) -> int | None:
+    """Where all quotes open and close fields, counting them tells what the grammar would, much faster."""
+    data = np.frombuffer(text, np.uint8)
+    quotes = np.flatnonzero(data == ord('"'))
+    beside_quote = np.zeros(256, bool)
+    beside_quote[list(delimiter + b'"\r\n')] = True
+    opening, closing = quotes[0::2], quotes[1::2]
+    before, after = data[opening[opening > 0] - 1], data[closing[closing < len(data) - 1] + 1]
+    if not (beside_quote[before].all() and beside_quote[after].all()):
+        return None
+    end = _last_line_end(text, len(text))
+    while (count := int(np.searchsorted(quotes, end))) % 2:
+        end = _last_line_end(text, int(quotes[count - 1]))
+    return end
+
+
+def _last_line_end(text: bytes, before: int) -> int:
+    feed = text.rfind(b"\n", 0, before)
+    return max(feed, text.rfind(b"\r", feed + 1, before)) + 1
+
+
+def end_by_grammar(text: bytes, delimiter: bytes) -> int:
+    whole_records = _grammar(delimiter)[0].match(text)
+    return whole_records.end() if whole_records else 0
+
+
+def end_of_records(text: bytes, delimiter: bytes) -> int:
+    """The end of the last whole, well-quoted record."""
+    if b'"' not in text:
+        return _last_line_end(text, len(text))
+    end = _end_by_parity(text, delimiter)
+    return end_by_grammar(text, delimiter) if end is None else end
+
+
+def chunks(start: bytes, stream: IO[bytes], delimiter: bytes, size: int) -> Iterator[bytes]:
+    """Yield whole records, about ``size`` bytes at a time."""
+    rest = start
+    while True:
+        # Doubling keeps the time linear in the length of a long record.
+        more = stream.read(max(size, len(rest)))
+        text = rest + (more or b"\n")
+        end = end_of_records(text, delimiter)
+        if end:
+            yield text[:end]
+        rest = text[end:]
+        if b'"' in rest:
+            _check_quotes(rest, delimiter, is_last=not more)
+        if len(rest) > MAX_RECORD_BYTES:
+            raise BadRecordError(
+                f"the record is longer than the limit of {MAX_RECORD_BYTES >> 20} MiB, "
+                "or a quote is never closed"
+            )
+        if not more:
+            return
+
+
+def _check_quotes(record: bytes, delimiter: bytes, *, is_last: bool) -> None:
+    cells = _grammar(delimiter)[1].match(record)
+    stop = cells.end() if cells else 0
+    if stop == len(record):
+        return
+    if re.compile(_QUOTED).match(record, stop):
+        raise BadRecordError(
+            "text follows a closing quote. A quote was left open, or one inside was not doubled"
+        )
+    if is_last:
+        raise BadRecordError("a quote is never closed. The file may be cut off")

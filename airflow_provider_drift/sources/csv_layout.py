@@ -1,0 +1,111 @@
+"""How one CSV file is laid out: its delimiter, where its data starts, and its columns."""
+
+from __future__ import annotations
+
+import codecs
+import re
+from dataclasses import dataclass
+from functools import cache
+
+from airflow_provider_drift.model.errors import UnreadableError
+from airflow_provider_drift.model.sources import Files
+from airflow_provider_drift.sources.base import Need
+from airflow_provider_drift.sources.header import (
+    SEARCHED_ROWS,
+    Header,
+    column_names,
+    expected_names,
+    filled,
+    find_header,
+    title_note,
+)
+
+DELIMITERS = (",", ";", "\t", "|")
+
+
+@dataclass(frozen=True)
+class Layout:
+    delimiter: str
+    # The byte at which the first row of data starts.
+    start: int
+    names: list[str]
+    # How it differs from a plain file.
+    notes: list[str]
+
+
+@dataclass(frozen=True)
+class _Head:
+    delimiter: str
+    rows: list[list[str]]
+    ends: list[int]
+
+
+@cache
+def _cell(delimiter: str) -> re.Pattern[bytes]:
+    mark = re.escape(delimiter.encode())
+    return re.compile(rb'(?:"((?:[^"]++|"")*+)"|([^%s\r\n]*+))(?:(%s)|\r\n?|\n|\Z)' % (mark, mark))
+
+
+def _head(text: bytes, start: int, delimiter: str, most: int) -> _Head:
+    """Split the first rows. The standard library's parser would not tell at which byte they end."""
+    head, row, seen = _Head(delimiter, [], []), [], 0
+    for cell in _cell(delimiter).finditer(text, start):
+        in_quotes, bare, goes_on = cell.groups()
+        row.append((bare if in_quotes is None else in_quotes.replace(b'""', b'"')).decode(errors="replace"))
+        if not goes_on:
+            head.rows.append(row)
+            head.ends.append(cell.end())
+            seen, row = seen + bool(filled(row)), []
+            if seen == most or cell.end() == len(text):
+                break
+    return head
+
+
+def find_layout(text: bytes, source: Files, default: str, need: Need) -> Layout | None:
+    """:param text: the start of the file. None comes back if it has nothing but blank rows."""
+    start = len(codecs.BOM_UTF8) if text.startswith(codecs.BOM_UTF8) else 0
+    usual = source.delimiter or default
+    choices = [usual] if source.delimiter else list(dict.fromkeys([default, *DELIMITERS]))
+    if stated := re.compile(rb'"?sep=([^\r\n"\x80-\xff])"?[,;\t]*(?:\r\n?|\n)').match(text, start):
+        start, choices = stated.end(), choices if source.delimiter else [stated[1].decode()]
+    if not source.header:
+        return _without_header(text, start, choices, usual, need)
+    expected = expected_names(need)
+    head = _head(text, start, choices[0], 1)
+    header = find_header(head.rows[:1], expected)
+    if header is None or header.matches < max(len(need.expected), 1):
+        heads = [_head(text, start, delimiter, SEARCHED_ROWS) for delimiter in choices]
+        head, header = max(((head, find_header(head.rows, expected)) for head in heads), key=_merit)
+    if header is None:
+        return None
+    if b"\0" in text[: head.ends[header.row]]:
+        raise UnicodeError
+    text[: head.ends[header.row]].decode()
+    cells = head.rows[header.row]
+    if any(cell.startswith('"') and cell.count('"') == 1 for cell in cells):
+        raise UnreadableError("a quote in the header is never closed")
+    names, notes = column_names(cells, expected)
+    notes += title_note(head.rows, header)
+    return _layout(head, head.ends[header.row], names, notes, usual)
+
+
+def _merit(candidate: tuple[_Head, Header | None]) -> tuple[int, bool]:
+    """The expected names decide. Failing those, a delimiter must split every row alike."""
+    head, header = candidate
+    if header is None:
+        return -1, False
+    widths = {len(row) for row in head.rows[header.row :] if filled(row)}
+    return header.matches, not header.matches and len(widths) == 1 and widths != {1}
+
+
+def _without_header(text: bytes, start: int, choices: list[str], usual: str, need: Need) -> Layout | None:
+    names = need.flat_names
+    heads = [_head(text, start, delimiter, SEARCHED_ROWS) for delimiter in choices]
+    head = max(heads, key=lambda head: sum(len(row) == len(names) for row in head.rows) * (len(names) > 1))
+    return _layout(head, start, names, [], usual) if any(map(filled, head.rows)) else None
+
+
+def _layout(head: _Head, start: int, names: list[str], notes: list[str], usual: str) -> Layout:
+    if head.delimiter != usual:
+        notes = [f"the delimiter is {head.delimiter!r}", *notes]
+    return Layout(head.delimiter, start, names, notes)

@@ -1,0 +1,188 @@
+"""A ``Files`` source, pinned to the files that it matched."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from importlib import import_module
+from itertools import chain, groupby
+from types import ModuleType
+from urllib.parse import unquote
+
+import numpy as np
+import pyarrow as pa
+
+from airflow_provider_drift.model.errors import ConfigError
+from airflow_provider_drift.model.issue import IssueKind
+from airflow_provider_drift.model.phrases import counted, some
+from airflow_provider_drift.model.report import Pinned
+from airflow_provider_drift.model.sources import FORMATS, Files, without_secrets
+from airflow_provider_drift.model.types import STRING, Field
+from airflow_provider_drift.sources.arrow_cells import arrow_cells
+from airflow_provider_drift.sources.base import Block, Job, Need, Opened, Problem, digest_of
+from airflow_provider_drift.sources.cells import Extended, Origin
+from airflow_provider_drift.sources.reading import COMPRESSIONS, Reading
+from airflow_provider_drift.sources.storage import File, LocalStorage, Storage, storage_for
+
+SUFFIXES = {name: name for name in FORMATS} | {
+    "ndjson": "jsonl",
+    "tab": "tsv",
+    "pq": "parquet",
+    "parq": "parquet",
+    "xlsm": "xlsx",
+}
+HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
+# What writers and desktops leave beside data. Anything else in a folder is checked, since a load may read it.
+_CLUTTER = re.compile(
+    r"""(?:^|/)(?:
+        \. | ~\$ | (?:_temporary|_delta_log|_spark_metadata|__MACOSX)/
+      | (?:_SUCCESS|_(?:common_)?metadata|_(?:committed|started)_\d+|Thumbs\.db|desktop\.ini)$
+      | (?:README|LICEN[CS]E)(?:\.txt)?$ | [^/]*(?:\.md|\.crc|_\$folder\$)$
+    )""",
+    re.VERBOSE,
+)
+
+
+def format_of(path: str) -> str:
+    stem, _, suffix = path.rpartition(".")
+    if suffix.lower() in COMPRESSIONS:
+        suffix = stem.rpartition(".")[2]
+    return SUFFIXES.get(suffix.lower(), "csv")
+
+
+def _reader(format_: str) -> ModuleType:
+    return import_module(f"airflow_provider_drift.sources.formats.{'csv' if format_ == 'tsv' else format_}")
+
+
+class OpenedFiles(Opened):
+    source: Files
+
+    def __init__(self, source: Files) -> None:
+        self.source = source
+        self.storage = _storage(source)
+        self.concurrency = 32 if self.storage.is_remote else None
+        found: dict[str, File] = {}
+        clutter: list[str] = []
+        problems = []
+        for location in source.path:
+            try:
+                matches = list(self.storage.find(location))
+            except Exception as error:
+                problems.append(self._failure(location, error))
+                continue
+            data = {file.path: file for file, below in matches if not (below and _CLUTTER.search(below))}
+            clutter += [below for file, below in matches if below and file.path not in data]
+            if not data:
+                problems.append(
+                    Problem(IssueKind.EMPTY_SOURCE, None, f"no file matches {without_secrets(location)}")
+                )
+            found |= data
+        if not source.path:
+            problems.append(Problem(IssueKind.EMPTY_SOURCE, None, "the list of files is empty"))
+        self.parts = sorted(found)
+        self.files = [found[path] for path in self.parts]
+        self.problems = problems
+        self._formats = [
+            (source.format or format_of(file.path)) if file.size else None for file in self.files
+        ]
+        self.merges_null_and_empty = not {"csv", "tsv", "xlsx"}.isdisjoint(self._formats)
+        if clutter:
+            self.notes = [
+                f"Left out {counted(len(clutter), 'file')}: {some(sorted(clutter), len(clutter), 3)}."
+            ]
+
+    def _failure(self, location: str, error: Exception) -> Problem:
+        is_outage = self.storage.is_outage(error)
+        if not is_outage and not isinstance(error, OSError):
+            raise error
+        cause = f"{without_secrets(location)} cannot be listed: {self.storage.describe(error)}"
+        return Problem(IssueKind.CONNECTION if is_outage else IssueKind.UNREADABLE, None, cause)
+
+    def pinned(self) -> Pinned:
+        return {
+            "kind": "files",
+            "conn_id": self.source.conn_id,
+            "location": [without_secrets(location) for location in self.source.path],
+            "digest": digest_of(chain.from_iterable(self.files)),
+            "count": len(self.files),
+            "files": [{"path": path, "size": size, "token": token} for path, size, token in self.files],
+        }
+
+    def would_read(self, path: str) -> bool:
+        locations = [self.storage.full_path(location).rstrip("/") for location in self.source.path]
+        patterns = (
+            re.escape(location).replace(r"\*\*/", ".*").replace(r"\*", "[^/]*") for location in locations
+        )
+        return path in self.parts or any(re.fullmatch(f"{pattern}(/.*)?", path) for pattern in patterns)
+
+    @cached_property
+    def _root_length(self) -> int:
+        """Labels start at the last folder that all the files share."""
+        shared = self.parts[0].rpartition("/")[0]
+        while shared and not self.parts[-1].startswith(f"{shared}/"):
+            shared = shared.rpartition("/")[0]
+        return len(shared if len(self.parts) == 1 else shared.rpartition("/")[0]) + 1
+
+    def label(self, part: int) -> str:
+        return self.parts[part][self._root_length :].lstrip("/")
+
+    def _reading(self, parts: Sequence[int], format_: str, need: Need) -> Reading:
+        return Reading(self.source, self.storage, self.files, parts, format_, need)
+
+    def stated_fields(self) -> tuple[Field, ...] | None:
+        """Those of the first file. If it cannot be read, the scan will say so."""
+        format_ = self._formats[0] if self.files else None
+        if format_ is None or not hasattr(_reader(format_), "stated_fields"):
+            return None
+        reading = self._reading([0], format_, Need())
+        try:
+            fields: tuple[Field, ...] = _reader(format_).stated_fields(reading, 0)
+        except Exception as error:
+            reading.failure(0, error)
+            return None
+        return fields
+
+    def jobs(self, need: Need) -> Iterator[Job]:
+        has_partitions = any("=" in path for path in self.parts)
+        parts = range(len(self.files)) if need.parts is None else need.parts
+        for format_, alike in groupby(parts, self._formats.__getitem__):
+            if format_ is None:
+                yield [Block.failed(part, "it has zero bytes", IssueKind.EMPTY_SOURCE) for part in alike]
+                continue
+            for job in _reader(format_).jobs(self._reading(list(alike), format_, need)):
+                yield self._with_partitions(job, need) if has_partitions else job
+
+    def _with_partitions(self, job: Job, need: Need) -> Job:
+        def extended() -> list[Block]:
+            blocks = job() if callable(job) else job
+            for block in blocks:
+                self._add_partitions(block, need)
+            return blocks
+
+        return extended if callable(job) else extended()
+
+    def _add_partitions(self, block: Block, need: Need) -> None:
+        """A folder such as ``day=2024-01-05`` gives a column that is expected and that the file lacks."""
+        if block.records is None:
+            return
+        folders = [_partition_values(self.parts[part]) for part in block.parts]
+        names = {name for values in folders for name in values if name in need.by_name}
+        owners, columns = block.owners(np.arange(block.records.size)), {}
+        for name in sorted(names.difference(block.records.names)):
+            text = pa.array([values.get(name) for values in folders], pa.string()).take(owners)
+            columns[name] = arrow_cells(Field(name, STRING), text, len(text), None, Origin.TEXT)
+        if columns:
+            block.records = Extended(block.records, columns)
+
+
+def _partition_values(path: str) -> dict[str, str | None]:
+    pairs = (folder.split("=", 1) for folder in path.split("/")[:-1] if "=" in folder)
+    return {unquote(name): None if value in (HIVE_NULL, "") else unquote(value) for name, value in pairs}
+
+
+def _storage(source: Files) -> Storage:
+    homes = {location.partition("://")[0] if "://" in location else "file" for location in source.path}
+    if len(homes) > 1:
+        raise ConfigError(f"The files of {source.name} lie in different places: {', '.join(sorted(homes))}.")
+    return storage_for(source.path[0], source.conn_id) if source.path else LocalStorage()

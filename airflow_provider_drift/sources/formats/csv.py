@@ -1,0 +1,148 @@
+"""CSV and TSV. Every cell is read as text, and nothing is sniffed."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import csv
+
+from airflow_provider_drift.model.errors import UnreadableError
+from airflow_provider_drift.model.issue import IssueKind
+from airflow_provider_drift.model.limits import MAX_RECORD_BYTES
+from airflow_provider_drift.model.phrases import counted
+from airflow_provider_drift.sources.base import BLOCK_BYTES, Block, Job, Problem
+from airflow_provider_drift.sources.csv_chunks import BadRecordError, chunks
+from airflow_provider_drift.sources.csv_layout import Layout, find_layout
+from airflow_provider_drift.sources.header import UNNAMED
+from airflow_provider_drift.sources.reading import SMALL_FILE_BYTES, Reading, done, require_utf8
+from airflow_provider_drift.sources.text_table import blank_rows, merged, text_columns, without_rows
+
+HEAD_BYTES = 64 << 10
+
+
+def jobs(reading: Reading) -> Iterator[Job]:
+    for group in reading.groups():
+        if reading.need.head is not None:
+            yield partial(_heads, reading, group, reading.need.head)
+        elif len(group) > 1 or reading.weight(group[0]) <= SMALL_FILE_BYTES:
+            yield partial(_small_files, reading, group)
+        else:
+            yield from _file(reading, group[0])
+
+
+def _small_files(reading: Reading, parts: list[int]) -> list[Block]:
+    return list(merged(block for part in parts for block in done(_file(reading, part))))
+
+
+def _heads(reading: Reading, parts: list[int], rows: int) -> list[Block]:
+    blocks = []
+    for part in parts:
+        seen = 0
+        for block in done(_file(reading, part, HEAD_BYTES)):
+            blocks.append(block)
+            seen += sum(block.counts)
+            if seen >= rows and not block.whole:
+                break
+    return list(merged(blocks))
+
+
+def _file(reading: Reading, part: int, size: int = BLOCK_BYTES) -> Iterator[Job]:
+    return reading.guarded(part, _pieces(reading, part, size))
+
+
+def _pieces(reading: Reading, part: int, size: int) -> Iterator[Job]:
+    with reading.stream(part, text=True) as stream:
+        start, layout = _start(reading, stream)
+        if layout is None:
+            yield [Block.failed(part, "it is blank", IssueKind.EMPTY_SOURCE)]
+            return
+        # Only a file that ends within its first read is known to make one block.
+        whole = len(start) < HEAD_BYTES
+        reread = None if whole else partial(_reread, reading, part, size)
+        notes = [Problem(IssueKind.LAYOUT_CHANGED, part, note) for note in layout.notes]
+        try:
+            for chunk in chunks(start[layout.start :], stream, layout.delimiter.encode(), size):
+                yield partial(
+                    _parse, reading, chunk, layout, Block(None, [part], [0], None, notes, whole, reread)
+                )
+                notes = []
+        except BadRecordError as error:
+            yield [Block(None, [part], [1], problems=[Problem(IssueKind.UNREADABLE, part, str(error), 0)])]
+
+
+def _reread(reading: Reading, part: int, size: int) -> Iterator[Block]:
+    if reading.need.head is None:
+        return done(_file(reading, part, size))
+    return iter(_heads(reading, [part], reading.need.head))
+
+
+def _start(reading: Reading, stream: Any) -> tuple[bytes, Layout | None]:
+    start, default = b"", "\t" if reading.format == "tsv" else ","
+    while more := stream.read(max(HEAD_BYTES, len(start))):
+        start += more
+        # A very wide header must be seen to its end, and some rows after it in case it is a title.
+        if start.count(b"\n") + start.count(b"\r") > 64 or len(start) > MAX_RECORD_BYTES:
+            break
+    layout = find_layout(start, reading.source, default, reading.need)
+    if more and (layout is None or layout.start == len(start) > MAX_RECORD_BYTES):
+        raise UnreadableError(
+            f"it starts with blank lines only, or with a line over {MAX_RECORD_BYTES >> 20} MiB"
+        )
+    return start, layout
+
+
+def _parse(reading: Reading, chunk: bytes, layout: Layout, block: Block) -> list[Block]:
+    require_utf8(chunk)
+    names = layout.names
+    table, misfits = _read(chunk, layout.delimiter, names)
+    if misfits and not table.num_rows:
+        # Some programs end every row of data with a delimiter, but not the header.
+        wider, still = _read(chunk, layout.delimiter, [*names, f"{UNNAMED}{len(names) + 1})"])
+        if wider.num_rows and wider.columns[-1].null_count == wider.num_rows:
+            table, misfits = wider, still
+    blank = blank_rows(table)
+    block = replace(block, records=text_columns(without_rows(table, blank), reading.source.null_values))
+    block.counts = [table.num_rows - len(blank)]
+    if ragged := {line: cells for line, cells in misfits.items() if cells}:
+        is_ragged = np.zeros(table.num_rows + len(misfits), bool)
+        is_ragged[list(ragged)] = True
+        parsed = np.delete(np.arange(len(is_ragged)), list(misfits))
+        is_ragged = np.delete(is_ragged, [*parsed[blank], *(misfits.keys() - ragged.keys())])
+        block.counts, block.numbers = [len(is_ragged)], np.flatnonzero(~is_ragged)
+        cause = (
+            f"ragged row: {counted(next(iter(ragged.values())), 'cell')} for {counted(len(names), 'column')}"
+        )
+        first = int(is_ragged.argmax())
+        block.problems = [
+            *block.problems,
+            Problem(IssueKind.UNREADABLE, block.parts[0], cause, first, len(ragged)),
+        ]
+    return [block]
+
+
+def _read(chunk: bytes, delimiter: str, names: list[str]) -> tuple[pa.Table, dict[int, int]]:
+    """Return the rows that fit, and the number of cells of each other row, 0 if it is blank."""
+    misfits: dict[int, int] = {}
+
+    def skip(row: csv.InvalidRow) -> str:
+        misfits[row.number - 1] = row.actual_columns if row.text.strip(f"{delimiter} \t") else 0
+        return "skip"
+
+    table = csv.read_csv(
+        # Arrow would drop a byte order mark from the start of every chunk.
+        pa.py_buffer(b"\n" + chunk if chunk.startswith(b"\xef\xbb\xbf") else chunk),
+        csv.ReadOptions(column_names=names, use_threads=False, block_size=len(chunk) + 2),
+        csv.ParseOptions(delimiter=delimiter, newlines_in_values=b'"' in chunk, invalid_row_handler=skip),
+        csv.ConvertOptions(
+            column_types=dict.fromkeys(names, pa.string()),
+            null_values=[""],
+            strings_can_be_null=True,
+            check_utf8=False,
+        ),
+    )
+    return table, misfits

@@ -1,0 +1,118 @@
+"""JSON documents: one object in a file, an array of objects, or an array of rows under a header."""
+
+from __future__ import annotations
+
+import codecs
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import msgspec
+
+from airflow_provider_drift.model.errors import UnreadableError
+from airflow_provider_drift.model.issue import IssueKind
+from airflow_provider_drift.sources.arrow_cells import check_names
+from airflow_provider_drift.sources.base import Block, Job
+from airflow_provider_drift.sources.formats.jsonl import CHUNK_BYTES, lines_of
+from airflow_provider_drift.sources.json_text import (
+    broken,
+    decode_all,
+    decode_each,
+    decode_one,
+    records_block,
+)
+from airflow_provider_drift.sources.reading import SMALL_FILE_BYTES, Reading, done
+
+_ELEMENTS = msgspec.json.Decoder(list[msgspec.Raw])
+_UNDECODED = msgspec.json.Decoder(msgspec.Raw)
+
+
+def jobs(reading: Reading) -> Iterator[Job]:
+    # Decoding holds Python's lock, so threads help only to wait on a network.
+    for group in reading.groups():
+        if reading.weight(group[0]) > SMALL_FILE_BYTES:
+            yield from reading.guarded(group[0], _document(reading, group[0]))
+        elif reading.storage.is_remote:
+            yield partial(_small_files, reading, group)
+        else:
+            yield _small_files(reading, group)
+
+
+def _small_files(reading: Reading, parts: list[int]) -> list[Block]:
+    contents: dict[int, bytes] = {}
+    failures = []
+    for part in parts:
+        try:
+            contents[part] = reading.document(part, text=True)
+        except Exception as error:
+            failures.append(reading.failure(part, error))
+    blocks = _together(reading, list(contents), list(contents.values())) if contents else []
+    return blocks + failures
+
+
+def _together(reading: Reading, parts: list[int], contents: list[bytes]) -> list[Block]:
+    """Decode many files as one block, halving the group around any that needs more care."""
+    values = decode_all(contents)
+    if values is not None and set(map(type, values)) == {dict}:
+        return [records_block(values, parts, [1] * len(parts))]
+    if len(parts) <= 8:
+        pairs = zip(parts, contents, strict=True)
+        return [
+            b for part, text in pairs for b in done(reading.guarded(part, _document(reading, part, text)))
+        ]
+    half = len(parts) // 2
+    return _together(reading, parts[:half], contents[:half]) + _together(
+        reading, parts[half:], contents[half:]
+    )
+
+
+def _document(reading: Reading, part: int, content: bytes | None = None) -> Iterator[Job]:
+    content = (reading.document(part, text=True) if content is None else content).removeprefix(
+        codecs.BOM_UTF8
+    )
+    if not content or content.isspace():
+        yield [Block.failed(part, "it is blank", IssueKind.EMPTY_SOURCE)]
+    elif content[:1024].lstrip().startswith(b"["):
+        yield from _array(reading, part, content)
+    elif _holds_lines(content):
+        yield from lines_of(content, part)
+    else:
+        yield [records_block([decode_one(content)], [part], [1])]
+
+
+def _holds_lines(content: bytes) -> bool:
+    """Spark and many exports name their JSON Lines ``.json``."""
+    first, _, rest = content[: 16 * CHUNK_BYTES].lstrip().partition(b"\n")
+    try:
+        return bool(rest.strip() and _UNDECODED.decode(first))
+    except (msgspec.MsgspecError, RecursionError):
+        return False
+
+
+def _array(reading: Reading, part: int, content: bytes) -> Iterator[Job]:
+    try:
+        elements = _ELEMENTS.decode(content)
+    except (msgspec.MsgspecError, RecursionError) as error:
+        raise broken(content, error) from None
+    names = None
+    if elements and bytes(elements[0]).startswith(b"["):
+        names = decode_one(bytes(elements.pop(0))) if reading.source.header else reading.need.flat_names
+        if not all(isinstance(name, str) for name in names):
+            raise UnreadableError("it is an array of arrays, and the first is no header. Set header=False")
+        check_names(names)
+    step = max(1, len(elements) * CHUNK_BYTES // len(content))
+    for start in range(0, max(len(elements), 1), step):
+        values = decode_each(elements[start : start + step])
+        if names is not None:
+            values = [_named(row, names) for row in values]
+        block = records_block(values, [part], [len(values)])
+        block.whole = step >= len(elements)
+        yield [block]
+
+
+def _named(row: Any, names: list[str]) -> Any:
+    if isinstance(row, list) and len(row) == len(names):
+        return dict(zip(names, row, strict=True))
+    return (
+        row if isinstance(row, UnreadableError) else UnreadableError("ragged row: it does not fit the header")
+    )

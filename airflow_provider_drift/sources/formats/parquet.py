@@ -1,0 +1,195 @@
+"""Parquet. The footer gives the schema, and only columns that must be tested are read."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from airflow_provider_drift.model.types import CONTAINERS, NULL, Field
+from airflow_provider_drift.sources.arrow_cells import Columns, fields_of
+from airflow_provider_drift.sources.base import BLOCK_BYTES, BLOCK_ROWS, Block, Job, Need
+from airflow_provider_drift.sources.reading import SMALL_FILE_BYTES, Reading, compression_of, done
+from airflow_provider_drift.sources.text_table import merged
+
+# A larger row group is streamed, instead of being read whole on a thread of its own.
+GROUP_BYTES = 8 * BLOCK_BYTES
+
+
+@dataclass(frozen=True)
+class _Shape:
+    """What follows from a schema alone, kept while file after file has the same."""
+
+    schema: pq.ParquetSchema
+    fields: tuple[Field, ...]
+    # The leaf columns of each field.
+    leaves: dict[str, list[int]]
+    # The fields whose null counts change what is reported, by their place.
+    doubtful: list[int]
+
+
+def stated_fields(reading: Reading, part: int) -> tuple[Field, ...]:
+    with _open(reading, part) as reader:
+        return fields_of(reader.schema_arrow)
+
+
+def jobs(reading: Reading) -> Iterator[Job]:
+    if reading.need.head is not None:
+        step = 4 if reading.storage.is_remote else 250
+        for start in range(0, len(reading.parts), step):
+            yield partial(_footers, reading, list(reading.parts[start : start + step]))
+        return
+    for group in reading.groups(most=250):
+        if reading.weight(group[0]) <= SMALL_FILE_BYTES:
+            yield partial(_small_files, reading, group)
+        else:
+            yield from reading.guarded(group[0], _file(reading, group[0], []))
+
+
+@contextmanager
+def _open(reading: Reading, part: int, metadata: pq.FileMetaData | None = None) -> Iterator[pq.ParquetReader]:
+    file = reading.files[part]
+    # A name such as "x.parquet.gzip" usually tells only how the pages inside are compressed.
+    is_packed = compression_of(file.path) and not _starts_as_parquet(reading, part)
+    with (
+        pa.BufferReader(reading.document(part))
+        if is_packed
+        else reading.storage.open_for_arrow(file) as stream
+    ):
+        reader = pq.ParquetReader()
+        # Spark's INT96 timestamps overflow as nanoseconds outside the years 1677 to 2262.
+        reader.open(
+            stream,
+            metadata=metadata,
+            buffer_size=1 << 20,
+            coerce_int96_timestamp_unit="us",
+            arrow_extensions_enabled=True,
+            page_checksum_verification=True,
+        )
+        yield reader
+
+
+def _starts_as_parquet(reading: Reading, part: int) -> bool:
+    with reading.storage.open(reading.files[part]) as stream:
+        return stream.read(4) == b"PAR1"
+
+
+def _shape(reader: pq.ParquetReader, need: Need, known: list[_Shape]) -> _Shape:
+    schema = reader.metadata.schema
+    for shape in known[-4:]:
+        if shape.schema.equals(schema):
+            return shape
+    fields = fields_of(reader.schema_arrow)
+    # Most writers mark every column nullable, which then says nothing about the data.
+    # DuckDB marks what its optimiser happens to know, such as a constant.
+    is_marked = any(field.required for field in fields) and "DuckDB" not in reader.metadata.created_by
+    leaves: dict[str, list[int]] = {field.name: [] for field in fields}
+    for leaf, path in enumerate(reader.column_paths):
+        leaves[path[0]].append(leaf)
+    doubtful = [
+        place
+        for place, field in enumerate(fields)
+        if (expected := need.by_name.get(field.name))
+        and field.type.kind not in CONTAINERS
+        and (expected.type != field.type or (expected.required and not is_marked))
+    ]
+    known.append(_Shape(schema, fields if is_marked else tuple(map(_as_required, fields)), leaves, doubtful))
+    return known[-1]
+
+
+def _as_required(field: Field) -> Field:
+    return replace(
+        field, required=True, type=replace(field.type, fields=tuple(map(_as_required, field.type.fields)))
+    )
+
+
+def _nulls(metadata: pq.FileMetaData, leaf: int) -> int | None:
+    total = 0
+    for group in range(metadata.num_row_groups):
+        statistics = metadata.row_group(group).column(leaf).statistics
+        if statistics is None or not statistics.has_null_count:
+            return None
+        total += statistics.null_count
+    return total
+
+
+def _fields(metadata: pq.FileMetaData, shape: _Shape) -> tuple[Field, ...]:
+    """The schema as the null counts correct it. The type of an all-null column is its writer's guess."""
+    fields = shape.fields
+    for place in shape.doubtful:
+        field = fields[place]
+        if nulls := _nulls(metadata, shape.leaves[field.name][0]):
+            field = Field(field.name, NULL if nulls == metadata.num_rows else field.type)
+            fields = (*fields[:place], field, *fields[place + 1 :])
+    return fields
+
+
+def _footers(reading: Reading, parts: list[int]) -> list[Block]:
+    known: list[_Shape] = []
+    alike: list[tuple[tuple[Field, ...], list[int]]] = []
+    failures = []
+    for part in parts:
+        try:
+            with _open(reading, part) as reader:
+                fields = _fields(reader.metadata, _shape(reader, reading.need, known))
+        except Exception as error:
+            failures.append(reading.failure(part, error))
+            continue
+        if not alike or (alike[-1][0] is not fields and alike[-1][0] != fields):
+            alike.append((fields, []))
+        alike[-1][1].append(part)
+    return [Block(Columns(fields, {}, 0), same, [0] * len(same)) for fields, same in alike] + failures
+
+
+def _small_files(reading: Reading, parts: list[int]) -> list[Block]:
+    known: list[_Shape] = []
+    return list(merged(b for part in parts for b in done(reading.guarded(part, _file(reading, part, known)))))
+
+
+def _file(reading: Reading, part: int, known: list[_Shape]) -> Iterator[Job]:
+    need = reading.need
+    with _open(reading, part) as reader:
+        metadata, shape = reader.metadata, _shape(reader, need, known)
+        fields = _fields(metadata, shape)
+        wanted = [
+            field.name
+            for field in fields
+            if need.reads(field)
+            or (field.name in need.required and _nulls(metadata, shape.leaves[field.name][0]) != 0)
+        ]
+        leaves = [leaf for name in wanted for leaf in shape.leaves[name]]
+        is_small = reading.weight(part) <= SMALL_FILE_BYTES and metadata.num_rows <= BLOCK_ROWS
+        if is_small or not metadata.num_rows:
+            table = reader.read_all(column_indices=leaves, use_threads=False)
+            yield [_block(part, fields, table, metadata.num_rows, whole=True)]
+            return
+        for group in range(metadata.num_row_groups):
+            facts = metadata.row_group(group)
+            size = sum(facts.column(leaf).total_uncompressed_size for leaf in leaves)
+            if size <= GROUP_BYTES and facts.num_rows <= 2 * BLOCK_ROWS:
+                yield partial(_group, reading, part, metadata, group, leaves, fields)
+                continue
+            rows = max(1, min(BLOCK_ROWS, facts.num_rows * BLOCK_BYTES // max(size, 1)))
+            for batch in reader.iter_batches(rows, [group], column_indices=leaves, use_threads=False):
+                yield partial(list, [_block(part, fields, batch, batch.num_rows)])
+    reading.check_unchanged(part)
+
+
+def _group(
+    reading: Reading, part: int, metadata: Any, group: int, leaves: list[int], fields: tuple[Field, ...]
+) -> list[Block]:
+    with _open(reading, part, metadata) as reader:
+        table = reader.read_row_group(group, column_indices=leaves, use_threads=False)
+    return [_block(part, fields, table, metadata.row_group(group).num_rows)]
+
+
+def _block(part: int, fields: tuple[Field, ...], table: Any, rows: int, *, whole: bool = False) -> Block:
+    # Some writers leave the footer's total at zero.
+    rows = table.num_rows if table.num_columns else rows
+    arrays = dict(zip(table.schema.names, table.columns, strict=True))
+    return Block(Columns(fields, arrays, rows), [part], [rows], whole=whole)

@@ -1,0 +1,173 @@
+"""Cells over decoded JSON.
+
+A number with a fraction is held as the bytes of its digits, so that none is lost to a float.
+The loops over values are ``map`` and friends, which run in C.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Collection
+from functools import cached_property
+from itertools import chain, repeat
+from typing import Any
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+
+from airflow_provider_drift.model.types import BOOLEAN, STRING, DataType, Kind
+from airflow_provider_drift.sources.cells import (
+    Cells,
+    Lists,
+    Origin,
+    Positions,
+    Run,
+    Scalars,
+    Structs,
+    pick,
+)
+
+DECODER = msgspec.json.Decoder(float_hook=str.encode)
+
+
+class _Absent:
+    pass
+
+
+_ABSENT = _Absent()
+_CODES = {str: 0, int: 1, bytes: 1, bool: 2, dict: 3, list: 4, type(None): 5, _Absent: 6}
+_STRING, _NUMBER, _BOOLEAN, _OBJECT, _ARRAY, _NULL, _MISSING = range(7)
+
+
+def json_cells(values: list[Any], rows: Positions | None) -> Cells:
+    cells = Cells(len(values), rows, [])
+    codes = sorted({_CODES[type_] for type_ in set(map(type, values))})
+    if len(codes) == 1 and codes[0] < _NULL:
+        cells.runs.append(_run(codes[0], values, rows))
+        return cells
+    code_of = np.fromiter(map(_CODES.__getitem__, map(type, values)), np.int8, len(values))
+    for code in codes:
+        slots = np.flatnonzero(code_of == code)
+        if code == _NULL:
+            cells.nulls = slots
+        elif code == _MISSING:
+            cells.absent = slots
+        else:
+            run = _run(code, list(map(values.__getitem__, slots.tolist())), pick(rows, slots))
+            run.slots = slots
+            cells.runs.append(run)
+    return cells
+
+
+def _run(code: int, values: list[Any], rows: Positions | None) -> Run:
+    if code == _OBJECT:
+        return Objects(values, rows)
+    if code == _ARRAY:
+        return _Arrays(values, rows)
+    if code == _BOOLEAN:
+        return Scalars(BOOLEAN, Origin.JSON_OTHER, len(values), pa.array(values, pa.bool_()), rows)
+    if code == _STRING:
+        return Scalars(STRING, Origin.JSON_STRING, len(values), pa.array(values, pa.string()), rows)
+    return Scalars(STRING, Origin.JSON_NUMBER, len(values), _digits(values), rows)
+
+
+def _digits(numbers: list[int | bytes]) -> pa.Array:
+    try:
+        return pa.array(numbers, pa.int64() if type(numbers[0]) is int else pa.binary()).cast(pa.string())
+    except (pa.ArrowException, OverflowError):
+        return pa.array([n if isinstance(n, bytes) else b"%d" % n for n in numbers], pa.binary()).cast(
+            pa.string()
+        )
+
+
+def plain(value: Any, number: Any = float) -> Any:
+    """Give the numbers of a decoded value a Python type."""
+    if isinstance(value, dict):
+        return {name: plain(member, number) for name, member in value.items()}
+    if isinstance(value, list):
+        return [plain(item, number) for item in value]
+    return number(value) if isinstance(value, bytes) else value
+
+
+class Objects(Structs):
+    origin = Origin.JSON_OTHER
+
+    def __init__(self, objects: list[dict[str, Any]], rows: Positions | None = None) -> None:
+        self.objects, self.size, self.rows = objects, len(objects), rows
+
+    @cached_property
+    def names(self) -> Collection[str]:
+        return dict.fromkeys(chain.from_iterable(self.objects))
+
+    def _member(self, name: str) -> Cells:
+        return json_cells(list(map(dict.get, self.objects, repeat(name), repeat(_ABSENT))), self.rows)
+
+    def holders(self, names: Collection[str]) -> dict[str, Positions | None]:
+        wanted, found = frozenset(names), defaultdict(list)
+        for position, members in enumerate(self.objects):
+            for name in wanted.intersection(members):
+                found[name].append(position)
+        return {name: np.array(found[name], np.int64) for name in names}
+
+    def names_at(self, position: int) -> Collection[str]:
+        return self.objects[position]
+
+    def raw(self, position: int) -> dict[str, Any]:
+        return self.objects[position]
+
+    @cached_property
+    def as_maps(self) -> Lists:
+        maps = _Maps(self.objects, self.rows)
+        maps.slots = self.slots
+        return maps
+
+
+class _Arrays(Lists):
+    type = DataType(Kind.LIST)
+    origin = Origin.JSON_OTHER
+
+    def __init__(self, values: list[Any], rows: Positions | None) -> None:
+        self._values, self.size, self.rows = values, len(values), rows
+        self.lengths = np.fromiter(map(len, values), np.int64, len(values))
+
+    @cached_property
+    def _items(self) -> Cells:
+        return json_cells(list(chain.from_iterable(self._values)), self.child_rows)
+
+    def children(self) -> list[Cells]:
+        return [self._items]
+
+    def raw(self, position: int) -> Any:
+        return self._values[position]
+
+
+class _Maps(_Arrays):
+    type = DataType(Kind.MAP)
+
+    @cached_property
+    def _entries(self) -> list[Cells]:
+        for keys in self._items.runs:
+            # JSON has only strings for keys, so a key that spells a number is no change of type.
+            keys.origin = Origin.TEXT
+        values = list(chain.from_iterable(map(dict.values, self._values)))
+        return [self._items, json_cells(values, self.child_rows)]
+
+    def children(self) -> list[Cells]:
+        return self._entries
+
+
+def embedded_json(text: Scalars) -> Cells:
+    """Decode cells that hold JSON. A cell that is not JSON stays the string that it is."""
+
+    def decoded(cell: str | None) -> Any:
+        try:
+            return cell and DECODER.decode(cell)
+        except (msgspec.MsgspecError, RecursionError):
+            return cell
+
+    if "json" not in text.readings:
+        values = [] if text.values is None else list(map(decoded, text.values.to_pylist()))
+        text.readings["json"] = json_cells(values, text.rows)
+    cells: Cells = text.readings["json"]
+    return cells

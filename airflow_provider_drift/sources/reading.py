@@ -1,0 +1,151 @@
+"""What the readers of all file formats share: opening, decompressing, decoding and failing."""
+
+from __future__ import annotations
+
+import codecs
+import io
+import lzma
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import IO, Any
+
+import pyarrow as pa
+
+from airflow_provider_drift.model.errors import UnreadableError
+from airflow_provider_drift.model.issue import IssueKind
+from airflow_provider_drift.model.limits import MAX_DOCUMENT_BYTES
+from airflow_provider_drift.model.sources import Files
+from airflow_provider_drift.sources.base import BLOCK_BYTES, Block, Job, Need
+from airflow_provider_drift.sources.storage import File, Storage
+
+COMPRESSIONS = {"gz": "gzip", "gzip": "gzip", "bz2": "bz2", "zst": "zstd", "lz4": "lz4", "xz": "xz"}
+SMALL_FILE_BYTES = 256 << 10
+CHANGED = "it changed while it was being read. Run the gate when its writer is done"
+_BAD_DATA = (UnreadableError, OSError, EOFError, UnicodeError, lzma.LZMAError, pa.ArrowException)
+
+
+def compression_of(path: str) -> str | None:
+    return COMPRESSIONS.get(path.rpartition(".")[2].lower())
+
+
+@dataclass(frozen=True)
+class Reading:
+    """One pass over some files of one format. A reader is a function from this to jobs."""
+
+    source: Files
+    storage: Storage
+    files: Sequence[File]
+    parts: Sequence[int]
+    format: str
+    need: Need
+
+    def groups(self, *, small: int = SMALL_FILE_BYTES, most: int = 5000) -> Iterator[list[int]]:
+        """Gather small files, so that a job is worth its overhead. Any other file comes alone."""
+        most = 4 if self.storage.is_remote else most
+        group: list[int] = []
+        size = 0
+        for part in self.parts:
+            weight = self.weight(part)
+            if group and (weight > small or size > BLOCK_BYTES or len(group) == most):
+                yield group
+                group, size = [], 0
+            group.append(part)
+            size += weight if weight <= small else 2 * BLOCK_BYTES
+        if group:
+            yield group
+
+    def weight(self, part: int) -> int:
+        """A guess of a file's size once decompressed."""
+        file = self.files[part]
+        return file.size * 8 if compression_of(file.path) else file.size
+
+    @contextmanager
+    def stream(self, part: int, *, text: bool = False) -> Iterator[IO[bytes]]:
+        """The decompressed bytes of a file, which with ``text`` are recoded to UTF-8."""
+        file = self.files[part]
+        is_small = file.size <= SMALL_FILE_BYTES
+        with io.BytesIO(self._small(file)) if is_small else self.storage.open(file) as stream:
+            opened: Any = stream
+            if compression := compression_of(file.path):
+                xz = compression == "xz"
+                opened = lzma.open(opened) if xz else pa.input_stream(opened, compression)  # noqa: SIM115
+            if text and self._is_recoded:
+                opened = pa.transcoding_input_stream(pa.input_stream(opened), self.source.encoding, "utf-8")
+            yield opened
+        if not is_small:
+            self.check_unchanged(part)
+
+    def document(self, part: int, *, text: bool = False) -> bytes:
+        """All the bytes of a file that must be in memory at once."""
+        file = self.files[part]
+        if file.size <= SMALL_FILE_BYTES and not self._is_recoded and not compression_of(file.path):
+            return self._small(file)
+        with self.stream(part, text=text) as stream:
+            content = io.BytesIO()
+            while piece := stream.read(BLOCK_BYTES):
+                if content.write(piece) and max(content.tell(), file.size) > MAX_DOCUMENT_BYTES:
+                    raise UnreadableError(
+                        f"it is a single document of more than {MAX_DOCUMENT_BYTES >> 20} MiB, the limit. "
+                        "Split it, or use a format that can be streamed, such as jsonl"
+                    )
+            return content.getvalue()
+
+    @property
+    def _is_recoded(self) -> bool:
+        encoding = self.source.encoding
+        return encoding is not None and codecs.lookup(encoding).name not in ("utf-8", "utf-8-sig")
+
+    def _small(self, file: File) -> bytes:
+        content = self.storage.read(file)
+        if len(content) != file.size:
+            raise UnreadableError(CHANGED)
+        return content
+
+    def check_unchanged(self, part: int) -> None:
+        if self.storage.look_up(self.files[part].path) != self.files[part]:
+            raise UnreadableError(CHANGED)
+
+    def failure(self, part: int, error: Exception) -> Block:
+        """Turn an error that the file or its store caused into a problem. Any other is raised."""
+        if self.storage.is_outage(error):
+            return Block.failed(part, self.storage.describe(error), IssueKind.CONNECTION)
+        if isinstance(error, UnicodeError):
+            used = self.source.encoding or "UTF-8"
+            return Block.failed(
+                part, f"it is not {used} text. Set encoding=, for example to 'cp1252' or 'utf-16'"
+            )
+        if isinstance(error, UnreadableError):
+            return Block.failed(part, str(error))
+        if not isinstance(error, _BAD_DATA) or isinstance(error, MemoryError):
+            raise error
+        cause = self.storage.describe(error).strip().rstrip(".")
+        return Block.failed(part, f"it cannot be read as {self.format}: {cause}")
+
+    def guarded(self, part: int, jobs: Iterator[Job]) -> Iterator[Job]:
+        """Let a failure end this file alone, whether it comes now or when a job is done."""
+        try:
+            for job in jobs:
+                yield self._guarded_job(part, job) if callable(job) else job
+        except Exception as error:
+            yield [self.failure(part, error)]
+
+    def _guarded_job(self, part: int, job: Callable[[], list[Block]]) -> Job:
+        def attempt() -> list[Block]:
+            try:
+                return job()
+            except Exception as error:
+                return [self.failure(part, error)]
+
+        return attempt
+
+
+def done(jobs: Iterator[Job]) -> Iterator[Block]:
+    """Do jobs here and now."""
+    for job in jobs:
+        yield from job() if callable(job) else job
+
+
+def require_utf8(text: bytes) -> None:
+    if not text.isascii():
+        text.decode()
