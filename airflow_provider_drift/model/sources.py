@@ -27,6 +27,9 @@ class Source(Declaration):
     :param decimal_mark: ``"."`` or ``","``, where a field does not say.
     """
 
+    # The class that opens it, as ``module:Class`` within ``sources``.
+    opener: ClassVar[str]
+
     contract: Any = None
     conn_id: str | None = None
     name: str = ""
@@ -59,6 +62,7 @@ class Files(Source):
     """
 
     template_fields: ClassVar[tuple[str, ...]] = ("path", "conn_id", "contract", "name", "sheet")
+    opener: ClassVar[str] = "files:OpenedFiles"
 
     path: Any
     _: KW_ONLY

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from airflow_provider_drift.model.errors import ConfigError
-from airflow_provider_drift.model.sources import Files, Source
+from importlib import import_module
+
+from airflow_provider_drift.model.sources import Source
 from airflow_provider_drift.sources.base import Opened
-from airflow_provider_drift.sources.files import OpenedFiles
 
 
 def open_source(source: Source) -> Opened:
-    if isinstance(source, Files):
-        return OpenedFiles(source)
-    raise ConfigError(f"{source!r} is not a source.")
+    """A reader is imported only when used, since most need an extra."""
+    module, _, name = source.opener.partition(":")
+    opened: Opened = getattr(import_module(f"airflow_provider_drift.sources.{module}"), name)(source)
+    return opened
