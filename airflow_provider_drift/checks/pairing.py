@@ -81,7 +81,8 @@ def _compared(check: CrossSourceConsistency, source: Side, reference: Side) -> t
 
 def _unfit(tolerance: Tolerance, names: str) -> ConfigError:
     return ConfigError(
-        f"The tolerance {tolerance} does not fit {names}. Numbers take a number, dates and times a timedelta. "
+        f"The tolerance {tolerance} does not fit {names}. "
+        "Numbers take a number, dates and times a timedelta. "
         "Without a contract, give it by column: tolerance={'amount': 0.01}."
     )
 

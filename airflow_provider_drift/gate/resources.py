@@ -10,7 +10,7 @@ from pathlib import Path
 from airflow_provider_drift.model.errors import ConfigError
 
 DEFAULT_MEMORY = 1 << 30
-LEAST_MEMORY = 64 << 20
+LEAST_MEMORY = 256_000_000
 # Python's lock keeps more threads than this from helping.
 MOST_THREADS = 8
 CGROUP = Path("/sys/fs/cgroup")
@@ -36,6 +36,6 @@ def usable_memory(asked: str | int | None) -> int:
         return max(LEAST_MEMORY, min([DEFAULT_MEMORY, *(limit // 2 for limit in granted)]))
     size = re.fullmatch(r"\s*(\d+(?:\.\d+)?)\s*([KMGT]?)(I?)B?\s*", str(asked).upper())
     total = int(float(size[1]) * (1024 if size[3] else 1000) ** " KMGT".index(size[2] or " ")) if size else 0
-    if total < 64_000_000:
-        raise ConfigError(f"memory_limit is a size from '64MB' up, such as '2GB', not {asked!r}.")
+    if total < LEAST_MEMORY:
+        raise ConfigError(f"memory_limit is a size from '256MB' up, such as '2GB', not {asked!r}.")
     return total

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import glob
+import fnmatch
 import os
 import re
 import shutil
@@ -77,32 +77,16 @@ def is_glob(location: str) -> bool:
 class LocalStorage(Storage):
     def find(self, location: str) -> Iterator[tuple[File, str | None]]:
         path = self.full_path(location)
+        if os.path.isdir(path):
+            return _matching(path, "", ["*"])
         # A name such as "d[1].csv" means itself if it exists.
         if os.path.lexists(path) or not is_glob(path):
-            yield from self._at(path, None)
-            return
-        folder, pattern = path, ""
+            return iter([(file, None)] if (file := self.look_up(path)) else [])
+        folder, steps = path, list[str]()
         while not os.path.isdir(folder):
             folder, step = os.path.split(folder)
-            pattern = os.path.join(step, pattern) if pattern else step
-        prefix = os.path.join(folder, "")
-        for match in glob.iglob(pattern, root_dir=folder, recursive=True):
-            yield from self._at(prefix + match, match)
-
-    def _at(self, path: str, below: str | None) -> Iterator[tuple[File, str | None]]:
-        try:
-            status = os.stat(path)
-        except (FileNotFoundError, NotADirectoryError):
-            # A link to nothing is a file that cannot be read, which is worse than no file.
-            if os.path.islink(path):
-                yield File(path, 1, "broken link"), below
-            return
-        if stat.S_ISREG(status.st_mode):
-            yield _file(path, status), below
-        elif stat.S_ISDIR(status.st_mode) and not _loops_back(path):
-            prefix, inside = os.path.join(path, ""), f"{below}/" if below else ""
-            for name in os.listdir(path):
-                yield from self._at(prefix + name, inside + name)
+            steps.insert(0, step)
+        return _matching(folder, "", steps)
 
     def look_up(self, path: str) -> File | None:
         try:
@@ -146,8 +130,38 @@ class LocalStorage(Storage):
 
 
 def _file(path: str, status: os.stat_result) -> File:
+    # Copying tools keep the time of modification, but none can keep the time of the last change.
+    return File(path, status.st_size, f"{status.st_mtime_ns}-{status.st_ctime_ns}")
 
-    return File(path, status.st_size, str(status.st_mtime_ns))
+
+def _matching(folder: str, below: str, steps: list[str]) -> Iterator[tuple[File, str]]:
+    """Unlike ``glob``, this raises an error for a folder that it may not read, instead of leaving it out."""
+    step, rest = steps[0], steps[1:]
+    if step == "**" and rest:
+        yield from _matching(folder, below, rest)
+        rest = steps
+    prefix, names = os.path.join(folder, ""), os.listdir(folder)
+    # Looking names up from the open folder saves walking its path for each.
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        for name in fnmatch.filter(names, step):
+            path = prefix + name
+            try:
+                status = os.stat(name, dir_fd=descriptor)
+            except FileNotFoundError:
+                # A link to nothing is a file that cannot be read, which is worse than no file.
+                yield from (
+                    [(File(path, 1, "broken link"), below + name)]
+                    if os.path.islink(path) and not rest
+                    else []
+                )
+                continue
+            if stat.S_ISREG(status.st_mode) and not rest:
+                yield _file(path, status), below + name
+            elif stat.S_ISDIR(status.st_mode) and not name.startswith(".") and not _loops_back(path):
+                yield from _matching(path, f"{below}{name}/", rest or ["*"])
+    finally:
+        os.close(descriptor)
 
 
 def _loops_back(folder: str) -> bool:

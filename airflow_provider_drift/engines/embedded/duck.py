@@ -12,6 +12,8 @@ from airflow_provider_drift.engines.base import Workspace
 if TYPE_CHECKING:
     import duckdb
 
+BYTES_A_THREAD = 120_000_000
+
 
 class Duck:
     def __init__(self, workspace: Workspace) -> None:
@@ -31,10 +33,12 @@ class Duck:
     def _connect(self) -> duckdb.DuckDBPyConnection:
         import duckdb
 
+        memory = self._workspace.memory_bytes // 2
         connection = duckdb.connect(
             config={
-                "threads": self._workspace.threads,
-                "memory_limit": f"{self._workspace.memory_bytes // 2}B",
+                # Each thread needs room of its own, even to spill.
+                "threads": max(1, min(self._workspace.threads, memory // BYTES_A_THREAD)),
+                "memory_limit": f"{memory}B",
                 "temp_directory": str(self._workspace.folder / "spill"),
                 "autoinstall_known_extensions": False,
                 "python_enable_replacements": False,

@@ -9,13 +9,15 @@ from typing import Any, TypeVar
 import pyarrow as pa
 from sqlglot import exp
 
+from airflow_provider_drift.checks.keys import Rows
 from airflow_provider_drift.checks.plan import SourcePlan
 from airflow_provider_drift.dialects.base import Sql
 from airflow_provider_drift.dialects.duckdb import DUCKDB
 from airflow_provider_drift.engines.base import Engine, Scan, Workspace
+from airflow_provider_drift.engines.embedded.dense_keys import DenseKeys
 from airflow_provider_drift.engines.embedded.duck import Duck
 from airflow_provider_drift.engines.embedded.scan import EmbeddedScan
-from airflow_provider_drift.engines.embedded.spool import Budget
+from airflow_provider_drift.engines.embedded.spool import Spools
 from airflow_provider_drift.engines.workers import interruptibly, stop_if
 from airflow_provider_drift.sources.base import BLOCK_ROWS, Opened
 
@@ -28,24 +30,25 @@ class EmbeddedEngine(Engine):
 
     def __init__(self, workspace: Workspace) -> None:
         self._workspace, self._duck = workspace, Duck(workspace)
-        self._budget = Budget(workspace.memory_bytes // 4)
-        self._scans: list[EmbeddedScan] = []
+        self._spools = Spools(self._duck, workspace.folder, workspace.memory_bytes // 4)
+        self._dense = DenseKeys(self._spools, workspace.memory_bytes * 2 // 5, workspace.cancel)
 
     def scan(self, plan: SourcePlan, opened: Opened) -> Scan:
-        self._scans.append(scan := EmbeddedScan(plan, opened, self._workspace, self._duck, self._budget))
+        scan = EmbeddedScan(plan, opened, self._workspace, self._spools)
         scan.run()
         return scan
 
-    def _run(self, work: Callable[[Any], Result]) -> Result:
-        cursor = self._duck.cursor()
-        return interruptibly(lambda: work(cursor), self._workspace.cancel, self._duck.interrupt)
+    def _run(self, query: Sql, work: Callable[[Any, str], Result]) -> Result:
+        self._spools.attach(query)
+        cursor, sql = self._duck.cursor(), DUCKDB.sql(query)
+        return interruptibly(lambda: work(cursor, sql), self._workspace.cancel, self._duck.interrupt)
 
     def fetch(self, query: Sql) -> list[tuple[Any, ...]]:
-        rows: list[tuple[Any, ...]] = self._run(lambda cursor: cursor.execute(DUCKDB.sql(query)).fetchall())
+        rows: list[tuple[Any, ...]] = self._run(query, lambda cursor, sql: cursor.execute(sql).fetchall())
         return rows
 
     def batches(self, query: Sql) -> Iterator[pa.RecordBatch]:
-        for batch in self._run(lambda cursor: cursor.sql(DUCKDB.sql(query)).to_arrow_reader(BLOCK_ROWS)):
+        for batch in self._run(query, lambda cursor, sql: cursor.sql(sql).to_arrow_reader(BLOCK_ROWS)):
             stop_if(self._workspace.cancel)
             yield batch
 
@@ -54,7 +57,24 @@ class EmbeddedEngine(Engine):
         self.fetch(exp.Create(this=table.copy(), kind="TABLE", expression=query))
         return table
 
+    def count_keys(self, rows: Rows) -> tuple[int, int]:
+        spool = self._spools.behind(rows.relation)
+        nulls = [count for part in rows.key if spool and (count := spool.nulls[part.name])]
+        return (
+            super().count_keys(rows)
+            if spool is None or len(nulls) > 1
+            else (spool.size, spool.size - sum(nulls))
+        )
+
+    def narrow_repeats(self, rows: Rows) -> Rows | None:
+        return self._dense.repeats(rows)
+
+    def narrow_orphans(self, rows: Rows, reference: Rows) -> tuple[Rows, Rows] | None:
+        return self._dense.orphans(rows, reference)
+
+    def narrow_disagreements(self, rows: Rows, reference: Rows) -> tuple[Rows, Rows] | None:
+        return self._dense.disagreements(rows, reference)
+
     def close(self) -> None:
         self._duck.close()
-        for scan in self._scans:
-            scan.close()
+        self._spools.close()

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
 from itertools import pairwise
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -17,11 +18,11 @@ from airflow_provider_drift.engines.embedded.inspection import Inspection
 from airflow_provider_drift.engines.embedded.proofs import offsets, text_bytes
 from airflow_provider_drift.engines.embedded.raw_text import cells_text, run_text, scattered
 from airflow_provider_drift.engines.embedded.value_walk import ValueWalk
-from airflow_provider_drift.engines.embedded.walk import JSON_ORIGINS, member, rows_of, shaped
+from airflow_provider_drift.engines.embedded.walk import JSON_ORIGINS, member, shaped
 from airflow_provider_drift.model.issue import CRITICAL, Severity
 from airflow_provider_drift.model.types import INTEGERS, TEXTS, Field, Kind
 from airflow_provider_drift.sources.arrow_cells import storage_type
-from airflow_provider_drift.sources.cells import Cells, Lists, Origin, Run, Scalars, Structs
+from airflow_provider_drift.sources.cells import NOWHERE, Cells, Lists, Origin, Run, Scalars, Structs
 
 _BY_VALUE = Matrix(by_value=True)
 
@@ -73,7 +74,7 @@ def _grain(records: Structs, slot: Slot) -> tuple[Cells | None, Sequence[Field]]
     return cells, chain[slot.depth :]
 
 
-def kept_columns(inspection: Inspection, records: Structs, slot: Slot, name: str) -> dict[str, pa.Array]:
+def kept_columns(inspection: Inspection, records: Structs, slot: Slot, name: str) -> dict[str, Any]:
     """The slot's part of the relation that ``checks.keys`` describes, with rows of the block for ``at``."""
     type_ = storage_type(slot.field.type)
 
@@ -98,9 +99,9 @@ def kept_columns(inspection: Inspection, records: Structs, slot: Slot, name: str
         )
 
     cells, chain = _grain(records, slot)
-    cells = cells or Cells(0, None, [])
+    cells = cells or Cells(0, NOWHERE, [])
     typed, raw = gather(cells, chain)
-    return {AT: rows_of(cells), name: typed, f"{name}_raw": raw}
+    return {AT: cells.rows, name: typed, f"{name}_raw": raw}
 
 
 def _read(inspection: Inspection, run: Run, slot: Slot) -> tuple[pa.Array, pa.Array]:

@@ -19,13 +19,12 @@ from airflow_provider_drift.dialects.base import Sql, column, fill
 from airflow_provider_drift.dialects.duckdb import DUCKDB
 from airflow_provider_drift.engines.base import Parted, Repeats, Scan, Workspace
 from airflow_provider_drift.engines.embedded.drift_walk import DriftWalk
-from airflow_provider_drift.engines.embedded.duck import Duck
 from airflow_provider_drift.engines.embedded.inspection import Inspection
 from airflow_provider_drift.engines.embedded.key_walk import KeyWalk, kept_columns
 from airflow_provider_drift.engines.embedded.places import Places
 from airflow_provider_drift.engines.embedded.respelling import WholeFiles
 from airflow_provider_drift.engines.embedded.splitting import FAULTS, Splitter
-from airflow_provider_drift.engines.embedded.spool import Budget, Spool
+from airflow_provider_drift.engines.embedded.spool import Piece, Spool, Spools
 from airflow_provider_drift.engines.embedded.tally import Placed, Tally
 from airflow_provider_drift.engines.embedded.transforms import transformed
 from airflow_provider_drift.engines.embedded.value_walk import ValidationWalk
@@ -35,7 +34,7 @@ from airflow_provider_drift.model.phrases import counted, short_name
 from airflow_provider_drift.model.types import STRING, Field
 from airflow_provider_drift.sources.arrow_cells import storage_type
 from airflow_provider_drift.sources.base import Block, Job, Need, Opened
-from airflow_provider_drift.sources.cells import Structs
+from airflow_provider_drift.sources.cells import Structs, pick
 
 log = logging.getLogger(__name__)
 PROGRESS_SECONDS = 10
@@ -69,11 +68,9 @@ def need_of(plan: SourcePlan) -> Need:
 
 
 class EmbeddedScan(Scan):
-    def __init__(
-        self, plan: SourcePlan, opened: Opened, workspace: Workspace, duck: Duck, budget: Budget
-    ) -> None:
+    def __init__(self, plan: SourcePlan, opened: Opened, workspace: Workspace, spools: Spools) -> None:
         self.plan, self.opened, self.findings = plan, opened, Findings(workspace.sample_size)
-        self._workspace, self._duck, self._budget = workspace, duck, budget
+        self._workspace, self._duck, self._spools = workspace, spools.duck, spools
         self._places, self._whole_files = Places(opened), WholeFiles()
         self._splitters = {
             v.name: Splitter(v, self._places, workspace) for v in plan.validations if v.check.split
@@ -82,9 +79,8 @@ class EmbeddedScan(Scan):
         columns: dict[str, dict[str, pa.DataType]] = {}
         for name, slot in self._distinct_slots.items():
             types = {name: storage_type(slot.field.type), f"{name}_raw": pa.string()}
-            columns.setdefault(slot.grain, {AT: pa.int64()}).update(types)
-        self.spools = {grain: Spool(pa.schema(of), workspace.folder, budget) for grain, of in columns.items()}
-        self._attached: set[str] = set()
+            columns.setdefault(slot.grain, {}).update(types)
+        self._kept = {grain: spools.new(types) for grain, types in columns.items()}
         self._rejected: list[Spool] = []
 
     def run(self) -> None:
@@ -166,22 +162,20 @@ class EmbeddedScan(Scan):
 
     def _keep(self, placed: Placed) -> None:
         for grain, columns in placed.inspection.kept.items():
-            self.spools[grain].add(pa.table(columns | {AT: placed.at(columns[AT])}))
+            rows, numbers = columns.pop(AT), placed.inspection.block.numbers
+            size = len(next(iter(columns.values())))
+            self._kept[grain].add(
+                Piece(columns, size, placed.first, numbers if rows is None else pick(numbers, rows))
+            )
         for splitter in self._splitters.values():
             splitter.add(placed)
 
-    def _table(self, spool: Spool) -> Sql:
-        if spool.name not in self._attached:
-            self._attached.add(spool.name)
-            spool.attach(self._duck.cursor())
-        return exp.table_(spool.name)
-
     def relation(self, grain: str) -> Sql:
-        relation = self._table(self.spools[grain])
+        relation = self._kept[grain].relation
         for rejected in self._rejected:
             same = (
                 exp.select("1")
-                .from_(named(self._table(rejected), "r"))
+                .from_(named(rejected.relation, "r"))
                 .where(column(AT, "r").eq(column(AT, "s")))
             )
             relation = exp.select("s.*").from_(named(relation, "s")).where(exp.not_(exp.Exists(this=same)))
@@ -204,10 +198,8 @@ class EmbeddedScan(Scan):
                 tables.append(rows.rename_columns(FAULTS.names).cast(FAULTS))
             return pa.concat_tables(tables)
 
-        rejected = Spool(pa.schema({AT: pa.int64()}), self._workspace.folder, self._budget)
+        rejected = self._spools.new({})
         self._rejected.append(rejected)
-        return self._splitters[validation.name].write(repeated, lambda at: rejected.add(pa.table({AT: at})))
-
-    def close(self) -> None:
-        for spool in [*self.spools.values(), *self._rejected]:
-            spool.close()
+        return self._splitters[validation.name].write(
+            repeated, lambda at: rejected.add(Piece({}, len(at), numbers=at))
+        )
