@@ -19,7 +19,8 @@ from airflow_provider_drift.engines.outputs import EVIDENCE, Evidence, Output, s
 from airflow_provider_drift.gate import verdict
 from airflow_provider_drift.gate.coverage import coverage_of
 from airflow_provider_drift.gate.engines import Engines
-from airflow_provider_drift.gate.key_checks import KeyChecks, Keyed
+from airflow_provider_drift.gate.key_checks import KeyChecks
+from airflow_provider_drift.gate.offenders import Keyed
 from airflow_provider_drift.gate.planning import Planner
 from airflow_provider_drift.gate.resources import usable_memory, usable_threads
 from airflow_provider_drift.gate.splits import Splitting

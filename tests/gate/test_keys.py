@@ -261,10 +261,12 @@ def test_comparisons_that_make_no_sense(tmp_path, left, right, options, complain
         run_checks([CrossSourceConsistency(*sides, on="id", columns="v", **options)])
 
 
-@pytest.mark.parametrize("seed", range(24))
-def test_against_plain_python(tmp_path, seed):
+@pytest.mark.parametrize("seed", range(36))
+def test_against_plain_python(tmp_path, monkeypatch, seed):
     """Dense, sparse and text keys take different fast paths, and must give the same answer."""
     rng = random.Random(seed)
+    if seed % 2:
+        monkeypatch.setattr("airflow_provider_drift.engines.embedded.listed_keys.MAX_ROWS", 0)
     spell = [int, lambda k: k * 10**15 - 2**62, lambda k: f"key {k}"][seed % 3]
     size = rng.choice([5, 300, 6000])
     faults = rng.choice([0, 0.002, 0.2])

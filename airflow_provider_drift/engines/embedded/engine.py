@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import uuid
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any, TypeVar
 
 import pyarrow as pa
@@ -16,6 +17,7 @@ from airflow_provider_drift.dialects.duckdb import DUCKDB
 from airflow_provider_drift.engines.base import Engine, Scan, Workspace
 from airflow_provider_drift.engines.embedded.dense_keys import DenseKeys
 from airflow_provider_drift.engines.embedded.duck import Duck
+from airflow_provider_drift.engines.embedded.listed_keys import ListedKeys
 from airflow_provider_drift.engines.embedded.scan import EmbeddedScan
 from airflow_provider_drift.engines.embedded.spool import Spools
 from airflow_provider_drift.engines.workers import interruptibly, stop_if
@@ -31,6 +33,7 @@ class EmbeddedEngine(Engine):
     def __init__(self, workspace: Workspace) -> None:
         self._workspace, self._duck = workspace, Duck(workspace)
         self._spools = Spools(self._duck, workspace.folder, workspace.memory_bytes // 4)
+        self._listed = ListedKeys(self._spools)
         self._dense = DenseKeys(self._spools, workspace.memory_bytes * 2 // 5, workspace.cancel)
 
     def scan(self, plan: SourcePlan, opened: Opened) -> Scan:
@@ -67,13 +70,17 @@ class EmbeddedEngine(Engine):
         )
 
     def narrow_repeats(self, rows: Rows) -> Rows | None:
-        return self._dense.repeats(rows)
+        suspects = self._dense.repeats(rows)
+        return self._listed.repeats(rows) if suspects is rows else suspects
 
     def narrow_orphans(self, rows: Rows, reference: Rows) -> tuple[Rows, Rows] | None:
-        return self._dense.orphans(rows, reference)
+        rows, reference = replace(rows, values=()), replace(reference, values=())
+        suspects = self._dense.orphans(rows, reference)
+        return self._listed.unpaired(rows, reference) if suspects and suspects[0] is rows else suspects
 
     def narrow_disagreements(self, rows: Rows, reference: Rows) -> tuple[Rows, Rows] | None:
-        return self._dense.disagreements(rows, reference)
+        suspects = self._dense.disagreements(rows, reference)
+        return self._listed.unpaired(rows, reference) if suspects and suspects[0] is rows else suspects
 
     def close(self) -> None:
         self._duck.close()

@@ -89,6 +89,13 @@ class Spool:
     def relation(self) -> Sql:
         return exp.table_(self.name)
 
+    @property
+    def has_spilled(self) -> bool:
+        return self._writer is not None
+
+    def column(self, name: str) -> pa.ChunkedArray:
+        return pa.chunked_array([piece.columns[name] for piece in self.pieces([name])], self.types[name])
+
     def add(self, piece: Piece) -> None:
         size = 0 if piece.numbers is None else piece.numbers.nbytes
         for name, column in piece.columns.items():

@@ -1,0 +1,163 @@
+"""The rows that a key query selected, as counts, samples and evidence."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from sqlglot import exp
+
+from airflow_provider_drift.checks import keys
+from airflow_provider_drift.checks.findings import RowFaults, Topic
+from airflow_provider_drift.checks.keys import AT, Kept, Rows
+from airflow_provider_drift.checks.plan import Slot
+from airflow_provider_drift.dialects.base import Sql, column
+from airflow_provider_drift.engines.base import Engine, Scan, Workspace
+from airflow_provider_drift.engines.outputs import Evidence
+from airflow_provider_drift.model.issue import Sample
+from airflow_provider_drift.model.phrases import stem
+
+# Among the first this many times the sample size, samples are chosen to show different keys.
+_SPREAD = 50
+
+
+@dataclass(frozen=True)
+class Keyed:
+    """One side of a key check."""
+
+    scan: Scan
+    key: Sequence[Slot]
+    values: Sequence[Slot] = ()
+
+    @property
+    def field(self) -> str:
+        return ",".join(slot.path for slot in self.key)
+
+    @property
+    def label(self) -> str:
+        return f"{stem(self.scan.plan.source.name)}.{self.field}"
+
+    @property
+    def rows(self) -> Rows:
+        key, values = (
+            [Kept(self.scan.plan.slots[s], s.field.type) for s in slots] for slots in (self.key, self.values)
+        )
+        return Rows(self.scan.relation(self.key[0].grain), key, values)
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether a key that was not seen is certainly not there."""
+        findings = self.scan.findings
+        return not findings.unread_parts and not findings.lacks(
+            path for slot in self.key for path in slot.paths
+        )
+
+
+class Offenders:
+    """Their first rows are fetched at once. Mostly those are all, and no further query is needed.
+
+    :param compared: for a conflict, the other side and the number of the column.
+    """
+
+    def __init__(
+        self,
+        engine: Engine,
+        workspace: Workspace,
+        side: Keyed,
+        relation: Sql,
+        compared: tuple[Keyed, int] | None = None,
+    ) -> None:
+        self._engine, self._workspace, self._side, self._relation = engine, workspace, side, relation
+        self._key_names = [f"key{i}" for i in range(len(side.key))]
+        self._key = slice(1, 1 + len(side.key))
+        self._reference = compared[0] if compared else None
+        self._value_names = [f"value{compared[1]}", f"other{compared[1]}", "reference_at"] if compared else []
+        self._query = self._select([AT, *self._key_names, *self._value_names])
+        most = max(workspace.sample_size, 1) * _SPREAD
+        self._first = engine.fetch(self._query.order_by(*map(column, [AT, *self._key_names])).limit(most))
+        self._has_all = len(self._first) < most
+
+    def __bool__(self) -> bool:
+        return bool(self._first)
+
+    def _select(self, names: list[str]) -> exp.Select:
+        return exp.select(*map(column, names)).from_(keys.named(self._relation, "s"))
+
+    def _count(self, relation: Sql) -> int:
+        return int(self._engine.fetch(keys.count_of(relation))[0][0])
+
+    @cached_property
+    def total(self) -> int:
+        return len(self._first) if self._has_all else self._count(self._relation)
+
+    @property
+    def rows(self) -> int:
+        """Fewer than the total where a row has several offending items in a list."""
+        if not self._side.key[0].grain:
+            return self.total
+        return (
+            len({row[0] for row in self._first})
+            if self._has_all
+            else self._count(self._select([AT]).distinct())
+        )
+
+    @property
+    def distinct_keys(self) -> int:
+        if self._has_all:
+            return len({row[self._key] for row in self._first})
+        exact = (
+            exp.alias_(self._engine.dialect.call("exact", x=column(name)), name) for name in self._key_names
+        )
+        return self._count(exp.select(*exact).distinct().from_(keys.named(self._relation, "s")))
+
+    def record(self, topic: Topic, reason: str, *, by_key: bool = False) -> RowFaults:
+        """:param by_key: show the rows of one key together, instead of different keys."""
+        scan, count = self._side.scan, self.rows
+        if evidence := self._workspace.evidence.get((scan.plan.source.name, topic.check)):
+            for batch in self._engine.batches(self._query):
+                self._write(evidence, batch, topic, reason)
+        chosen = _chosen(self._first, self._key, self._workspace.sample_size, by_key=by_key)
+        samples = (_sample(self._side, row, self._reference) for row in chosen)
+        return scan.findings.add_rows(topic, count, Counter({reason: count}), samples)
+
+    def _write(self, evidence: Evidence, batch: pa.RecordBatch, topic: Topic, reason: str) -> None:
+        scan = self._side.scan
+        key = pc.binary_join_element_wise(*(batch[name].cast(pa.string()) for name in self._key_names), ",")
+        columns: dict[str, Any] = {"key": key, "value": key, "reason": reason, "field": topic.field}
+        columns["file"], columns["row"] = scan.origins(batch[AT])
+        if self._reference is not None:
+            columns["value"], columns["reference_value"], places = (batch[name] for name in self._value_names)
+            columns["reference_file"], columns["reference_row"] = self._reference.scan.origins(places)
+        evidence.add(len(batch), source=scan.plan.source.name, kind=topic.kind.value, **columns)
+
+
+def _chosen(rows: list[tuple[Any, ...]], key: slice, size: int, *, by_key: bool) -> list[tuple[Any, ...]]:
+    firsts: dict[tuple[Any, ...], int] = {}
+    seen: Counter[tuple[Any, ...]] = Counter()
+    ranks = []
+    for place, row in enumerate(rows):
+        ranks.append((firsts.setdefault(row[key], place) if by_key else seen[row[key]], place))
+        seen[row[key]] += 1
+    return [
+        rows[place]
+        for _, place in sorted(sorted(ranks)[:size], key=lambda rank: rank if by_key else rank[1:])
+    ]
+
+
+def _sample(side: Keyed, row: tuple[Any, ...], reference: Keyed | None) -> Sample:
+    plan, sample = side.scan.plan, side.scan.sample(row[0])
+    sample["values"] = {
+        slot.path: plan.shown(slot.path, text) for slot, text in zip(side.key, row[1:], strict=False)
+    }
+    sample["key"] = ",".join(map(str, sample["values"].values()))
+    if reference is not None:
+        path, other = side.values[0].path, reference.values[0].path
+        sample["values"] = {path: plan.shown(path, row[-3])}
+        sample["reference_location"] = reference.scan.sample(row[-1])["location"]
+        sample["reference_values"] = {other: reference.scan.plan.shown(other, row[-2])}
+    return sample
