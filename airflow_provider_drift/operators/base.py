@@ -26,6 +26,8 @@ if TYPE_CHECKING:
     import jinja2
     from airflow.sdk import Context
 
+    from airflow_provider_drift.gate.execution import Outcome
+
 REPORT_KEY = "report"
 
 
@@ -79,7 +81,6 @@ class BaseGateOperator(BaseOperator, SkipMixin):
         self.samples = samples
         self.memory_limit = memory_limit
         self.threads = threads
-        self._cancel: threading.Event | None = None
         self._render_error: Exception | None = None
 
     def declared(self) -> tuple[list[Any], list[Any]]:
@@ -152,6 +153,8 @@ class BaseGateOperator(BaseOperator, SkipMixin):
             self._render_error = error
 
     def execute(self, context: Context) -> dict[str, Any]:
+        # Not made in the constructor, since Airflow copies operators and a lock cannot be copied.
+        self._cancel = threading.Event()
         ti: Any = context["ti"]
         below = Downstream(context["dag"].task_dict[self.task_id], self.let_through)
         held = [task for task in below.to_skip_on_failure() if not isinstance(task, DriftGuard)]
@@ -176,40 +179,37 @@ class BaseGateOperator(BaseOperator, SkipMixin):
         return report.to_dict()
 
     def on_kill(self) -> None:
-        if self._cancel is not None:
+        if hasattr(self, "_cancel"):
             self._cancel.set()
 
     def _judge(self, ti: Any, below: Downstream) -> Report:
         try:
             below.validate()
-            report = self._run(below.dag.folder)
+            outcome = self._run(below.dag.folder)
         except BaseException as error:
             # Only our own messages are known to hold no sensitive value.
             cause = str(error) if isinstance(error, DriftError) else type(error).__name__
             ti.xcom_push(key=REPORT_KEY, value=Report(True, [], [], {}).to_dict() | {"error": cause})
             raise
+        report = outcome.report
         (self.log.error if report.blocked else self.log.info)("%s", report)
         ti.xcom_push(key=REPORT_KEY, value=report.to_dict())
         if self.persist:
             from airflow_provider_drift.store import record_report
 
             run = RunRef(ti.dag_id, ti.run_id, ti.task_id, ti.map_index, ti.try_number)
-            record_report(report, conn_id=self.store_conn_id, run=run)
+            record_report(report, conn_id=self.store_conn_id, run=run, hidden=outcome.hidden)
         if report.unreachable:
             raise UnreachableError(f"A source cannot be reached. {_headline(report)}")
         return report
 
-    def _run(self, base_dir: str) -> Report:
-        self._cancel = threading.Event()
-        from airflow_provider_drift.gate.run import run_checks
+    def _run(self, base_dir: str) -> Outcome:
+        from airflow_provider_drift.gate.execution import Options, run_gate
 
         if self._render_error is not None:
             raise self._render_error
         _validate(vars(self))
-        checks, sources = self.declared()
-        return run_checks(
-            checks,
-            sources=sources,
+        options = Options(
             fail_on=self.fail_on,
             engine=self.engine,
             severity=self.severity,
@@ -221,6 +221,7 @@ class BaseGateOperator(BaseOperator, SkipMixin):
             base_dir=base_dir,
             cancel=self._cancel,
         )
+        return run_gate(*self.declared(), options)
 
     def _short_circuit(self, ti: Any, below: Downstream) -> None:
         # Another index may still fail, and the run must then end red.

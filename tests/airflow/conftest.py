@@ -1,0 +1,20 @@
+import json
+from pathlib import Path
+
+import pytest
+
+from tests.support.airflow import running_airflow
+from tests.support.services import free_port
+
+
+@pytest.fixture(scope="package")
+def airflow(tmp_path_factory):
+    home = tmp_path_factory.mktemp("airflow")
+    down = {"conn_type": "postgres", "host": "127.0.0.1", "port": free_port(), "login": "drift"}
+    with running_airflow(
+        home,
+        Path(__file__).parent / "dags",
+        AIRFLOW_CONN_STORE=json.dumps({"conn_type": "sqlite", "host": str(home / "store.db")}),
+        AIRFLOW_CONN_DOWN=json.dumps(down),
+    ) as running:
+        yield running
