@@ -26,8 +26,11 @@ if TYPE_CHECKING:
     from airflow_provider_drift.model.issue import Issue as Issue
     from airflow_provider_drift.model.issue import IssueKind as IssueKind
     from airflow_provider_drift.model.issue import Severity as Severity
+    from airflow_provider_drift.model.lakes import Delta as Delta
+    from airflow_provider_drift.model.lakes import Iceberg as Iceberg
     from airflow_provider_drift.model.report import Report as Report
     from airflow_provider_drift.model.sources import Files as Files
+    from airflow_provider_drift.model.topics import Topic as Topic
     from airflow_provider_drift.operators.gates import (
         CrossSourceConsistencyOperator as CrossSourceConsistencyOperator,
     )
@@ -54,8 +57,10 @@ _EXPORTS = {
     "model.contract": ["Contract", "Relationship"],
     "model.errors": ["ConfigError", "ContractError", "DriftError"],
     "model.issue": ["CRITICAL", "MINIMAL", "WARNING", "Issue", "IssueKind", "Severity"],
+    "model.lakes": ["Delta", "Iceberg"],
     "model.report": ["Report"],
     "model.sources": ["Files"],
+    "model.topics": ["Topic"],
     "operators.gates": [
         "CrossSourceConsistencyOperator",
         "DatatypeValidationOperator",

@@ -222,6 +222,54 @@ def filesystem(url: str, conn_id: str | None = None) -> AbstractFileSystem:
         raise UnreachableError(without_secrets(f"{url} cannot be reached: {error}", conn_id)) from None
 
 
+def text_extras(connection: Any) -> dict[str, str]:
+    """A connection's extra, for a library that takes its options as text."""
+    extra = connection.extra_dejson
+    return {name: value if isinstance(value, str) else json.dumps(value) for name, value in extra.items()}
+
+
+def storage_options(conn_id: str) -> dict[str, str]:
+    """A connection as options of the ``object_store`` library, through which deltalake reads."""
+    connection = require_connection(conn_id)
+    if connection.conn_type != "aws":
+        return text_extras(connection)
+    try:
+        from airflow.providers.amazon.aws.hooks.s3 import S3Hook
+    except ImportError:
+        raise missing_extra("S3", "s3") from None
+    hook = S3Hook(aws_conn_id=conn_id)
+    keys, endpoint = hook.get_credentials(), hook.conn_config.get_service_endpoint_url("s3")
+    options = {
+        "aws_access_key_id": keys.access_key,
+        "aws_secret_access_key": keys.secret_key,
+        "aws_session_token": keys.token,
+        "aws_region": hook.conn_config.region_name,
+        "aws_endpoint_url": endpoint,
+        "aws_allow_http": "true" if endpoint and endpoint.startswith("http://") else None,
+    }
+    return {name: value for name, value in options.items() if value}
+
+
+def kafka_consumer(conn_id: str, defaults: dict[str, Any], enforced: dict[str, Any]) -> Any:
+    """Return a consumer that has subscribed to nothing, set up as the Kafka provider would."""
+    try:
+        from airflow.providers.apache.kafka.hooks.base import KafkaBaseHook
+        from confluent_kafka import Consumer
+    except ImportError:
+        raise missing_extra("A topic", "kafka") from None
+
+    class ConsumerHook(KafkaBaseHook):
+        def _get_client(self, config: dict[str, Any]) -> Any:
+            return Consumer(defaults | config | enforced)
+
+    require_connection(conn_id)
+    try:
+        return ConsumerHook(conn_id).get_conn  # type: ignore[no-untyped-call]
+    except Exception as error:
+        advice = f"The connection {conn_id!r} gives no Kafka client: {error}"
+        raise ConfigError(without_secrets(advice, conn_id)) from None
+
+
 def server_driver(connection: Any) -> tuple[str, Callable[[], Any]]:
     """Return SQLAlchemy's scheme for a PostgreSQL or MySQL connection, and a function that connects.
 

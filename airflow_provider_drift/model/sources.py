@@ -96,7 +96,7 @@ class Files(Source):
         paths = [without_secrets(str(path)) for path in listed(self.path)]
         if len(paths) <= 3:
             return ",".join(paths) or "(no files)"
-        return f"{os.path.commonprefix(paths)}*"
+        return f"{os.path.commonprefix(paths)}*"  # noqa: RUF071
 
 
 def _path_text(path: Any) -> Any:
@@ -111,7 +111,8 @@ def _path_text(path: Any) -> Any:
 
 
 def without_secrets(location: str) -> str:
-    """Drop the password from a URL."""
+    """Drop the password from a URL, and the query of one that is signed."""
+    location = re.sub(r"(?i)(://[^\s?]*)\?\S*?(?:signature|sig|token|credential)=[^\s\"')]*", r"\1", location)
     return re.sub(r"(?<=://)([^/:@]*):[^/]*@", r"\1@", location)
 
 

@@ -14,9 +14,6 @@ from typing import IO, Any, NamedTuple
 
 import pyarrow as pa
 
-from airflow_provider_drift.model.errors import ConfigError
-from airflow_provider_drift.model.sources import without_secrets
-
 
 class File(NamedTuple):
     path: str
@@ -174,4 +171,7 @@ def _loops_back(folder: str) -> bool:
 def storage_for(location: str, conn_id: str | None) -> Storage:
     if not re.match(r"(?!file://)[a-zA-Z][\w+.-]*://", location):
         return LocalStorage()
-    raise ConfigError(f"{without_secrets(location)} is not a local path.")
+    # Local files need neither Airflow nor fsspec.
+    from airflow_provider_drift.sources.object_storage import ObjectStorage
+
+    return ObjectStorage(location, conn_id)

@@ -98,13 +98,13 @@ def _shape(reader: pq.ParquetReader, need: Need, known: list[_Shape]) -> _Shape:
         and field.type.kind not in CONTAINERS
         and (expected.type != field.type or (expected.required and not is_marked))
     ]
-    known.append(_Shape(schema, fields if is_marked else tuple(map(_as_required, fields)), leaves, doubtful))
+    known.append(_Shape(schema, fields if is_marked else tuple(map(as_required, fields)), leaves, doubtful))
     return known[-1]
 
 
-def _as_required(field: Field) -> Field:
+def as_required(field: Field) -> Field:
     return replace(
-        field, required=True, type=replace(field.type, fields=tuple(map(_as_required, field.type.fields)))
+        field, required=True, type=replace(field.type, fields=tuple(map(as_required, field.type.fields)))
     )
 
 

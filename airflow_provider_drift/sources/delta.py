@@ -1,0 +1,64 @@
+"""A Delta table at one version."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from airflow_provider_drift import connections
+from airflow_provider_drift.model.errors import UnreachableError, missing_extra
+from airflow_provider_drift.model.lakes import Delta, whole_number
+from airflow_provider_drift.model.types import DataType, Field, Kind
+from airflow_provider_drift.sources.lake_table import OpenedLakeTable
+
+# One stream, so that rows come in the order of their files and nothing is read far ahead.
+_SESSION = {"datafusion.execution.target_partitions": "1"}
+# Spark keeps the length of a varchar here, and enforces it on writing.
+_SPARK_TYPE = b"__CHAR_VARCHAR_TYPE_STRING"
+
+
+class OpenedDelta(OpenedLakeTable):
+    source: Delta
+    kind = "delta"
+
+    def _load(self) -> tuple[pa.Schema, dict[str, Any]]:
+        try:
+            from deltalake import DeltaTable
+        except ImportError:
+            raise missing_extra("A Delta table", "delta") from None
+        version, location = whole_number("version", self.source.version), self.source.table
+        conn_id = self.source.conn_id
+        if named := re.fullmatch(r"(s3a?://)([^/:@]+)@(.*)", location):
+            location, conn_id = named[1] + named[3], conn_id or named[2]
+        if "://" not in location and not (location := Path(location).expanduser()).is_dir():
+            raise UnreachableError("there is no such folder")
+        options = connections.storage_options(conn_id) if conn_id else None
+        self._table = DeltaTable(location, version, options)
+        details = {"version": self._table.version(), "table_id": self._table.metadata().id}
+        return pa.schema(self._table.schema().to_arrow()), details
+
+    def _fields_of(self, schema: pa.Schema) -> tuple[Field, ...]:
+        fields = []
+        for field, arrow in zip(super()._fields_of(schema), schema, strict=True):
+            limit = re.fullmatch(rb'"?(?:var)?char\((\d+)\)"?', (arrow.metadata or {}).get(_SPARK_TYPE, b""))
+            fields.append(
+                replace(field, type=DataType(Kind.VARCHAR, length=int(limit[1]))) if limit else field
+            )
+        return tuple(fields)
+
+    def _batches(self, columns: list[str]) -> Iterator[pa.RecordBatch]:
+        # Unlike the pyarrow dataset, this honours deletion vectors and renamed columns.
+        with pa.RecordBatchReader.from_stream(self._table.scan(columns, session_config=_SESSION)) as reader:
+            try:
+                yield from reader
+            except pa.ArrowInvalid as error:
+                # Every failure comes through Arrow's C interface as this one class.
+                raise (OSError(str(error)) if "Generic " in str(error) else error) from None
+
+    def _is_remote(self) -> bool:
+        return not self._table.table_uri.startswith("file:")

@@ -1,0 +1,138 @@
+"""What Delta and Iceberg tables share: a schema at one version, and batches of chosen columns."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import pyarrow as pa
+
+from airflow_provider_drift import connections
+from airflow_provider_drift.model.contract import Contract
+from airflow_provider_drift.model.errors import ConfigError, UnreachableError
+from airflow_provider_drift.model.issue import IssueKind
+from airflow_provider_drift.model.lakes import LakeTable
+from airflow_provider_drift.model.phrases import stem
+from airflow_provider_drift.model.report import Pinned
+from airflow_provider_drift.model.sources import without_secrets
+from airflow_provider_drift.model.types import Field
+from airflow_provider_drift.sources.arrow_cells import Columns, fields_of
+from airflow_provider_drift.sources.base import (
+    BLOCK_BYTES,
+    BLOCK_ROWS,
+    Block,
+    Job,
+    Need,
+    Opened,
+    Problem,
+    digest_of,
+)
+from airflow_provider_drift.sources.formats.parquet import as_required
+
+
+class OpenedLakeTable(Opened):
+    source: LakeTable
+    unit = "table"
+    kind: str
+
+    def __init__(self, source: LakeTable) -> None:
+        self.source, self.parts = source, []
+        self._location = without_secrets(source.table)
+        self._fields: tuple[Field, ...] | None = None
+        self._details: dict[str, Any] = {}
+        try:
+            schema, self._details = self._load()
+            self._fields = self._fields_of(schema)
+        except ConfigError:
+            raise
+        except Exception as error:
+            self.problems = [
+                Problem(IssueKind.CONNECTION, None, f"it cannot be opened: {self._cause(error)}")
+            ]
+        else:
+            self.parts = [self._location]
+
+    @abstractmethod
+    def _load(self) -> tuple[pa.Schema, dict[str, Any]]:
+        """Pin the table. Return its schema, and what names this state of it."""
+
+    @abstractmethod
+    def _batches(self, columns: list[str]) -> Iterator[pa.RecordBatch]: ...
+
+    @abstractmethod
+    def _is_remote(self) -> bool:
+        """Whether its data files lie in an object store."""
+
+    def _fields_of(self, schema: pa.Schema) -> tuple[Field, ...]:
+        return fields_of(schema)
+
+    def _cause(self, error: Exception) -> str:
+        text = str(error) if isinstance(error, UnreachableError) else f"{type(error).__name__}: {error}"
+        text = connections.without_secrets(without_secrets(text), self.source.conn_id)
+        return " ".join(text.split()).rstrip(".")
+
+    def pinned(self) -> Pinned:
+        return {
+            "kind": self.kind,
+            "conn_id": self.source.conn_id,
+            "location": [self._location],
+            "digest": digest_of([self._location, *self._details.values()]),
+            "details": self._details,
+        }
+
+    def label(self, part: int) -> str:
+        return self._location.rstrip("/").rpartition("/")[2]
+
+    def stated_fields(self) -> tuple[Field, ...] | None:
+        return self._fields
+
+    def as_contract(self) -> Contract | None:
+        return Contract(stem(self._location), self._fields) if self._fields else None
+
+    def would_read(self, path: str) -> bool:
+        return path.startswith(f"{self._location.rstrip('/')}/")
+
+    def jobs(self, need: Need) -> Iterator[Job]:
+        if not self._fields:
+            return
+        fields = self._fields
+        columns = [f.name for f in fields if need.reads(f) or (f.name in need.required and not f.required)]
+        # As in Parquet, a writer that marks every column nullable says nothing about the data.
+        if not any(field.required for field in fields):
+            fields = tuple(map(as_required, fields))
+        yield [Block(Columns(fields, {}, 0), [0], [0], whole=need.head is not None)]
+        if need.head is not None:
+            return
+        try:
+            # Rows cannot be counted without a column.
+            for table in _gathered(self._batches(columns or [fields[0].name])):
+                yield partial(_blocks, fields, table)
+        except Exception as error:
+            is_data = isinstance(error, ValueError | NotImplementedError | FileNotFoundError)
+            kind = IssueKind.CONNECTION if self._is_remote() and not is_data else IssueKind.UNREADABLE
+            yield [Block.failed(0, f"it cannot be read to its end: {self._cause(error)}", kind)]
+
+
+def _gathered(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.Table]:
+    """Join small batches, so that a block is worth its overhead."""
+    held: list[pa.RecordBatch] = []
+    rows = size = 0
+    for batch in batches:
+        if held and (rows >= BLOCK_ROWS or size >= BLOCK_BYTES or batch.schema != held[0].schema):
+            yield pa.Table.from_batches(held)
+            held, rows, size = [], 0, 0
+        held.append(batch)
+        rows, size = rows + batch.num_rows, size + batch.nbytes
+    if held:
+        yield pa.Table.from_batches(held)
+
+
+def _blocks(fields: tuple[Field, ...], table: pa.Table) -> list[Block]:
+    arrays = dict(zip(table.column_names, table.columns, strict=True))
+    shown = [
+        replace(f, required=False) if f.name in arrays and arrays[f.name].null_count else f for f in fields
+    ]
+    return [Block(Columns(shown, arrays, table.num_rows), [0], [table.num_rows], whole=False)]

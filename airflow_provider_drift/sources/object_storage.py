@@ -1,0 +1,195 @@
+"""Files in an object store, behind the filesystem that Airflow gives for a connection."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from functools import cached_property, partial
+from importlib.util import find_spec
+from pathlib import Path
+from typing import IO, Any, cast
+
+from fsspec.asyn import sync
+
+from airflow_provider_drift import connections
+from airflow_provider_drift.model.errors import (
+    ConfigError,
+    DriftError,
+    UnreachableError,
+    UnreadableError,
+    missing_extra,
+)
+from airflow_provider_drift.model.sources import without_secrets
+from airflow_provider_drift.sources.object_listing import REQUESTS, Entry, Lister
+from airflow_provider_drift.sources.ranged_stream import RangedStream
+from airflow_provider_drift.sources.reading import CHANGED
+from airflow_provider_drift.sources.storage import File, Storage
+
+S3_SCHEMES = ("s3", "s3a", "s3n")
+# What fsspec's filesystems call the mark of an object's content, the most telling first.
+_TOKENS = ("ETag", "etag", "md5Hash", "generation", "mtime", "LastModified", "last_modified", "created")
+_REPLACED = ("PreconditionFailed", "InvalidRange", "NoSuchKey")
+_own_filesystems: dict[int, tuple[Any, Any]] = {}
+
+
+class ObjectStorage(Storage):
+    is_remote = True
+
+    def __init__(self, location: str, conn_id: str | None) -> None:
+        self._location, self._conn_id = location, conn_id
+        self._root = _split(location)[0]
+        scheme, _, named = self._root.partition("://")
+        self._credentials = conn_id or named.removesuffix("@") or None
+        self._is_s3 = scheme in S3_SCHEMES
+        if self._is_s3 and not (find_spec("s3fs") and find_spec("airflow.providers.amazon")):
+            raise missing_extra("S3", "s3")
+        # Once the store is lost, each further object would wait through all of the client's retries.
+        self._lost: str | None = None
+
+    @cached_property
+    def _fs(self) -> Any:
+        """A copy of Airflow's filesystem, which remembers listings and has only ten connections to S3."""
+        shared = connections.filesystem(self._location, self._conn_id)
+        if id(shared) not in _own_filesystems:
+            options = shared.storage_options | {"use_listings_cache": False, "skip_instance_cache": True}
+            if self._is_s3:
+                given = options.get("config_kwargs") or {}
+                options["config_kwargs"] = {"max_pool_connections": 2 * REQUESTS} | given
+            _own_filesystems[id(shared)] = shared, type(shared)(*shared.storage_args, **options)
+        return _own_filesystems[id(shared)][1]
+
+    @contextmanager
+    def _asking(self) -> Iterator[Any]:
+        """Whatever the client raises is the store's doing, and must not pass for a fault in the data."""
+        if self._lost:
+            raise UnreachableError(self._lost)
+        try:
+            yield self._fs
+        except DriftError:
+            raise
+        except Exception as error:
+            code = _code(error)
+            cause = f"{code or type(error).__name__}: {str(error).rstrip('.')}"
+            if isinstance(error, PermissionError):
+                whose = f"the connection {self._credentials!r}" if self._credentials else "the worker"
+                cause = f"access was refused ({cause}). Check the credentials and rights of {whose}"
+                raise UnreachableError(self._masked(cause)) from None
+            self._lost = self._masked(f"the object store failed ({cause})")
+            raise UnreachableError(self._lost) from None
+
+    def _masked(self, text: str) -> str:
+        return connections.without_secrets(without_secrets(text), self._credentials)
+
+    def _key(self, location: str) -> str:
+        root, key = _split(location)
+        if root != self._root:
+            raise ConfigError(f"{root} and {self._root} are different stores. Make them two sources.")
+        return key
+
+    def _file(self, key: str, entry: Entry) -> File:
+        token = next((entry[name] for name in _TOKENS if entry.get(name)), "")
+        return File(self._root + key, int(entry["size"]), str(token).strip('"'))
+
+    def find(self, location: str) -> Iterator[tuple[File, str | None]]:
+        key = self._key(location)
+        with self._asking() as fs:
+            found = Lister(fs, is_s3=self._is_s3).find(key)
+        return ((self._file(name, entry), below) for name, entry, below in found)
+
+    def look_up(self, path: str) -> File | None:
+        key = self._key(path)
+        with self._asking() as fs, suppress(FileNotFoundError):
+            entry = fs.info(key)
+            return self._file(key, entry) if entry["type"] == "file" else None
+        return None
+
+    def look_up_all(self, paths: Sequence[str]) -> list[File | None]:
+        with ThreadPoolExecutor(REQUESTS, "drift-look-up") as pool:
+            return [*map(self.look_up, paths[:1]), *pool.map(self.look_up, paths[1:])]
+
+    def open(self, file: File) -> IO[bytes]:
+        return cast("IO[bytes]", RangedStream(file.size, partial(self._fetch, file)))
+
+    def read(self, file: File) -> bytes:
+        return self._fetch(file, 0, file.size)
+
+    def _fetch(self, file: File, start: int, end: int) -> bytes:
+        """Bytes of the object as it was listed."""
+        key = self._key(file.path)
+        with self._asking() as fs:
+            try:
+                if self._is_s3:
+                    content: bytes = sync(fs.loop, _get_if_unchanged, fs, key, file.token, start, end)
+                else:
+                    content = fs.cat_file(key, start=start, end=end)
+            except OSError as error:
+                if _code(error) in _REPLACED or (isinstance(error, FileNotFoundError) and not self._is_s3):
+                    raise UnreadableError(CHANGED) from None
+                raise
+        if len(content) != end - start or (not self._is_s3 and self.look_up(file.path) != file):
+            raise UnreadableError(CHANGED)
+        return content
+
+    def full_path(self, location: str) -> str:
+        return location
+
+    def put(self, draft: Path, path: str) -> File:
+        with self._asking() as fs:
+            fs.put_file(str(draft), self._key(path))
+            written = self._file(self._key(path), fs.info(self._key(path)))
+        draft.unlink()
+        return written
+
+    def remove(self, path: str) -> None:
+        with self._asking() as fs, suppress(FileNotFoundError):
+            fs.rm_file(self._key(path))
+
+    def is_outage(self, error: BaseException) -> bool:
+        # Arrow's readers may put an error of their own in place of the one that their stream raised.
+        return isinstance(error, UnreachableError) or (self._lost is not None and isinstance(error, OSError))
+
+    def describe(self, error: BaseException) -> str:
+        if isinstance(error, UnreachableError):
+            return str(error)
+        return self._lost if self._lost and self.is_outage(error) else self._masked(super().describe(error))
+
+
+def _split(location: str) -> tuple[str, str]:
+    """The scheme with any connection that the URL names, and the bucket with the key."""
+    if (shown := without_secrets(location)) != location:
+        raise ConfigError(f"{shown} was given with a password or a signature. Put those in a connection.")
+    found = re.fullmatch(r"([\w+.-]+://(?:[^/@]*@)?)([^/*?[]+(?:/.*)?)", location, re.DOTALL)
+    if not found:
+        raise ConfigError(f"{location} must start with a scheme and one bucket, as in s3://bucket/key.")
+    return found[1], found[2]
+
+
+def _code(error: BaseException) -> str | None:
+    """S3's name for an error, which s3fs leaves in the cause of its own."""
+    response = getattr(error.__cause__ or error, "response", None)
+    return response.get("Error", {}).get("Code") if isinstance(response, dict) else None
+
+
+async def _get_if_unchanged(fs: Any, path: str, etag: str, start: int, end: int) -> bytes:
+    """One request. The files of s3fs would need two, and would pin the object as it is when opened."""
+    bucket, _, key = path.partition("/")
+    conditions = {"Range": f"bytes={start}-{end - 1}", **({"IfMatch": f'"{etag}"'} if etag else {})}
+
+    async def attempt() -> bytes:
+        response = await fs._call_s3("get_object", Bucket=bucket, Key=key, **conditions, **fs.req_kw)
+        try:
+            # Not every store that speaks S3 heeds the condition.
+            if etag and response.get("ETag", etag).strip('"') != etag:
+                raise UnreadableError(CHANGED)
+            return cast("bytes", await response["Body"].read())
+        finally:
+            response["Body"].close()
+
+    from aiohttp import ClientPayloadError
+
+    # The client retries a request, but not a reply that breaks off.
+    with suppress(ClientPayloadError, TimeoutError):
+        return await attempt()
+    return await attempt()
