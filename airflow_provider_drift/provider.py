@@ -4,6 +4,20 @@ from typing import Any
 
 from airflow_provider_drift import __version__
 
+# The [drift] section: name, type, default and meaning. An argument of an operator comes first.
+SETTINGS = [
+    ("samples", "integer", "20", "How many offending rows each issue shows."),
+    ("memory_limit", "string", "", "For one gate, such as 2GB. By default 1 GiB, or half the container's."),
+    ("threads", "integer", "", "For one gate. By default the usable cores, at most 8."),
+]
+
+
+def setting(name: str, given: Any) -> Any:
+    from airflow.sdk.configuration import conf
+
+    default = next(default for known, _, default, _ in SETTINGS if known == name)
+    return given if given is not None else conf.get("drift", name, fallback=default) or default or None
+
 
 def get_provider_info() -> dict[str, Any]:
     return {
@@ -12,6 +26,46 @@ def get_provider_info() -> dict[str, Any]:
         "description": "A gate that stops schema drift, bad values, orphans and conflicts before the load.",
         "versions": [__version__],
         "integrations": [{"integration-name": "Drift", "tags": ["software"]}],
+        "config": {
+            "drift": {
+                "description": "Defaults for the gates of airflow-provider-drift.",
+                "options": {
+                    name: {
+                        "description": meaning,
+                        "version_added": "0.1.0",
+                        "type": type_,
+                        "example": None,
+                        "default": default,
+                    }
+                    for name, type_, default, meaning in SETTINGS
+                },
+            }
+        },
+        "connection-types": [
+            {
+                "connection-type": "drift",
+                "hook-name": "Drift store",
+                "hook-class-name": "airflow_provider_drift.hook.DriftStoreHook",
+                "ui-field-behaviour": {
+                    "hidden-fields": [],
+                    "relabeling": {"schema": "Database name", "host": "Host, or the path of a SQLite file"},
+                },
+                "conn-fields": {
+                    "backend": {
+                        "label": "Database system",
+                        "description": "Where issues and contracts are kept. mysql also serves MariaDB.",
+                        "schema": {
+                            "type": "string",
+                            "enum": ["postgres", "mysql", "sqlite"],
+                            "default": "postgres",
+                        },
+                    }
+                },
+            }
+        ],
+        "task-decorators": [
+            {"name": "drift_gate", "class-name": "airflow_provider_drift.operators.decorator.drift_gate_task"}
+        ],
         "operators": [
             {"integration-name": "Drift", "python-modules": ["airflow_provider_drift.operators.gates"]}
         ],

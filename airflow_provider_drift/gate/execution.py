@@ -2,16 +2,11 @@
 
 from __future__ import annotations
 
-import os
 import tempfile
-import threading
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
-from dataclasses import field as default
 from pathlib import Path
-from typing import Any
 
 from airflow_provider_drift.checks.plan import Pairing, SourcePlan
 from airflow_provider_drift.engines.base import Scan, Workspace
@@ -21,7 +16,9 @@ from airflow_provider_drift.gate.coverage import coverage_of
 from airflow_provider_drift.gate.engines import Engines
 from airflow_provider_drift.gate.key_checks import KeyChecks
 from airflow_provider_drift.gate.offenders import Keyed
+from airflow_provider_drift.gate.options import Options, Outcome
 from airflow_provider_drift.gate.planning import Planner
+from airflow_provider_drift.gate.recording import with_waivers
 from airflow_provider_drift.gate.resources import usable_memory, usable_threads
 from airflow_provider_drift.gate.splits import Splitting
 from airflow_provider_drift.model.checks import (
@@ -29,44 +26,12 @@ from airflow_provider_drift.model.checks import (
     KeyCheck,
     ReferentialIntegrity,
     RowCheck,
-    require_positive,
 )
 from airflow_provider_drift.model.errors import ConfigError
 from airflow_provider_drift.model.issue import Issue, Severity
 from airflow_provider_drift.model.report import Pinned, Report
 from airflow_provider_drift.model.sources import Files, Source
-
-MAX_SAMPLES = 10_000
-
-
-@dataclass(frozen=True, kw_only=True)
-class Options:
-    """As ``run_checks`` describes them."""
-
-    fail_on: str = "critical"
-    engine: Any = None
-    severity: Any = None
-    severities: Mapping[str, str] | None = None
-    samples: int = 20
-    memory_limit: str | int | None = None
-    threads: int | None = None
-    store_conn_id: str | None = None
-    base_dir: str | os.PathLike[str] | None = None
-    cancel: threading.Event = default(default_factory=threading.Event)
-
-    def __post_init__(self) -> None:
-        require_positive(threads=self.threads)
-        Severity.parse_filter([self.fail_on, *(self.severities or {}).values()])
-        Severity.parse_filter(self.severity)
-        if not isinstance(self.samples, int) or not 0 <= self.samples <= MAX_SAMPLES:
-            raise ConfigError(f"samples lies between 0 and {MAX_SAMPLES:,}. For all rows, use evidence=.")
-
-
-@dataclass(frozen=True)
-class Outcome:
-    report: Report
-    # What a severity filter left out of the report.
-    hidden: list[Issue]
+from airflow_provider_drift.sources.base import Opened
 
 
 def run_gate(checks: Sequence[Check], sources: Sequence[Source], options: Options) -> Outcome:
@@ -175,25 +140,26 @@ class _Execution:
                     yield verdict.at_severity(found, self._options.severities or {})
 
     def _conclude(self) -> Outcome:
+        options, passes = self._options, self._planner.passes
+        pins = {opened: opened.pinned() for opened in dict.fromkeys(p.member.opened for p in passes)}
         found = verdict.each_fault_once(self._found())
-        fail_on, wanted = Severity.parse(self._options.fail_on), Severity.parse_filter(self._options.severity)
-        blocked = any(one.issue.severity.rank >= fail_on.rank for one in found)
-        hidden = [one.issue for one in found if not verdict.is_shown(one, wanted)]
+        issues = with_waivers([one.issue for one in found], _by_name(pins.items()), options)
+        fail_on, wanted = Severity.parse(options.fail_on), Severity.parse_filter(options.severity)
+        blocked = any(issue.severity.rank >= fail_on.rank and not issue.waiver for issue in issues)
+        shown, hidden = list[Issue](), list[Issue]()
+        for one, issue in zip(found, issues, strict=True):
+            (shown if verdict.is_shown(one, wanted) else hidden).append(issue)
         coverage = [
             entry
-            for pass_ in self._planner.passes
-            for entry in coverage_of(
-                self._scans[pass_.plan], pass_.engine.name, self._pairings_of(pass_.plan)
-            )
+            for p in passes
+            for entry in coverage_of(self._scans[p.plan], p.engine.name, self._pairings_of(p.plan))
         ]
-        shown = [one.issue for one in found if verdict.is_shown(one, wanted)]
-        manifest = self._manifest(blocked=blocked)
-        return Outcome(
-            Report(
-                blocked, shown, coverage, manifest, fail_on, len(hidden), time.monotonic() - self._started
-            ),
-            hidden,
+        manifest = _by_name(self._published(pins, blocked=blocked))
+        report = Report(
+            blocked, shown, coverage, manifest, fail_on, len(hidden), time.monotonic() - self._started
         )
+        contracts = {p.plan.source.name: c for p in passes if (c := p.plan.contract_of(p.plan.checks[0]))}
+        return Outcome(report, hidden, [check for _, check in self._planner.checks], contracts)
 
     def _pairings_of(self, plan: SourcePlan) -> list[tuple[Pairing, bool]]:
         def is_whole(pairing: Pairing) -> bool:
@@ -204,18 +170,21 @@ class _Execution:
 
         return [(p, is_whole(p)) for p in self._planner.pairings if plan in (p.source, p.reference)]
 
-    def _manifest(self, *, blocked: bool) -> dict[str, Pinned]:
-        manifest: dict[str, Pinned] = {}
-        for opened in dict.fromkeys(pass_.member.opened for pass_ in self._planner.passes):
-            pinned, name = opened.pinned(), opened.source.name
+    def _published(self, pins: dict[Opened, Pinned], *, blocked: bool) -> Iterator[tuple[Opened, Pinned]]:
+        for opened, pinned in pins.items():
             outputs = [
                 s.publish(pinned, blocked=blocked) for s in self._splittings if s.scan.opened is opened
             ]
-            for entry in outputs or [pinned]:
-                # Two declarations may have one name, as two sheets of a workbook do.
-                names = (name, *(f"{name}#{number}" for number in range(2, len(manifest) + 2)))
-                manifest[next(n for n in names if manifest.get(n, entry) == entry)] = entry
-        return manifest
+            yield from ((opened, entry) for entry in outputs or [pinned])
+
+
+def _by_name(pins: Iterable[tuple[Opened, Pinned]]) -> dict[str, Pinned]:
+    manifest: dict[str, Pinned] = {}
+    for opened, pinned in pins:
+        # Two declarations may have been given one name.
+        names = (opened.source.name + (f"#{n}" if n > 1 else "") for n in range(1, len(manifest) + 2))
+        manifest[next(name for name in names if manifest.get(name, pinned) == pinned)] = pinned
+    return manifest
 
 
 def _sources_of(check: Check) -> list[Source]:

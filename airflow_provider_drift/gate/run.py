@@ -7,7 +7,9 @@ import threading
 from collections.abc import Mapping
 from typing import Any
 
-from airflow_provider_drift.gate.execution import Options, run_gate
+from airflow_provider_drift.gate.execution import run_gate
+from airflow_provider_drift.gate.options import Options
+from airflow_provider_drift.gate.recording import record
 from airflow_provider_drift.model.declaration import listed
 from airflow_provider_drift.model.report import Report
 from airflow_provider_drift.model.sources import as_source
@@ -32,7 +34,7 @@ def run_checks(
     """Run checks, reading each source once. Findings are in the report; only a bad declaration raises.
 
     :param sources: sources whose contracts imply further checks: drift, values and relationships.
-    :param persist: record the report in the store, behind ``store_conn_id``.
+    :param persist: honour the waivers in the store behind ``store_conn_id``, and record the report there.
     :param fail_on: the lowest severity that blocks.
     :param engine: where the checks run.
     :param severity: report and store only issues of this severity, or of these. The verdict is unchanged.
@@ -53,11 +55,10 @@ def run_checks(
         threads=threads,
         store_conn_id=store_conn_id,
         base_dir=base_dir,
+        persist=persist,
         cancel=cancel or threading.Event(),
     )
     outcome = run_gate(listed(checks), [as_source(source) for source in listed(sources)], options)
     if persist:
-        from airflow_provider_drift.store import record_report
-
-        record_report(outcome.report, conn_id=store_conn_id, hidden=outcome.hidden)
+        record(outcome, options)
     return outcome.report

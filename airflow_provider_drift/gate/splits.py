@@ -51,7 +51,12 @@ class Splitting:
     def weigh(self, found: Found) -> Found:
         """Rows that were set aside do not block, unless they are too many."""
         issue = found.issue
-        if not issue.kind.is_about_rows or found.check is not self.validation.check:
+        if found.check is not self.validation.check:
+            return found
+        if issue.kind is IssueKind.TYPE_CHANGED and issue.severity is CRITICAL:
+            # Its values did not convert, so at a lower severity they would load as nulls.
+            return replace(found, is_pinned=True)
+        if not issue.kind.is_about_rows:
             return found
         if excess := self.excess:
             blocking = replace(issue, severity=CRITICAL, message=f"{issue.message} {self.summary}, {excess}.")
@@ -81,5 +86,10 @@ class Splitting:
             "digest": digest_of([pinned["digest"], parted.good.path]),
             "count": len(files),
             "files": [{"path": path, "size": size, "token": token} for path, size, token in files],
-            "details": facts | {"good": parted.good.path, "input_digest": pinned["digest"]},
+            "details": facts
+            | {
+                "good": parted.good.path,
+                "input_digest": pinned["digest"],
+                "input_files": len(pinned.get("files", ())),
+            },
         }

@@ -93,6 +93,11 @@ class Issue:
     # Facts for programs, in plain JSON: ``expected``, ``found``, ``change``, ``renamed_to``, ``reference``.
     details: dict[str, Any] = default(default_factory=dict)
 
+    @property
+    def waiver(self) -> dict[str, str] | None:
+        """Who waived it, why and until when. A waived issue does not block."""
+        return self.details.get("waived")
+
     def to_dict(self) -> dict[str, Any]:
         return asdict(self) | {"kind": self.kind.value, "severity": self.severity.value}
 

@@ -78,6 +78,21 @@ class Report:
         """Whether an outage, which a retry may cure, is among the issues."""
         return any(issue.kind is IssueKind.CONNECTION for issue in self.issues)
 
+    def summary(self) -> dict[str, Any]:
+        """The verdict in a few numbers, as plain JSON."""
+        rows = {entry["source"]: entry["rows"] for entry in self.coverage if entry["rows"] is not None}
+        return {
+            "blocked": self.blocked,
+            "issues": {
+                level.value: sum(issue.severity is level for issue in self.issues) for level in Severity
+            },
+            "waived": sum(bool(issue.waiver) for issue in self.issues),
+            "sources": {
+                name: {"digest": pinned["digest"], "files": pinned.get("count"), "rows": rows.get(name)}
+                for name, pinned in self.manifest.items()
+            },
+        }
+
     def to_dict(self) -> dict[str, Any]:
         """Plain JSON of bounded size."""
         issues = [issue.to_dict() for issue in self.issues[:MAX_LISTED_ISSUES]]
@@ -115,6 +130,8 @@ class Report:
         lines = [f"{verdict}: {counted(total, 'issue')} in {self.seconds:.2f} s"]
         for issue in self.issues[:MAX_LISTED_ISSUES]:
             lines.append(f"{issue.severity.value:<9} {issue.kind.value:<14} {issue.message}")
+            if waiver := issue.waiver:
+                lines.append(f"{'':<25}Waived by {waiver['by']} until {waiver['until']}: {waiver['reason']}")
             shown = issue.samples[:SAMPLES_SHOWN]
             width = max((len(sample["location"]) for sample in shown), default=0)
             lines += [f"{'':<25}{sample['location']:<{width}}  {_evidence(sample)}" for sample in shown]

@@ -17,16 +17,18 @@ from airflow_provider_drift.model.issue import Severity
 from airflow_provider_drift.model.report import Report
 from airflow_provider_drift.model.run import RunRef
 from airflow_provider_drift.model.sources import as_source
+from airflow_provider_drift.operators.announcing import announce, describe_asset_events
 from airflow_provider_drift.operators.downstream import Downstream
 from airflow_provider_drift.operators.skipping import skip_now, skip_when_done
 from airflow_provider_drift.operators.templating import Pending, labelled, rendered, template_text, xcom_args
 from airflow_provider_drift.operators.wiring import DriftGuard, add_verdict, verdict_id
+from airflow_provider_drift.provider import setting
 
 if TYPE_CHECKING:
     import jinja2
     from airflow.sdk import Context
 
-    from airflow_provider_drift.gate.execution import Outcome
+    from airflow_provider_drift.gate.options import Options, Outcome
 
 REPORT_KEY = "report"
 
@@ -42,6 +44,7 @@ class BaseGateOperator(BaseOperator, SkipMixin):
     :param engine: where the checks run.
     :param severity: report and store only issues of this severity, or of these. The verdict is unchanged.
     :param severities: other severities than the default, by kind, by field, or by ``"kind:field"``.
+    :param notify: notifiers or functions, called once when issues open or reopen.
     :param samples: how many offending rows each issue shows.
     :param memory_limit: for the embedded engine, such as ``"2GB"``. Beyond it, it spills to disk.
     :param threads: for the embedded engine.
@@ -63,7 +66,8 @@ class BaseGateOperator(BaseOperator, SkipMixin):
         engine: Any = None,
         severity: Any = None,
         severities: dict[str, str] | None = None,
-        samples: int = 20,
+        notify: Any = (),
+        samples: int | None = None,
         memory_limit: str | None = None,
         threads: int | None = None,
         **kwargs: Any,
@@ -78,10 +82,12 @@ class BaseGateOperator(BaseOperator, SkipMixin):
         self.engine = engine
         self.severity = severity
         self.severities = severities
+        self.notify = notify
         self.samples = samples
         self.memory_limit = memory_limit
         self.threads = threads
         self._render_error: Exception | None = None
+        self._outcome: Outcome | None = None
 
     def declared(self) -> tuple[list[Any], list[Any]]:
         """The checks to run, and the sources whose contracts imply further checks."""
@@ -162,7 +168,7 @@ class BaseGateOperator(BaseOperator, SkipMixin):
             # Closed until the batch passes, so that it stays closed if the worker dies.
             skip_when_done(ti, held)
         try:
-            report = self._judge(ti, below)
+            report = self._judge(context, below)
             if report.blocked and self.on_block == "fail":
                 raise AirflowFailException(f"The batch is blocked. {_headline(report)}")
         except BaseException as error:
@@ -174,18 +180,31 @@ class BaseGateOperator(BaseOperator, SkipMixin):
             raise
         if report.blocked:
             self._short_circuit(ti, below)
-        elif held:
+            return report.to_dict()
+        if held:
             skip_when_done(ti, [])
+        describe_asset_events(context, self.outlets, report)
         return report.to_dict()
 
     def on_kill(self) -> None:
         if hasattr(self, "_cancel"):
             self._cancel.set()
 
-    def _judge(self, ti: Any, below: Downstream) -> Report:
+    def get_openlineage_facets_on_complete(self, task_instance: Any) -> Any:
+        """OpenLineage asks for these after a failure too."""
+        from airflow_provider_drift.operators.lineage import lineage_of
+
+        return lineage_of(self._outcome)
+
+    def _judge(self, context: Context, below: Downstream) -> Report:
+        ti: Any = context["ti"]
         try:
+            from airflow_provider_drift.gate.execution import run_gate
+            from airflow_provider_drift.gate.recording import record
+
             below.validate()
-            outcome = self._run(below.dag.folder)
+            options = self._options(context, below.dag.folder)
+            self._outcome = outcome = run_gate(*self._to_run(context), options)
         except BaseException as error:
             # Only our own messages are known to hold no sensitive value.
             cause = str(error) if isinstance(error, DriftError) else type(error).__name__
@@ -195,33 +214,35 @@ class BaseGateOperator(BaseOperator, SkipMixin):
         (self.log.error if report.blocked else self.log.info)("%s", report)
         ti.xcom_push(key=REPORT_KEY, value=report.to_dict())
         if self.persist:
-            from airflow_provider_drift.store import record_report
-
-            run = RunRef(ti.dag_id, ti.run_id, ti.task_id, ti.map_index, ti.try_number)
-            record_report(report, conn_id=self.store_conn_id, run=run, hidden=outcome.hidden)
+            announce(context, listed(self.notify), report, record(outcome, options), self.log)
         if report.unreachable:
             raise UnreachableError(f"A source cannot be reached. {_headline(report)}")
         return report
 
-    def _run(self, base_dir: str) -> Outcome:
-        from airflow_provider_drift.gate.execution import Options, run_gate
+    def _to_run(self, context: Context) -> tuple[list[Any], list[Any]]:
+        return self.declared()
 
+    def _options(self, context: Context, base_dir: str) -> Options:
+        from airflow_provider_drift.gate.options import Options
+
+        ti: Any = context["ti"]
         if self._render_error is not None:
             raise self._render_error
         _validate(vars(self))
-        options = Options(
+        return Options(
             fail_on=self.fail_on,
             engine=self.engine,
             severity=self.severity,
             severities=self.severities,
-            samples=self.samples,
-            memory_limit=self.memory_limit,
-            threads=self.threads,
+            samples=int(setting("samples", self.samples)),
+            memory_limit=setting("memory_limit", self.memory_limit),
+            threads=None if (threads := setting("threads", self.threads)) is None else int(threads),
             store_conn_id=self.store_conn_id,
             base_dir=base_dir,
+            persist=self.persist,
+            run=RunRef(ti.dag_id, ti.run_id, ti.task_id, ti.map_index, ti.try_number),
             cancel=self._cancel,
         )
-        return run_gate(*self.declared(), options)
 
     def _short_circuit(self, ti: Any, below: Downstream) -> None:
         # Another index may still fail, and the run must then end red.
@@ -273,6 +294,10 @@ def _validate(options: dict[str, Any]) -> None:
     Severity.parse_filter([options.get("fail_on", "critical"), *(options.get("severities") or {}).values()])
     Severity.parse_filter(options.get("severity"))
     require_positive(threads=options.get("threads"))
+    if options.get("notify") and not options.get("persist", True):
+        raise ConfigError("notify needs persist=True, since only the store knows which issues are new.")
+    if not all(map(callable, listed(options.get("notify")))):
+        raise ConfigError("notify takes Airflow notifiers, or functions of the task's context.")
 
 
 def _refuse_unknown(operator: type, options: Iterable[str]) -> None:
@@ -286,6 +311,6 @@ def _refuse_unknown(operator: type, options: Iterable[str]) -> None:
 def _headline(report: Report) -> str:
     if not report.issues:
         return "The severity filter hides the issues that block it."
-    worst = max(report.issues, key=lambda issue: (issue.kind == "connection", issue.severity.rank))
+    worst = max(report.issues, key=lambda i: (i.kind == "connection", not i.waiver, i.severity.rank))
     others = len(report.issues) - 1
     return worst.message + (f" (and {others} more in the report above)" if others else "")

@@ -6,6 +6,8 @@ deadlock with another or meet half a migration. The database frees the lock of a
 
 from __future__ import annotations
 
+import copy
+import json
 import sqlite3
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -86,6 +88,7 @@ def _opened(conn_id: str | None) -> Iterator[sa.Engine]:
     where, engine = f"the connection {conn_id!r}", None
     try:
         found = connections.find_connection(conn_id, ask_metadata_database=True)
+        found = found and _as_database(found)
         if found is not None and found.conn_type != "sqlite":
             engine = _engine(*connections.server_driver(found))
         else:
@@ -100,6 +103,16 @@ def _opened(conn_id: str | None) -> Iterator[sa.Engine]:
         text = cause if isinstance(error, DriftError) else f"The store at {where} failed: {cause}"
         # A traceback would show the cause unmasked.
         raise StoreError(connections.without_secrets(text, conn_id)) from None
+
+
+def _as_database(connection: Any) -> Any:
+    """A connection of our own type names its database system in an extra."""
+    if connection.conn_type != "drift":
+        return connection
+    plain, extra = copy.copy(connection), dict(connection.extra_dejson)
+    plain.conn_type = extra.pop("backend", None) or "postgres"
+    plain.extra = json.dumps(extra)
+    return plain
 
 
 def _local_file(conn_id: str) -> Path:

@@ -69,9 +69,14 @@ def references(check: str, manifest: Mapping[str, Pinned]) -> list[Pinned]:
     return [manifest[name] for name in sorted(manifest) if f" -> {name}:" in check]
 
 
+def input_digest(pinned: Pinned) -> str:
+    """Of what was read. After a split the manifest names the good output instead."""
+    return str(pinned.get("details", {}).get("input_digest", pinned["digest"]))
+
+
 def pins_content(pinned: Pinned | None) -> bool:
     """Whether an equal digest proves equal rows. A table's digest does not."""
-    return pinned is not None and bool(pinned.get("files"))
+    return pinned is not None and bool(pinned.get("details", {}).get("input_files", pinned.get("files")))
 
 
 class Scopes:
@@ -123,7 +128,7 @@ def _aliases(check: str, source: str, origin: Origin, manifest: Mapping[str, Pin
     if pinned and pins_content(pinned):
         # The same file against another day's reference is another comparison.
         compared = [_location(reference) for reference in references(check, manifest)]
-        aliases.append(fingerprint("content", place, pinned["digest"], compared))
+        aliases.append(fingerprint("content", place, input_digest(pinned), compared))
     return aliases
 
 

@@ -19,7 +19,7 @@ from airflow_provider_drift.model.run import RunRef
 from airflow_provider_drift.store import clock
 from airflow_provider_drift.store.columns import fingerprint
 from airflow_provider_drift.store.database import reading, rows_among
-from airflow_provider_drift.store.identity import Scopes, find_origin, pins_content, references
+from airflow_provider_drift.store.identity import Scopes, find_origin, input_digest, pins_content, references
 from airflow_provider_drift.store.tables import issues as issues_table
 from airflow_provider_drift.store.tables import waivers
 from airflow_provider_drift.store.values import Waiver
@@ -77,7 +77,7 @@ def faults(issue: Issue, manifest: Mapping[str, Pinned]) -> set[str]:
     if issue.kind in (IssueKind.TYPE_CHANGED, IssueKind.LAYOUT_CHANGED):
         return {fingerprint(facts, None if issue.details.get("found") else issue.message)}
     # What went unread is waived for these very files, and for no later batch.
-    return {fingerprint(facts, issue.message, pinned and (pinned["location"], pinned["digest"]))}
+    return {fingerprint(facts, issue.message, pinned and (pinned["location"], input_digest(pinned)))}
 
 
 def _row_faults(issue: Issue, facts: Any, inputs: list[Pinned | None]) -> set[str]:
@@ -85,7 +85,7 @@ def _row_faults(issue: Issue, facts: Any, inputs: list[Pinned | None]) -> set[st
     if len(issue.samples) >= max(issue.count, 1) and not any(map(_is_masked, issue.samples)):
         # Every row is in evidence, so the waiver still holds after some of them are mended.
         return {fingerprint(row, repeat) for row, times in shown.items() for repeat in range(times)}
-    digests = [pinned and pinned["digest"] for pinned in inputs]
+    digests = [pinned and input_digest(pinned) for pinned in inputs]
     return {fingerprint(facts, issue.count, digests, None if all(map(pins_content, inputs)) else shown)}
 
 

@@ -1,0 +1,110 @@
+"""A gate's outcome as OpenLineage datasets, each with its schema and the assertions made on it."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+from urllib.parse import urlsplit
+
+from airflow.providers.openlineage.extractors import OperatorLineage
+from openlineage.client.event_v2 import Dataset, InputDataset
+from openlineage.client.generated.data_quality_assertions_dataset import (
+    Assertion,
+    DataQualityAssertionsDatasetFacet,
+)
+from openlineage.client.generated.schema_dataset import SchemaDatasetFacet, SchemaDatasetFacetFields
+
+from airflow_provider_drift.connections import require_connection
+from airflow_provider_drift.model.issue import Issue, IssueKind
+from airflow_provider_drift.model.report import MAX_LISTED_ISSUES, Coverage, Pinned
+from airflow_provider_drift.model.types import CONTAINERS, Field
+
+if TYPE_CHECKING:
+    from airflow_provider_drift.gate.options import Outcome
+
+# A list of more paths than this would make an event too large to send.
+MAX_PLACES = 20
+_PORTS = {"postgres": 5432, "mysql": 3306}
+
+
+def lineage_of(outcome: Outcome | None) -> OperatorLineage[Any, Any]:
+    """:param outcome: None where the gate ended before its verdict."""
+    lineage: OperatorLineage[Any, Any] = OperatorLineage()
+    if outcome is None:
+        return lineage
+    for name, pinned in outcome.report.manifest.items():
+        contract = outcome.contracts.get(name)
+        facets = {"schema": SchemaDatasetFacet(fields=list(map(_field, contract.fields)))} if contract else {}
+        quality = {
+            "dataQualityAssertions": DataQualityAssertionsDatasetFacet(list(_assertions(outcome, name)))
+        }
+        for place in dict.fromkeys(_places(pinned)):
+            lineage.inputs.append(InputDataset(*place, facets=dict(facets), inputFacets=dict(quality)))
+        written = (pinned.get("details", {}).get(role) for role in ("good", "rejected"))
+        lineage.outputs += [Dataset(*_file_place(path)) for path in written if path]
+    return lineage
+
+
+def _field(field: Field) -> SchemaDatasetFacetFields:
+    type_ = field.type.kind.value if field.type.kind in CONTAINERS else str(field.type)
+    below = list(map(_field, field.type.fields))
+    return SchemaDatasetFacetFields(name=field.name, type=type_, description=field.description, fields=below)
+
+
+def _assertions(outcome: Outcome, source: str) -> Iterator[Assertion]:
+    """One for each check and one for each issue. They hold counts and no values."""
+    report = outcome.report
+    issues = [issue for issue in (*report.issues, *outcome.hidden) if issue.source == source]
+    blocking = [i for i in issues if i.severity.rank >= report.fail_on.rank and not i.waiver]
+    for entry in report.coverage:
+        if entry["source"] == source:
+            # A fault that two checks meet is listed under one of them.
+            failed = any(i.check == entry["check"] or _is_shared(i, entry) for i in blocking)
+            check = entry["check"].partition("(")[0]
+            yield Assertion(
+                check, entry["status"] == "complete" and not failed, name=entry["check"], severity="error"
+            )
+    for issue in issues[:MAX_LISTED_ISSUES]:
+        severity = "error" if issue in blocking else "warn"
+        yield Assertion(
+            issue.kind.value, False, issue.field, severity, issue.check, expected="0", actual=str(issue.count)
+        )
+
+
+def _is_shared(issue: Issue, entry: Coverage) -> bool:
+    return issue.kind is IssueKind.MISSING_FIELD and issue.field in entry["fields"]
+
+
+def _places(pinned: Pinned) -> list[tuple[str, str]]:
+    """Namespaces and names by OpenLineage's conventions. A query is no dataset."""
+    if pinned["kind"] in ("files", "delta"):
+        return list(map(_file_place, pinned["location"][:MAX_PLACES]))
+    if pinned["kind"] == "query":
+        return []
+    name = pinned["location"][0]
+    if pinned["kind"] not in ("table", "topic") or not pinned["conn_id"]:
+        return [(pinned["kind"], name)]
+    connection = require_connection(pinned["conn_id"])
+    if pinned["kind"] == "topic":
+        return [(f"kafka://{connection.extra_dejson.get('bootstrap.servers', '').split(',')[0]}", name)]
+    system = connection.conn_type
+    port = connection.port or _PORTS.get(system)
+    name = f"public.{name}" if system == "postgres" and "." not in name else name
+    is_whole = not connection.schema or (system == "mysql" and "." in name)
+    return [
+        (
+            f"{system}://{connection.host}{f':{port}' if port else ''}",
+            name if is_whole else f"{connection.schema}.{name}",
+        )
+    ]
+
+
+def _file_place(location: str) -> tuple[str, str]:
+    """A glob stands for its folder, as OpenLineage names sets of files."""
+    path = re.sub(r"/[^/]*[*?].*", "", location)
+    if "://" not in path or path.startswith("file://"):
+        return "file", os.path.abspath(path.removeprefix("file://"))
+    url = urlsplit(path)
+    return f"{url.scheme}://{url.netloc.rpartition('@')[2]}", url.path.strip("/") or "/"
