@@ -69,6 +69,9 @@ def plan_validation(
             plan.keep(slot)
     plan.sensitive.update(path for path, chain in contract.paths.items() if chain[-1].sensitive)
     for path, sql in validation.transforms.items():
+        if plan.hides(path):
+            plan.sensitive.update(columns_in(sql))
+    for path, sql in validation.transforms.items():
         if any(plan.hides(used) for used in columns_in(sql)):
             plan.sensitive.add(path)
     return replace(validation, unique=unique)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from dataclasses import field as default
@@ -15,6 +16,8 @@ from airflow_provider_drift.model.issue import MASK
 from airflow_provider_drift.model.phrases import clipped
 from airflow_provider_drift.model.sources import Source
 from airflow_provider_drift.model.types import CONTAINERS, INSTANTS, NUMBERS, Field, Kind, child_path
+
+EVERY_FIELD = "*"
 
 
 @dataclass(frozen=True)
@@ -168,7 +171,9 @@ class SourcePlan:
         return tuple(s for s, check in self.asked_by.items() if check == first and s.is_key and not s.grain)
 
     def hides(self, path: str) -> bool:
-        return any(is_within(path, secret) or is_within(secret, path) for secret in self.sensitive)
+        # Headers and SQL match names loosely, so a secret is hidden under any such spelling.
+        path, *secrets = (re.sub(r"[\s_-]", "", name).casefold() for name in (path, *self.sensitive))
+        return any(s == EVERY_FIELD or is_within(path, s) or is_within(s, path) for s in secrets)
 
     def shown(self, path: str, value: str | None) -> str | None:
         """A value as reports may show it."""

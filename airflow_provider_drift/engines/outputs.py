@@ -62,13 +62,37 @@ class Output:
                 yield lambda table: text.write_table(self._flat(table))
         else:
             with self._draft.open("wb") as lines:
-                yield lambda table: lines.writelines([_JSON.encode_lines(_records(table))])
+                yield lambda table: lines.writelines([_JSON.encode_lines(self._records(table))])
+
+    def _records(self, table: pa.Table) -> list[dict[str, Any]]:
+        columns = [self._json_values(name, table[name]) for name in table.column_names]
+        return [dict(zip(table.column_names, row, strict=True)) for row in zip(*columns, strict=True)]
+
+    def _json_values(self, name: str, column: pa.ChunkedArray) -> list[Any]:
+        # The encoder would write null for them.
+        if not all(map(_is_finite, column.chunks)):
+            raise self._cannot_hold(name, "NaN or infinity")
+        try:
+            values: list[Any] = column.to_pylist(maps_as_pydicts="strict")
+        except KeyError:
+            raise self._cannot_hold(name, "a map with a repeated key") from None
+        except (OverflowError, ValueError):
+            raise self._cannot_hold(name, "a date outside the years 1 to 9999") from None
+        return values
+
+    def _cannot_hold(self, name: str, what: str) -> ConfigError:
+        return ConfigError(f"{self.path} cannot hold {name!r}, which has {what}. Write .parquet instead.")
 
     def _flat(self, table: pa.Table) -> pa.Table:
         columns = []
-        for column in table.columns:
-            if pa.types.is_nested(column.type):
-                values = column.to_pylist(maps_as_pydicts="strict")
+        for name, column in zip(table.column_names, table.columns, strict=True):
+            if pa.types.is_binary(column.type):
+                try:
+                    column = column.cast(pa.string())
+                except pa.ArrowInvalid:
+                    raise self._cannot_hold(name, "bytes that are not text") from None
+            elif pa.types.is_nested(column.type):
+                values = self._json_values(name, column)
                 column = pa.array([None if v is None else _JSON.encode(v) for v in values], pa.string())
             columns.append(_inert(column) if self._for_people and column.type == pa.string() else column)
         names = pa.array(table.column_names, pa.string())
@@ -92,9 +116,14 @@ def split_outputs(split: Split, folder: Path) -> tuple[Output, Output]:
 _JSON = msgspec.json.Encoder(decimal_format="number")
 
 
-def _records(table: pa.Table) -> list[dict[str, Any]]:
-    records: list[dict[str, Any]] = table.to_pylist(maps_as_pydicts="strict")
-    return records
+def _is_finite(array: pa.Array) -> bool:
+    if pa.types.is_struct(array.type):
+        return all(map(_is_finite, array.flatten()))
+    if pa.types.is_map(array.type):
+        return _is_finite(array.cast(pa.list_(pa.struct([array.type.key_field, array.type.item_field]))))
+    if pa.types.is_list(array.type):
+        return _is_finite(array.flatten())
+    return not pa.types.is_floating(array.type) or pc.all(pc.is_finite(array), min_count=0).as_py()
 
 
 def _inert(text: Any) -> Any:

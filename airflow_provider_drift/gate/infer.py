@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from typing import Any, Literal
 
 from airflow_provider_drift.checks.matrix import Matrix, Rule
@@ -60,6 +61,10 @@ def contract_of_data(
     """None where nothing could be read, which the scan will then report."""
     survey = Survey(reads_text=purpose == "majority")
     survey.run(opened, need, threads, cancel)
+    if purpose == "union" and survey.root.is_json and need.head is not None:
+        # JSON has no header: any record may bring a new field or a wider type.
+        survey = Survey(reads_text=False)
+        survey.run(opened, replace(need, head=None), threads, cancel)
     fields = _fields(survey.root, purpose)
     return Contract(stem(opened.source.name), fields) if fields else None
 

@@ -14,7 +14,14 @@ from typing import Any
 
 from airflow_provider_drift.checks.inheritance import plan_validation
 from airflow_provider_drift.checks.pairing import Side, pair
-from airflow_provider_drift.checks.plan import Drift, Pairing, SourcePlan, as_spelled_by, with_fields
+from airflow_provider_drift.checks.plan import (
+    EVERY_FIELD,
+    Drift,
+    Pairing,
+    SourcePlan,
+    as_spelled_by,
+    with_fields,
+)
 from airflow_provider_drift.contracts.load import load_contract
 from airflow_provider_drift.engines.base import Engine, Workspace
 from airflow_provider_drift.gate.engines import Engines
@@ -172,6 +179,8 @@ class Planner:
             sensitive = next(
                 (p.plan.sensitive for p in self.passes if p.member is member), set(source.sensitive)
             )
+            if not any(p.member is member for p in self.passes) and self._names_unknown_secret(member):
+                sensitive.add(EVERY_FIELD)
             sensitive.update(
                 path for path, chain in (contract.paths if contract else {}).items() if chain[-1].sensitive
             )
@@ -181,6 +190,18 @@ class Planner:
         if check not in known.plan.checks:
             known.plan.checks.append(check)
         return known
+
+    def _names_unknown_secret(self, member: Member) -> bool:
+        """A misspelt name protects nothing. It is no error, since this batch may just lack the field."""
+        opened, contract = member.opened, member.contract
+        unknown = set(opened.source.sensitive) - {EVERY_FIELD, *(contract.paths if contract else ())}
+        if unknown and contract is None:
+            shown = opened.as_contract() or self._of_data(member, "draft", Need(head=1000))
+            unknown -= set(shown.paths) if shown else set()
+        if unknown:
+            note = f"All values are masked, since sensitive= names the unknown field {min(unknown)!r}."
+            opened.notes = [*opened.notes, note]
+        return bool(unknown)
 
     def _add_drift(self, name: str, check: SchemaDrift, pass_: Pass) -> None:
         member = pass_.member
@@ -211,6 +232,13 @@ class Planner:
             member.opened.problems = [*member.opened.problems, *problems]
         if inherited is not None or mode == "none":
             stated = member.stated if check.split is not None else None
+            is_partial = not check.validate or any(
+                c.validate is False for c in (check.columns or {}).values()
+            )
+            if stated and is_partial and len(member.opened.parts) > 1:
+                # What is not validated flows on in a type that holds the values of every file.
+                union = self._of_data(member, "union", Need(head=1))
+                stated = union.fields if union else stated
             pass_.plan.validations.append(plan_validation(name, check, pass_.plan, inherited, stated, mode))
 
 

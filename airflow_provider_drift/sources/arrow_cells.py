@@ -19,6 +19,7 @@ from airflow_provider_drift.model.types import (
     INSTANTS,
     MAX_PRECISION,
     STRING,
+    TEMPORAL,
     DataType,
     Field,
     Kind,
@@ -113,8 +114,10 @@ def arrow_cells(field: Field, array: Any, size: int, rows: Positions | None, ori
         run.type, run.slots, run.rows = type_, slots, rows if slots is None else pick(rows, slots)
         runs.append(run)
     elif type_.kind is not Kind.NULL:
-        runs.append(Scalars(type_, origin, size, _standard(array, type_), rows))
-    return Cells(size, rows, runs, nulls, nullable=nullable)
+        finer = array if getattr(array.type, "unit", None) == "ns" and type_.kind in TEMPORAL else None
+        runs.append(Scalars(type_, origin, size, _standard(array, type_), rows, nanoseconds=finer))
+    container = array if type_.kind in CONTAINERS else None
+    return Cells(size, rows, runs, nulls, nullable=nullable, container=container)
 
 
 def _plain(array: Any) -> pa.Array:

@@ -69,6 +69,8 @@ class Cells:
     absent: Positions = default(default_factory=lambda: NOWHERE)
     # Whether a schema says that there may be nulls.
     nullable: bool = False
+    # The whole column, where it is a container that came as Arrow.
+    container: pa.Array | None = None
 
     def raw(self, slot: int) -> Any:
         for run in self.runs:
@@ -89,6 +91,8 @@ class Scalars(Run):
     slots: Positions | None = None
     # What the engine made of them, by the field that they were read as.
     readings: dict[Any, Any] = default(default_factory=dict)
+    # The same values in nanoseconds, where the source has them so. ``values`` end at the microsecond.
+    nanoseconds: pa.Array | None = None
 
     def raw(self, position: int) -> Any:
         return None if self.values is None else python_value(self.values[position])

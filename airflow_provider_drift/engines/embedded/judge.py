@@ -124,6 +124,6 @@ def _query(found: DataType, field: Field) -> str:
 
 def without_exponents(numbers: pa.Array) -> pa.Array:
     """In JSON 1e3 is just how some writers spell 1000."""
-    has_exponent = pc.match_substring_regex(numbers, "[eE][+-]?[0-9]{1,2}$")
+    has_exponent = pc.match_substring_regex(numbers, "[eE][+-]?0*[0-9]{1,2}$")
     plain = [format(Decimal(number), "f") for number in numbers.filter(has_exponent).to_pylist()]
     return pc.replace_with_mask(numbers, has_exponent, pa.array(plain, pa.string())) if plain else numbers

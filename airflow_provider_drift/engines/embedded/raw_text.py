@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from airflow_provider_drift.model.types import Kind
-from airflow_provider_drift.sources.cells import Cells, Origin, Positions, Run, Scalars
+from airflow_provider_drift.sources.cells import NOWHERE, Cells, Origin, Positions, Run, Scalars
 from airflow_provider_drift.sources.json_cells import plain
 
 _JSON = msgspec.json.Encoder(enc_hook=str, decimal_format="number")
@@ -24,13 +24,22 @@ def run_text(run: Run, positions: Positions | None = None) -> pa.Array:
         return pa.array([_json(run.raw(position), run.origin) for position in chosen], pa.string())
     if run.values is None:
         return pa.nulls(size, pa.string())
-    values = run.values if positions is None else run.values.take(positions)
+    values = run.values if run.nanoseconds is None else run.nanoseconds
+    values = values if positions is None else values.take(positions)
     if run.type.kind is Kind.BINARY:
         return pa.array([v and v.decode(errors="backslashreplace") for v in values.to_pylist()], pa.string())
+    if pa.types.is_timestamp(values.type):
+        values = values.cast(pa.timestamp(values.type.unit))
     text = values.cast(pa.string())
     if pa.types.is_timestamp(values.type) or pa.types.is_time(values.type):
-        text = pc.replace_substring_regex(text, r"\.0{6}$", "Z" if run.type.kind is Kind.TIMESTAMPTZ else "")
-    return text
+        text = pc.replace_substring_regex(text, r"\.0+$|(\.[0-9]{6})000$", r"\1")
+    return pc.binary_join_element_wise(text, "Z", "") if run.type.kind is Kind.TIMESTAMPTZ else text
+
+
+def finer_than_microseconds(run: Scalars) -> Positions:
+    if run.nanoseconds is None:
+        return NOWHERE
+    return np.flatnonzero(run.nanoseconds.cast(pa.int64()).fill_null(0).to_numpy() % 1000)
 
 
 def _json(value: Any, origin: Origin) -> bytes:

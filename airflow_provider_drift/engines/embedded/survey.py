@@ -9,11 +9,11 @@ from dataclasses import field as default
 
 import numpy as np
 
-from airflow_provider_drift.engines.embedded.text_types import spelled_type
+from airflow_provider_drift.engines.embedded.text_types import number_type, spelled_type
 from airflow_provider_drift.engines.embedded.walk import JSON_ORIGINS, rows_of
 from airflow_provider_drift.engines.workers import finished, in_order, pool_of
 from airflow_provider_drift.model.limits import MAX_COLUMNS
-from airflow_provider_drift.model.types import CONTAINERS, DOUBLE, NULL, STRING, DataType, Kind
+from airflow_provider_drift.model.types import CONTAINERS, NULL, STRING, DataType, Kind
 from airflow_provider_drift.sources.base import Block, Need, Opened
 from airflow_provider_drift.sources.cells import Cells, Lists, Origin, Run, Scalars, Structs
 
@@ -91,7 +91,7 @@ class Survey:
 
     def _types(self, run: Scalars, block: Block, parts: int) -> Counter[DataType]:
         if run.origin is Origin.JSON_NUMBER and run.values is not None:
-            return Counter({DOUBLE if (found := spelled_type(run.values)) == STRING else found: parts})
+            return Counter({number_type(run.values): parts})
         if run.values is None or run.origin in (Origin.TYPED, Origin.JSON_OTHER) or not self.reads_text:
             return Counter({run.type: parts})
         in_quotes = run.origin is Origin.JSON_STRING

@@ -6,7 +6,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from airflow_provider_drift.checks import grammar
-from airflow_provider_drift.model.types import BIGINT, BOOLEAN, DOUBLE, NULL, STRING, DataType, Kind
+from airflow_provider_drift.engines.embedded.proofs import proven
+from airflow_provider_drift.model.types import (
+    ANY,
+    BIGINT,
+    BOOLEAN,
+    DOUBLE,
+    NULL,
+    STRING,
+    DataType,
+    Field,
+    Kind,
+)
 
 # A leading zero marks a code, such as a postcode, and a word such as "no" may be a country.
 _NUMBERS = [
@@ -31,3 +42,11 @@ def spelled_type(text: pa.Array, *, in_quotes: bool = False) -> DataType:
         if all(pc.all(pc.match_substring_regex(some, whole)).as_py() for some in (values[:1], values)):
             return type_
     return STRING
+
+
+def number_type(digits: pa.Array) -> DataType:
+    """The type that holds these JSON numbers. A double would round a long identifier."""
+    if proven(digits, STRING, Field("", BIGINT)) is not None:
+        return BIGINT
+    is_long = pc.any(pc.match_substring_regex(digits, "^-?[0-9]{17,}(?:[.][0-9]*)?$")).as_py()
+    return ANY if is_long or proven(digits, STRING, Field("", DOUBLE)) is None else DOUBLE

@@ -6,6 +6,7 @@ from functools import lru_cache
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import sqlglot
 from sqlglot import exp
 
@@ -16,13 +17,23 @@ from airflow_provider_drift.contracts.arrow import field_from_arrow
 from airflow_provider_drift.dialects.base import fill
 from airflow_provider_drift.dialects.duckdb import DUCKDB
 from airflow_provider_drift.engines.embedded.inspection import Inspection
+from airflow_provider_drift.engines.embedded.judge import without_exponents
 from airflow_provider_drift.engines.embedded.observations import RowFault, SchemaFault, Shown
+from airflow_provider_drift.engines.embedded.proofs import proven
 from airflow_provider_drift.engines.embedded.raw_text import cells_text
-from airflow_provider_drift.engines.embedded.text_types import spelled_type
 from airflow_provider_drift.engines.embedded.walk import JSON_ORIGINS
 from airflow_provider_drift.model.errors import ConfigError
 from airflow_provider_drift.model.issue import CRITICAL, IssueKind
-from airflow_provider_drift.model.types import BIGINT, STRING
+from airflow_provider_drift.model.types import (
+    BIGINT,
+    FLOATS,
+    MAX_PRECISION,
+    NUMBERS,
+    STRING,
+    DataType,
+    Field,
+    Kind,
+)
 from airflow_provider_drift.sources.arrow_cells import arrow_cells
 from airflow_provider_drift.sources.cells import NOWHERE, Cells, Extended, Origin, Scalars, Structs, where
 
@@ -36,38 +47,57 @@ def _transform(inspection: Inspection, records: Structs, validation: Validation,
     import duckdb
 
     used, query = _parsed(validation.transforms[name])
-    inputs = {}
+    inputs, target = {}, validation.contract.paths[name][0].type
     for column in used:
         cells = records.member(column)
         if cells is None and records.origin not in JSON_ORIGINS:
             topic = Topic(validation.name, IssueKind.MISSING_FIELD, column)
             inspection.schema_faults.append(SchemaFault(topic, Difference(CRITICAL)))
             return Cells(records.size, None, [])
-        inputs[column] = pa.nulls(records.size, pa.string()) if cells is None else _input(cells)
+        inputs[column] = _input(cells, target) if cells and cells.runs else pa.nulls(records.size)
     try:
         result = inspection.duck.over(pa.table(inputs or {"nothing": pa.nulls(records.size)}), query)
     except (duckdb.BinderException, duckdb.CatalogException) as error:
         raise ConfigError(f"The transform of {name!r} cannot run: {str(error).splitlines()[0]}") from None
-    cells = arrow_cells(
-        field_from_arrow(result.field("value")), result["value"], records.size, None, Origin.TYPED
-    )
+    made, values = field_from_arrow(result.field("value")), result["value"].combine_chunks()
+    if records.origin in JSON_ORIGINS and made.type.kind in NUMBERS:
+        # JSON has one type of number, so what is made of it is judged by its digits too.
+        slots, digits = where(values.is_valid()), values.drop_null().cast(pa.string())
+        run = Scalars(STRING, Origin.JSON_NUMBER, len(slots), digits, slots, slots)
+        cells = Cells(records.size, None, [run], where(values.is_null()))
+    else:
+        cells = arrow_cells(made, values, records.size, None, Origin.TYPED)
     if len(failed := where(result["failed"].combine_chunks())):
-        first = next(iter(inputs.values()), pa.nulls(records.size))
-        shown = Shown(Scalars(STRING, Origin.TEXT, records.size, first.cast(pa.string())), failed)
+        first = records.member(used[0]) if used else None
+        shown = first and Shown(Scalars(STRING, Origin.TEXT, records.size, cells_text(first)), failed)
         topic = Topic(validation.name, IssueKind.INVALID_VALUE, name)
         inspection.row_faults.append(RowFault(topic, failed, ["its transform fails"], shown=shown))
         cells.nulls = np.setdiff1d(cells.nulls, failed) if len(cells.nulls) else NOWHERE
     return cells
 
 
-def _input(cells: Cells) -> pa.Array:
+def _input(cells: Cells, target: DataType) -> pa.Array:
+    if cells.container is not None:
+        return cells.container
     run = cells.runs[0] if len(cells.runs) == 1 else None
     if isinstance(run, Scalars) and run.origin is Origin.TYPED:
-        return run.values
+        assert run.values is not None
+        return run.values.cast(pa.timestamp("us", "UTC")) if run.type.kind is Kind.TIMESTAMPTZ else run.values
     text = cells_text(cells)
     if run and run.origin is Origin.JSON_NUMBER:
-        return text.cast(pa.int64() if spelled_type(text) == BIGINT else pa.float64())
+        return _numbers(text, target)
     return text.cast(pa.bool_()) if isinstance(run, Scalars) and run.origin is Origin.JSON_OTHER else text
+
+
+def _numbers(digits: pa.Array, target: DataType) -> pa.Array:
+    """Exact where the result must be, so that 1.1 * 3 is 3.3."""
+    exact = [BIGINT]
+    if target.kind not in FLOATS:
+        digits = without_exponents(digits)
+        scale = pc.max(pc.binary_length(pc.replace_substring_regex(digits, "^[^.]*[.]?", ""))).as_py()
+        exact.append(DataType(Kind.DECIMAL, precision=MAX_PRECISION, scale=min(scale, MAX_PRECISION)))
+    typed = (proven(digits, STRING, Field("", type_)) for type_ in exact)
+    return next((values for values in typed if values is not None), digits.cast(pa.float64()))
 
 
 @lru_cache(maxsize=256)

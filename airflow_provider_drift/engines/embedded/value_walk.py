@@ -16,11 +16,21 @@ from airflow_provider_drift.checks.values import broken, value_rules, without_ru
 from airflow_provider_drift.engines.embedded.drift_walk import json_change
 from airflow_provider_drift.engines.embedded.inspection import Inspection
 from airflow_provider_drift.engines.embedded.observations import RowFault, Shown
-from airflow_provider_drift.engines.embedded.raw_text import run_text, scattered
+from airflow_provider_drift.engines.embedded.raw_text import finer_than_microseconds, run_text, scattered
 from airflow_provider_drift.engines.embedded.walk import JSON_ORIGINS, Walk, described, rows_of, shaped
 from airflow_provider_drift.model.contract import Contract
 from airflow_provider_drift.model.issue import CRITICAL, WARNING, IssueKind, Severity
-from airflow_provider_drift.model.types import BIGINT, CONTAINERS, NUMBERS, DataType, Field, Kind, child_path
+from airflow_provider_drift.model.types import (
+    BIGINT,
+    CONTAINERS,
+    NUMBERS,
+    STRING,
+    TEXTS,
+    DataType,
+    Field,
+    Kind,
+    child_path,
+)
 from airflow_provider_drift.sources.arrow_cells import storage_type
 from airflow_provider_drift.sources.cells import Cells, Lists, Origin, Positions, Run, Scalars, Structs, where
 
@@ -156,6 +166,15 @@ class ValidationWalk(ValueWalk):
 
     def is_on(self, path: str) -> bool:
         return self._validation.is_on(path)
+
+    def _run(self, run: Run, field: Field, path: str) -> pa.Array | None:
+        is_refused = self.rule(run, field.type) is Rule.REFUSE
+        if not is_refused and isinstance(run, Scalars) and len(finer := finer_than_microseconds(run)):
+            if field.type.kind in TEXTS | {Kind.ANY}:
+                run = Scalars(STRING, run.origin, run.size, run_text(run), run.rows, run.slots)
+            elif self._validation.check.split is not None:
+                self.invalid(run, path, finer, ["finer than the microseconds that the output keeps"])
+        return super()._run(run, field, path)
 
     def absence(self, field: Field, path: str, is_json: bool) -> Severity | None:
         # Leaving a key out is how JSON says that an optional value is not there.

@@ -1,0 +1,112 @@
+"""No sensitive value reaches a report."""
+
+import json
+
+import pytest
+from pydantic import BaseModel, SecretStr, field_validator
+
+from airflow_provider_drift import (
+    Column,
+    CrossSourceConsistency,
+    DatatypeValidation,
+    ReferentialIntegrity,
+    SchemaDrift,
+    run_checks,
+)
+from tests.support.gates import source, write
+
+SECRET = "hush7"
+ODCS = """
+apiVersion: v3.1.0
+kind: DataContract
+id: a
+version: 1.0.0
+status: active
+schema:
+  - name: a
+    properties:
+      - {name: pin, logicalType: integer, classification: restricted}
+"""
+
+
+def assert_masked(*checks):
+    report = run_checks(checks)
+    assert report.issues
+    assert SECRET not in str(report) + json.dumps(report.to_dict())
+    return report
+
+
+@pytest.mark.parametrize("type_", ["int", "string unique", "enum('a')", "list<int>"])
+@pytest.mark.parametrize("name", ["a.csv", "a.jsonl"])
+def test_listed(tmp_path, name, type_):
+    content = f"pin,n\n{SECRET},x\n{SECRET},1\n" if name == "a.csv" else [{"pin": SECRET, "n": "x"}] * 2
+    data = source(tmp_path / name, content, {"pin": type_, "n": "int"}, sensitive="pin")
+    assert_masked(SchemaDrift(data), DatatypeValidation(data))
+
+
+@pytest.mark.parametrize("value", [[{"pin": SECRET}], {"pin": SECRET}, {"pin": [SECRET]}])
+def test_nested(tmp_path, value):
+    data = source(tmp_path / "a.jsonl", [{"user": value}], {"user.pin": "int sensitive"})
+    assert_masked(SchemaDrift(data), DatatypeValidation(data))
+
+
+def test_odcs_classification(tmp_path):
+    assert_masked(
+        DatatypeValidation(
+            source(tmp_path / "a.csv", f"pin\n{SECRET}\n", write(tmp_path / "a.odcs.yaml", ODCS))
+        )
+    )
+
+
+def test_a_validator_that_quotes_its_secret(tmp_path):
+    class User(BaseModel):
+        pin: SecretStr
+
+        @field_validator("pin")
+        @classmethod
+        def refuse(cls, pin):
+            raise ValueError(pin.get_secret_value())
+
+    assert_masked(DatatypeValidation(source(tmp_path / "a.csv", f"pin\n{SECRET}\n", User)))
+
+
+@pytest.mark.parametrize("side", [0, 1])
+def test_both_sides_of_a_comparison(tmp_path, side):
+    texts = [f"k,v\n{SECRET}a,{SECRET}1\n{SECRET}b,x\n", f"k,v\n{SECRET}a,{SECRET}2\n{SECRET}c,x\n"]
+    pair = [
+        source(tmp_path / f"{n}.csv", text, sensitive=["k", "v"] * (n == side))
+        for n, text in enumerate(texts)
+    ]
+    assert_masked(
+        ReferentialIntegrity(*pair, on="k", complete=True), CrossSourceConsistency(*pair, on="k", columns="v")
+    )
+
+
+def test_what_a_transform_makes_of_a_secret(tmp_path):
+    data = source(tmp_path / "a.csv", f"pin\n{SECRET}\n", sensitive="pin")
+    assert_masked(DatatypeValidation(data, columns={"copy": Column("int", transform="pin || 'x'")}))
+
+
+def test_what_a_secret_is_made_of(tmp_path):
+    data = source(tmp_path / "a.csv", f"raw\n{SECRET}\n", {"raw": "int"})
+    assert_masked(DatatypeValidation(data, columns={"pin": Column("int sensitive", transform="raw")}))
+
+
+def test_a_transform_that_spells_the_secret_in_capitals(tmp_path):
+    data = source(tmp_path / "a.csv", f"pin\n{SECRET}\n", sensitive="pin")
+    assert_masked(DatatypeValidation(data, inherit="none", columns={"c": Column("int", transform="PIN")}))
+
+
+@pytest.mark.parametrize("name", ["pni", "PIN", "user.pin"])
+@pytest.mark.parametrize("has_contract", [True, False])
+def test_a_misspelt_name_does_not_leak(tmp_path, name, has_contract):
+    data = source(
+        tmp_path / "a.csv", f"pin\n{SECRET}\n", {"pin": "int"} if has_contract else None, sensitive=name
+    )
+    report = assert_masked(DatatypeValidation(data, columns={"pin": "int"}))
+    assert f"unknown field {name!r}" in str(report)
+
+
+def test_other_fields_stay_readable(tmp_path):
+    data = source(tmp_path / "a.csv", f"pin,n\n{SECRET},plain\n", sensitive="pin")
+    assert "plain" in str(assert_masked(DatatypeValidation(data, columns={"pin": "int", "n": "int"})))
