@@ -138,3 +138,68 @@ long_names = _table(
     _required("abridged", Name, primary_key=True),
     _required("name", Prose),
 )
+
+contracts = _table(
+    "drift_contract",
+    _required("digest", Fingerprint, primary_key=True),
+    _required("name", Prose),
+    _required("version", sa.Integer),
+    _required("auto_accept", Word),
+    sa.Column("owner", Prose),
+    sa.Column("target", Json),
+    sa.Column("derivation", Json),
+    sa.Column("reviewed", Json),
+    sa.Column("file", Prose),
+)
+
+contract_versions = _table(
+    "drift_contract_version",
+    _required("contract", Fingerprint, sa.ForeignKey("drift_contract.digest"), primary_key=True),
+    _required("version", sa.Integer, primary_key=True, autoincrement=False),
+    _required("odcs", Prose),
+    sa.Column("file_text", Prose),
+    _required("actor", Prose),
+    _required("created_at", Instant),
+    _required("effective_from", Instant),
+    sa.Column("note", Prose),
+    sa.Column("proposal_id", Id),
+)
+
+contract_uses = _table(
+    "drift_contract_use",
+    _required("contract", Fingerprint, sa.ForeignKey("drift_contract.digest"), primary_key=True),
+    _required("dag_id", Name, primary_key=True),
+)
+
+partitions = _table(
+    "drift_partition",
+    _required("contract", Fingerprint, sa.ForeignKey("drift_contract.digest"), primary_key=True),
+    _required("digest", Fingerprint, primary_key=True),
+    _required("name", Prose),
+    _required("version", sa.Integer),
+    _required("dag_id", Name),
+)
+
+proposals = _table(
+    "drift_proposal",
+    _required("id", Id, primary_key=True),
+    _required("identity", Fingerprint, unique=True),
+    _required("contract", Fingerprint, sa.ForeignKey("drift_contract.digest"), index=True),
+    _required("base_version", sa.Integer),
+    _required("state", Word, index=True),
+    _required("origin", Word),
+    _required("odcs", Prose),
+    _required("changes", Json),
+    sa.Column("inputs", Json),
+    sa.Column("source", Prose),
+    sa.Column("run", Json),
+    _required("proposed_by", Prose),
+    _required("first_seen", Instant),
+    _required("last_seen", Instant),
+    sa.Column("decided_by", Prose),
+    sa.Column("decided_at", Instant),
+    sa.Column("note", Prose),
+    sa.Column("accepted", Json),
+    sa.Column("version", sa.Integer),
+    sa.Column("edited", Prose),
+)

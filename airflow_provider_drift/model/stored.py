@@ -1,0 +1,61 @@
+"""Ways to name a contract in the store."""
+
+from __future__ import annotations
+
+from dataclasses import KW_ONLY, dataclass
+from datetime import date, datetime, time
+from typing import Any, ClassVar
+
+from airflow_provider_drift.model.declaration import Declaration
+from airflow_provider_drift.model.errors import ConfigError
+
+
+@dataclass(frozen=True, repr=False)
+class Stored(Declaration):
+    """A stored contract, by default in its latest version.
+
+    :param version: pin this version.
+    :param as_of: take the version in force at this time, such as ``"{{ logical_date }}"``.
+    """
+
+    template_fields: ClassVar[tuple[str, ...]] = ("name", "version", "as_of")
+
+    name: str
+    _: KW_ONLY
+    version: Any = None
+    as_of: Any = None
+
+    def __post_init__(self) -> None:
+        if self.version is not None and self.as_of is not None:
+            raise ConfigError("Give a stored contract a version or as_of, not both.")
+
+    @classmethod
+    def parse(cls, text: str) -> Stored:
+        """Read ``orders``, ``orders@3`` or ``orders@2024-01-05``."""
+        name, at, pin = text.partition("@")
+        if not at:
+            return cls(name)
+        return cls(name, version=pin) if pin.isdecimal() else cls(name, as_of=pin)
+
+
+@dataclass(frozen=True, repr=False)
+class Baseline(Declaration):
+    """A stored contract that the first batch to pass creates from its own schema.
+
+    :param name: by default it is made from the name of the source.
+    """
+
+    template_fields: ClassVar[tuple[str, ...]] = ("name",)
+
+    name: str | None = None
+
+
+def as_moment(given: Any) -> datetime:
+    if isinstance(given, datetime):
+        return given
+    if isinstance(given, date):
+        return datetime.combine(given, time())
+    try:
+        return datetime.fromisoformat(str(given))
+    except ValueError:
+        raise ConfigError(f"{given!r} is not a date or time in ISO 8601, such as 2024-01-05.") from None

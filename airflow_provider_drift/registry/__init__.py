@@ -1,0 +1,70 @@
+"""Stored contracts: their versions, the proposals to change them, and what is derived from them.
+
+Every function takes the store's ``conn_id``. Actions take ``by``, the person who acts. With ``dag_ids`` a
+function sees only the contracts that one of these DAGs uses, and changes only those that no other uses.
+"""
+
+from airflow_provider_drift.checks.changes import Change
+from airflow_provider_drift.registry.catalog import (
+    AUTO_ACCEPT,
+    configure,
+    diff,
+    get_contract,
+    list_contracts,
+    register,
+    resolve,
+    show,
+    versions,
+)
+from airflow_provider_drift.registry.propagation import derive, impact, propagate
+from airflow_provider_drift.registry.review import accept, accept_all, get_proposal, ignore, proposals
+from airflow_provider_drift.registry.runs import set_schema
+from airflow_provider_drift.registry.values import (
+    Derivation,
+    Entry,
+    Impact,
+    Partitions,
+    Proposal,
+    ProposalState,
+    StaleError,
+    Status,
+    Step,
+    UnreadablePartitionsError,
+    Version,
+)
+from airflow_provider_drift.store.values import NotFoundError, RefusedError
+
+__all__ = [
+    "AUTO_ACCEPT",
+    "Change",
+    "Derivation",
+    "Entry",
+    "Impact",
+    "NotFoundError",
+    "Partitions",
+    "Proposal",
+    "ProposalState",
+    "RefusedError",
+    "StaleError",
+    "Status",
+    "Step",
+    "UnreadablePartitionsError",
+    "Version",
+    "accept",
+    "accept_all",
+    "configure",
+    "derive",
+    "diff",
+    "get_contract",
+    "get_proposal",
+    "ignore",
+    "impact",
+    "list_contracts",
+    "propagate",
+    "proposals",
+    "register",
+    "resolve",
+    "set_schema",
+    "show",
+    "versions",
+]

@@ -1,0 +1,187 @@
+"""Contracts and their versions."""
+
+from __future__ import annotations
+
+import os
+from typing import Any
+
+from airflow_provider_drift.checks.alter import table_name
+from airflow_provider_drift.checks.amending import with_keys_of
+from airflow_provider_drift.checks.changes import Change, diff_contracts
+from airflow_provider_drift.contracts.load import is_stored_name, load_contract
+from airflow_provider_drift.model.contract import Contract
+from airflow_provider_drift.model.declaration import listed
+from airflow_provider_drift.model.errors import ConfigError, ContractError, suggest
+from airflow_provider_drift.model.stored import Stored, as_moment
+from airflow_provider_drift.registry.ledger import DagIds, Ledger, read, write
+from airflow_provider_drift.registry.values import Entry, Version, parsed
+from airflow_provider_drift.store.values import NotFoundError, RefusedError
+
+AUTO_ACCEPT = ("none", "safe", "all")
+
+
+def list_contracts(*, conn_id: str | None = None, dag_ids: DagIds = None) -> list[Entry]:
+    with read(conn_id, dag_ids) as ledger:
+        return ledger.entries()
+
+
+def get_contract(name: str, *, conn_id: str | None = None, dag_ids: DagIds = None) -> Entry:
+    with read(conn_id, dag_ids) as ledger:
+        return ledger.entries(name)[0]
+
+
+def versions(name: str, *, conn_id: str | None = None, dag_ids: DagIds = None) -> list[Version]:
+    """Oldest first."""
+    with read(conn_id, dag_ids) as ledger:
+        return ledger.versions(ledger.readable(name).name)
+
+
+def show(
+    name: str,
+    *,
+    version: int | str | None = None,
+    as_of: Any = None,
+    conn_id: str | None = None,
+    dag_ids: DagIds = None,
+) -> Version:
+    """The latest version, a given one, or the one in force at a time. Before any was, that is the first."""
+    with read(conn_id, dag_ids) as ledger:
+        return version_of(ledger, Stored(name, version=version, as_of=as_of))
+
+
+def version_of(ledger: Ledger, wanted: Stored) -> Version:
+    row = ledger.readable(wanted.name)
+    if wanted.as_of is not None:
+        number = ledger.rows.version_at(row.name, as_moment(wanted.as_of)) or 1
+    elif wanted.version is None:
+        number = row.version
+    else:
+        number = int(wanted.version) if str(wanted.version).isdecimal() else 0
+    if not 1 <= number <= row.version:
+        raise NotFoundError(f"{row.name!r} has no version {wanted.version!r}. Its latest is {row.version}.")
+    return ledger.versions(row.name, number)[0]
+
+
+def as_stored(declared: Any) -> Stored | None:
+    if is_stored_name(declared):
+        return Stored.parse(declared)
+    return declared if isinstance(declared, Stored) else None
+
+
+def resolve(declared: Any, *, conn_id: str | None = None, dag_ids: DagIds = None) -> Contract:
+    """Load anything that ``contract=`` takes, but for a source. Only a stored contract opens the store."""
+    if (wanted := as_stored(declared)) is None:
+        return load_contract(declared)
+    with read(conn_id, dag_ids) as ledger:
+        return version_of(ledger, wanted).contract
+
+
+def diff(old: Any, new: Any, *, conn_id: str | None = None, dag_ids: DagIds = None) -> list[Change]:
+    """Compare two contracts: files, ``Contract`` values, or stored ones such as ``"orders@2"``."""
+    return diff_contracts(*(resolve(side, conn_id=conn_id, dag_ids=dag_ids) for side in (old, new)))
+
+
+def storable(contract: Contract, name: str | None = None) -> str:
+    """The ODCS text of a contract under a name."""
+    if contract.model is not None:
+        raise ContractError(
+            f"The validators of {contract.model.__qualname__} are code, which the store cannot hold. "
+            "Give the model itself to the source."
+        )
+    return with_keys_of(contract, contract.fields, {}, name).to_odcs()
+
+
+def check_name(name: str) -> str:
+    if not is_stored_name(name) or "@" in name or name != name.strip() or not name.isprintable():
+        raise ConfigError(
+            f"{name!r} cannot name a stored contract: it must not look like a path, or hold an '@'."
+        )
+    return name
+
+
+def register(
+    contract: Any,
+    *,
+    by: str,
+    name: str | None = None,
+    base_version: int | None = None,
+    effective_from: Any = None,
+    note: str | None = None,
+    confirm_unreadable: bool = False,
+    base_dir: str | os.PathLike[str] | None = None,
+    conn_id: str | None = None,
+    dag_ids: DagIds = None,
+    **settings: Any,
+) -> Version:
+    """Store a contract as its next version, unless the latest already says the same.
+
+    :param base_version: refuse unless this is the latest version. 0: unless the contract is new.
+    :param effective_from: from which logical date a backfill gets this version. By default, now.
+    :param settings: as for ``configure``.
+    """
+    if name is None and not isinstance(contract, Contract | str | os.PathLike | type):
+        raise ConfigError("This contract has no name of its own, so it needs name=.")
+    loaded = load_contract(contract, base_dir=base_dir, name=name or "contract")
+    name = check_name(loaded.name if name is None else name)
+    odcs = storable(loaded, name)
+    with write(conn_id, by, dag_ids) as ledger:
+        if base_version is not None:
+            ledger.require_base(name, row.version if (row := ledger.find(name)) else 0, base_version)
+        version = put(ledger, name, odcs, confirm_unreadable, effective_from=effective_from, note=note)
+        apply_settings(ledger, name, **settings)
+        return version
+
+
+def put(ledger: Ledger, name: str, odcs: str, confirm_unreadable: bool, **facts: Any) -> Version:
+    new = parsed(odcs)
+    if ledger.find(name) is None:
+        return ledger.append(name, odcs, **facts)
+    latest = ledger.latest(ledger.editable(name))
+    ledger.note_review(name)
+    if latest.contract == new:
+        return latest
+    if not confirm_unreadable:
+        ledger.require_readable(name, latest.contract, new)
+    return ledger.append(name, odcs, **facts)
+
+
+def configure(
+    name: str, *, by: str, conn_id: str | None = None, dag_ids: DagIds = None, **settings: Any
+) -> Entry:
+    """Change the settings that are given.
+
+    :param settings: ``auto_accept``, one of ``AUTO_ACCEPT``; ``owner``; ``table`` and its ``dialect``, for
+        which ``ALTER TABLE`` is written; ``used_by``, DAGs that use it though no gate of theirs names it.
+    """
+    with write(conn_id, by, dag_ids) as ledger:
+        if ledger.editable(name).file and settings.get("auto_accept") not in (None, "none"):
+            raise RefusedError("A run cannot accept changes to a file. Register the contract first.")
+        apply_settings(ledger, name, **settings)
+        return ledger.entries(name)[0]
+
+
+def apply_settings(
+    ledger: Ledger,
+    name: str,
+    *,
+    auto_accept: str | None = None,
+    owner: str | None = None,
+    table: str | None = None,
+    dialect: str | None = None,
+    used_by: Any = (),
+) -> None:
+    if auto_accept not in (None, *AUTO_ACCEPT):
+        raise ConfigError(f"Unknown auto_accept {auto_accept!r}. {suggest(auto_accept, AUTO_ACCEPT)}")
+    given = {"auto_accept": auto_accept, "owner": owner}
+    values: dict[str, Any] = {key: value for key, value in given.items() if value is not None}
+    if table is not None:
+        values["target"] = {"table": table, "dialect": dialect or "postgres"}
+        table_name(**values["target"])
+    elif dialect is not None:
+        raise ConfigError("dialect says how to alter a table, so it needs table.")
+    if ledger.dag_ids is not None and not ledger.dag_ids.issuperset(listed(used_by)):
+        raise RefusedError("used_by names DAGs that you may not edit.")
+    ledger.rows.update_contract(name, **values)
+    ledger.use(name, listed(used_by))
+    if not ledger.may_edit(ledger.find(name)):
+        raise RefusedError("A new contract needs used_by, with DAGs that you may edit.")

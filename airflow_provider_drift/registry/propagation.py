@@ -1,0 +1,283 @@
+"""The graph of derived contracts, and carrying a change through it."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from dataclasses import field as default
+from graphlib import CycleError, TopologicalSorter
+from typing import Any
+
+from airflow_provider_drift.checks.alter import alter_table
+from airflow_provider_drift.checks.amending import amended
+from airflow_provider_drift.checks.changes import diff_contracts
+from airflow_provider_drift.contracts.load import load_contract
+from airflow_provider_drift.model.contract import Contract
+from airflow_provider_drift.model.declaration import listed
+from airflow_provider_drift.model.errors import ConfigError, ContractError
+from airflow_provider_drift.registry import review
+from airflow_provider_drift.registry.catalog import apply_settings, check_name, storable
+from airflow_provider_drift.registry.ledger import DagIds, Ledger, read, write
+from airflow_provider_drift.registry.values import (
+    Derivation,
+    Entry,
+    Impact,
+    Partitions,
+    ProposalState,
+    Status,
+    Step,
+    Version,
+    parsed,
+)
+from airflow_provider_drift.store.columns import fingerprint
+from airflow_provider_drift.store.values import RefusedError
+
+ORIGIN = "propagation"
+_STUCK = (Status.BROKEN, Status.NEEDS_OWNER, Status.UNKNOWN)
+
+
+def derive(
+    name: str,
+    inputs: str | Sequence[str] | Mapping[str, str] = (),
+    *,
+    by: str,
+    kind: str | None = None,
+    sql: str | None = None,
+    sql_dialect: str = "duckdb",
+    database_conn_id: str | None = None,
+    ask_database: bool = False,
+    conn_id: str | None = None,
+    dag_ids: DagIds = None,
+    **settings: Any,
+) -> Entry:
+    """Say how a contract follows from others. A new one is computed; an existing one is left as it is.
+
+    :param inputs: names of stored contracts. SQL names them as tables, or a dict maps its tables to them.
+    :param kind: ``copy``, the default; ``by_name``; ``sql``, the default with ``sql=``; or ``code``.
+    :param database_conn_id: the database that runs the SQL, for ``ask_database``.
+    :param settings: as for ``configure``.
+    """
+    # DuckDB and sqlglot are slow to import, and only derived contracts need them.
+    from airflow_provider_drift.registry.derivation import computed, declared
+
+    how = declared(inputs, kind, sql, sql_dialect, database_conn_id)
+    if ask_database and how.conn_id is None:
+        raise ConfigError("ask_database needs sql and database_conn_id.")
+    with read(conn_id, dag_ids) as ledger:
+        _order(_graph(ledger) | {check_name(name): how.inputs})
+        rows = [ledger.readable(one) for one in how.inputs]
+        if files := [row.name for row in rows if row.file]:
+            raise ConfigError(f"{files[0]} is kept in a file. Register it, to derive from it.")
+        given = {row.name: ledger.latest(row).contract for row in rows}
+        current = ledger.latest(row).contract if (row := ledger.find(name)) else None
+    output = computed(name, how, given, current, ask_database)
+    with write(conn_id, by, dag_ids) as ledger:
+        _order(_graph(ledger) | {name: how.inputs})
+        if ledger.find(name) is None:
+            ledger.append(name, storable(output), note=f"Derived from {', '.join(how.inputs)}.")
+        else:
+            ledger.editable(name)
+        ledger.rows.update_contract(name, derivation=asdict(how))
+        ledger.supersede(ledger.rows.proposals(name, [ProposalState.PENDING], origin=ORIGIN))
+        apply_settings(ledger, name, **settings)
+        ledger.note_review(name)
+        return ledger.entries(name)[0]
+
+
+def impact(
+    name: str | None = None,
+    *,
+    proposal_id: int | None = None,
+    only: Collection[str] | None = None,
+    contract: Any = None,
+    ask_database: bool = False,
+    conn_id: str | None = None,
+    dag_ids: DagIds = None,
+) -> Impact:
+    """Show what a change would reach. Nothing is written.
+
+    The change is a proposal, ``only`` some of it, or ``name`` becoming ``contract``. With neither, this
+    shows what is out of step below ``name``, or anywhere.
+    """
+    if (contract is not None and (name is None or proposal_id is not None)) or (only and proposal_id is None):
+        raise ConfigError("Give a proposal_id, with or without only; or a name, with or without a contract.")
+    with read(conn_id, dag_ids) as ledger:
+        new = None
+        if proposal_id is not None:
+            proposal = review.load(ledger, proposal_id)
+            if name not in (None, proposal.name):
+                raise ConfigError(f"Proposal {proposal_id} is not about {name!r}.")
+            name, row = proposal.name, ledger.readable(proposal.name)
+            ledger.require_base(name, row.version, proposal.base_version)
+            new = amended(
+                ledger.latest(row).contract, proposal.contract, None if only is None else listed(only)
+            )
+        elif contract is not None and name is not None:
+            new = parsed(storable(load_contract(contract, name=name), name))
+        nodes = _walk(ledger, name, new, ask_database)
+        if proposal_id is not None:
+            nodes[0].proposal_id = proposal_id
+        return _impact(ledger, nodes)
+
+
+def propagate(
+    name: str | None = None,
+    *,
+    by: str,
+    accept: bool = False,
+    confirm_unreadable: bool = False,
+    ask_database: bool = False,
+    conn_id: str | None = None,
+    dag_ids: DagIds = None,
+) -> Impact:
+    """Make one proposal for each contract below ``name``, or anywhere, that would change.
+
+    Contracts that the caller may not edit get none.
+
+    :param accept: accept them at once, all or none.
+    :param ask_database: have the real database describe each query that has a connection.
+    """
+    with read(conn_id, dag_ids) as ledger:
+        nodes = _walk(ledger, name, None, ask_database)
+    with write(conn_id, by, dag_ids) as ledger:
+        for node in nodes:
+            ledger.require_base(
+                node.row.name, ledger.rows.contracts(node.row.name)[0].version, node.base.version
+            )
+        own = [node for node in nodes if ledger.may_edit(node.row)]
+        for node in own:
+            if node.status is Status.CHANGES:
+                node.proposal_id = review.propose(ledger, node.base, node.odcs, ORIGIN, inputs=node.inputs)
+            else:
+                ledger.supersede(ledger.rows.proposals(node.row.name, [ProposalState.PENDING], origin=ORIGIN))
+        result = _impact(ledger, nodes)
+        if not accept:
+            return result
+        if any(node.status is Status.CHANGES and node not in own for node in nodes):
+            raise RefusedError("The change reaches contracts that you may not edit. Accept step by step.")
+        for node in own:
+            if node.status is Status.CHANGES and node.proposal_id:
+                review.take(ledger, node.proposal_id, node.base.version, None, confirm_unreadable)
+        return replace(result, in_step=not any(node.status in _STUCK for node in nodes))
+
+
+@dataclass(eq=False)
+class _Node:
+    row: Any
+    base: Version
+    # What the contract would be.
+    odcs: str
+    status: Status = Status.UNCHANGED
+    reason: str | None = None
+    broken_columns: list[str] = default(default_factory=list)
+    inputs: dict[str, str] = default(default_factory=dict)
+    proposal_id: int | None = None
+
+    def become(self, contract: Contract) -> None:
+        if diff_contracts(self.base.contract, parsed(odcs := contract.to_odcs())):
+            self.odcs, self.status = odcs, Status.CHANGES
+
+
+def _graph(ledger: Ledger) -> dict[str, list[str]]:
+    rows = sorted(ledger.rows.contracts(), key=lambda row: row.name)
+    return {row.name: row.derivation["inputs"] for row in rows if row.derivation}
+
+
+def _order(graph: Mapping[str, list[str]]) -> list[str]:
+    try:
+        return list(TopologicalSorter(graph).static_order())
+    except CycleError as error:
+        raise ConfigError(
+            f"A contract cannot be derived from itself: {' -> '.join(error.args[1])}."
+        ) from None
+
+
+def _walk(ledger: Ledger, root: str | None, new: Contract | None, ask_database: bool) -> list[_Node]:
+    """The root and all below it, inputs first, each as it would be if all before it were accepted."""
+
+    def standing(name: str) -> _Node:
+        base = ledger.latest(row := ledger.find(name))
+        return _Node(row, base, base.odcs)
+
+    graph, nodes = _graph(ledger), dict[str, _Node]()
+    if root is not None:
+        nodes[root] = standing(ledger.readable(root).name)
+        if new is not None:
+            nodes[root].become(new)
+    for name in _order(graph):
+        sources = graph.get(name, [])
+        if name == root and new is not None:
+            continue
+        if root in (None, name) or nodes.keys() & set(sources):
+            node = nodes[name] = standing(name)
+            if sources:
+                _recompute(
+                    ledger, node, {one: nodes.get(one) or standing(one) for one in sources}, ask_database
+                )
+    return list(nodes.values())
+
+
+def _recompute(ledger: Ledger, node: _Node, inputs: Mapping[str, _Node], ask_database: bool) -> None:
+    from airflow_provider_drift.registry.derivation import computed
+
+    how = Derivation(**node.row.derivation)
+    node.inputs = {name: fingerprint(one.odcs) for name, one in inputs.items()}
+    if stuck := [name for name, one in inputs.items() if one.status in _STUCK]:
+        node.status, node.reason = Status.UNKNOWN, f"It depends on what becomes of {', '.join(stuck)}."
+    elif how.kind == "code":
+        reviewed = {
+            name: ledger.versions(name, number)[0].contract for name, number in node.row.reviewed.items()
+        }
+        if changed := [name for name, one in inputs.items() if parsed(one.odcs) != reviewed[name]]:
+            node.status = Status.NEEDS_OWNER
+            node.reason = f"Code derives it, so its owner must review the change to {', '.join(changed)}."
+    else:
+        given = {name: parsed(one.odcs) for name, one in inputs.items()}
+        try:
+            node.become(computed(node.row.name, how, given, node.base.contract, ask_database))
+        except ContractError as error:
+            node.status, node.reason = Status.BROKEN, str(error)
+            node.broken_columns = getattr(error, "columns", [])
+    if node.status is Status.CHANGES:
+        key = review.identity(node.base, node.odcs, ORIGIN, node.inputs)
+        for row in ledger.rows.proposals(states=[ProposalState.PENDING, ProposalState.IGNORED], identity=key):
+            node.proposal_id = row.id
+            if row.state == ProposalState.IGNORED:
+                node.status, node.odcs, node.reason = Status.IGNORED, node.base.odcs, row.note
+
+
+def _impact(ledger: Ledger, nodes: Sequence[_Node]) -> Impact:
+    shown = {node.row.name: node for node in nodes if ledger.may_read(node.row)}
+    steps = [_step(ledger, node) for node in shown.values()]
+    still = (Status.UNCHANGED, Status.IGNORED)
+    return Impact(
+        steps=steps,
+        edges=[
+            (one, name)
+            for name, inputs in _graph(ledger).items()
+            for one in inputs
+            if {one, name} <= shown.keys()
+        ],
+        dag_ids=sorted({dag for step in steps if step.status not in still for dag in step.dag_ids}),
+        in_step=all(node.status in still for node in nodes),
+        hidden=len(nodes) - len(shown),
+    )
+
+
+def _step(ledger: Ledger, node: _Node) -> Step:
+    row, old, new = node.row, node.base.contract, parsed(node.odcs)
+    changes = diff_contracts(old, new)
+    return Step(
+        name=row.name,
+        version=row.version,
+        status=node.status,
+        kind=row.derivation and row.derivation["kind"],
+        changes=changes,
+        columns=node.broken_columns or list(dict.fromkeys(change.path for change in changes if change.path)),
+        reason=node.reason,
+        owner=row.owner,
+        dag_ids=ledger.dags_of(row),
+        alter=alter_table(old=old, new=new, **row.target) if row.target else [],
+        unreadable=ledger.unreadable(row.name, old, new) if changes else Partitions(0, []),
+        proposal_id=node.proposal_id,
+    )

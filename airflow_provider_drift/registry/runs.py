@@ -1,0 +1,163 @@
+"""What runs do to the registry. Only a task's own schema and ``auto_accept`` change a contract."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+from airflow_provider_drift.checks.amending import retyped, with_keys_of
+from airflow_provider_drift.checks.plan import with_fields
+from airflow_provider_drift.contracts.arrow import contract_from_arrow
+from airflow_provider_drift.contracts.frames import arrow_schema
+from airflow_provider_drift.model.contract import Contract
+from airflow_provider_drift.model.declaration import listed
+from airflow_provider_drift.model.run import RunRef
+from airflow_provider_drift.model.types import Field, Kind
+from airflow_provider_drift.registry import review
+from airflow_provider_drift.registry.catalog import check_name, put, storable
+from airflow_provider_drift.registry.ledger import Ledger, write
+from airflow_provider_drift.registry.values import (
+    Proposal,
+    ProposalState,
+    UnreadablePartitionsError,
+    Version,
+)
+from airflow_provider_drift.store.tables import NO_DAG
+
+
+@dataclass(frozen=True)
+class Binding:
+    """The contract that a source is checked against, as the registry knows it."""
+
+    name: str
+    contract: Contract
+    # None for a file, and for a baseline that is yet to be recorded.
+    version: int | None = None
+    # Whether the run asked for the latest version, or for one that is the latest.
+    is_latest: bool = True
+    auto_accept: str = "none"
+    file: str | None = None
+    file_text: str | None = None
+
+
+@dataclass(frozen=True)
+class Sighting:
+    """What a run saw of one source."""
+
+    binding: Binding
+    source: str
+    # The contract that the source would fit, where it has drifted.
+    proposed: Contract | None
+    # The batch, where it passed.
+    partitions: Sequence[str]
+
+
+def _actor(run: RunRef | None) -> str:
+    return str(run or "a run outside any DAG")
+
+
+def record_sightings(
+    sightings: Sequence[Sighting], *, run: RunRef | None = None, conn_id: str | None = None
+) -> list[Proposal]:
+    """File the proposals of a run, record first baselines, and note who uses and wrote under what."""
+    if not sightings:
+        return []
+    with write(conn_id, _actor(run)) as ledger:
+        filed = [_record(ledger, sighting, run) for sighting in sightings]
+        return [review.load(ledger, id_) for id_ in dict.fromkeys(filed) if id_ is not None]
+
+
+def _record(ledger: Ledger, sighting: Sighting, run: RunRef | None) -> int | None:
+    binding, name = sighting.binding, sighting.binding.name
+    number = binding.version
+    if binding.file:
+        number = _snapshot(ledger, binding, has_drifted=sighting.proposed is not None)
+    elif number is None and sighting.partitions and ledger.find(name) is None:
+        note = "The schema of the first batch."
+        number = ledger.append(name, storable(binding.contract, name), note=note).version
+    if number is None:
+        return None
+    ledger.use(name, [run.dag_id] if run else [])
+    ledger.rows.put_partitions(name, sighting.partitions, number, run.dag_id if run else NO_DAG)
+    base = ledger.latest(ledger.find(name))
+    if sighting.proposed is None or base.version != number:
+        return None
+    return review.propose(ledger, base, sighting.proposed.to_odcs(), "drift", source=sighting.source, run=run)
+
+
+def _snapshot(ledger: Ledger, binding: Binding, *, has_drifted: bool) -> int | None:
+    """The store follows a file from its first drift on. Each text that a run meets is a version."""
+    row = ledger.find(binding.name)
+    if row is None and not has_drifted:
+        return None
+    if row is None or ledger.rows.versions(row.name, row.version)[0].file_text != binding.file_text:
+        ledger.append(binding.name, binding.contract.to_odcs(), file_text=binding.file_text)
+    ledger.rows.update_contract(binding.name, file=binding.file)
+    return int(ledger.readable(binding.name).version)
+
+
+def accept_at_run_time(
+    sightings: Iterable[Sighting], *, run: RunRef | None = None, conn_id: str | None = None
+) -> bool:
+    """Accept the drift of contracts that opt in. Return whether the run should be judged again."""
+    willing = [one for one in sightings if one.proposed and one.binding.auto_accept != "none"]
+    if not willing:
+        return False
+    with write(conn_id, _actor(run)) as ledger:
+        for sighting in willing:
+            if (id_ := _record(ledger, replace(sighting, partitions=()), run)) is not None:
+                _accept(ledger, review.load(ledger, id_))
+        return any(ledger.readable(one.binding.name).version != one.binding.version for one in willing)
+
+
+def _accept(ledger: Ledger, proposal: Proposal) -> None:
+    policy = ledger.readable(proposal.name).auto_accept
+    is_allowed = policy == "all" or (policy == "safe" and all(change.safe for change in proposal.changes))
+    if is_allowed and proposal.state is ProposalState.PENDING:
+        note = f"The contract accepts {policy} changes."
+        # It stays a proposal, since only a person can give that confirmation.
+        with suppress(UnreadablePartitionsError):
+            review.take(ledger, proposal.id, proposal.base_version, None, False, note=note)
+
+
+def set_schema(
+    name: str,
+    schema: Any,
+    *,
+    by: str,
+    partition: str | Iterable[str] = (),
+    dag_id: str | None = None,
+    confirm_unreadable: bool = False,
+    conn_id: str | None = None,
+) -> Version:
+    """Set a task's output contract from a schema, table or frame of Arrow, pandas or Polars.
+
+    A field that the contract already has keeps its rules, since a frame states none.
+
+    :param partition: names what the task writes under this schema.
+    :param dag_id: the task's DAG, which thereby uses the contract.
+    """
+    stated, partitions = contract_from_arrow(arrow_schema(schema), check_name(name)), listed(partition)
+    with write(conn_id, by) as ledger:
+        if row := ledger.find(name):
+            stated = _with_rules_of(ledger.latest(row).contract, stated)
+            # What is being written anew cannot become unreadable.
+            ledger.rows.drop_partitions(name, partitions)
+        version = put(ledger, name, storable(stated), confirm_unreadable, note="Set by its task.")
+        ledger.use(name, listed(dag_id))
+        ledger.rows.put_partitions(name, partitions, version.version, dag_id or NO_DAG)
+        return version
+
+
+def _with_rules_of(current: Contract, stated: Contract) -> Contract:
+    def merged(path: str, field: Field) -> Field:
+        if path not in current.paths:
+            return field
+        own = current.paths[path][-1]
+        # A column of nulls says nothing, and a frame has no type for a UUID or a varchar.
+        is_plainer = field.type.kind is Kind.STRING and own.type.kind in (Kind.UUID, Kind.VARCHAR)
+        return own if is_plainer or field.type.kind is Kind.ANY else retyped(own, field.type)
+
+    return with_keys_of(current, with_fields(stated, merged).fields, {})

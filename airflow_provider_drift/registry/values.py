@@ -1,0 +1,193 @@
+"""What the registry's functions return and raise."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass, fields, is_dataclass
+from datetime import datetime
+from enum import StrEnum
+from functools import lru_cache
+from typing import Any
+
+from airflow_provider_drift.checks.changes import Change
+from airflow_provider_drift.model.contract import Contract
+from airflow_provider_drift.model.run import RunRef
+from airflow_provider_drift.store.values import RefusedError
+
+
+@lru_cache(maxsize=128)
+def parsed(odcs: str) -> Contract:
+    return Contract.from_odcs(odcs)
+
+
+def _plain(value: Any) -> Any:
+    if hasattr(value, "to_dict"):
+        return value.to_dict()
+    if is_dataclass(value) and not isinstance(value, type):
+        return asdict(value)
+    if isinstance(value, list | tuple):
+        return [_plain(inner) for inner in value]
+    if isinstance(value, StrEnum):
+        return value.value
+    return value.isoformat() if isinstance(value, datetime) else value
+
+
+@dataclass(frozen=True)
+class _Value:
+    def to_dict(self) -> dict[str, Any]:
+        """Plain JSON, with times in ISO 8601."""
+        return {field.name: _plain(getattr(self, field.name)) for field in fields(self)}
+
+
+class ProposalState(StrEnum):
+    PENDING = "pending"
+    ACCEPTED = "accepted"
+    IGNORED = "ignored"
+    # The contract has moved on, or a newer proposal stands in its place.
+    SUPERSEDED = "superseded"
+
+
+class Status(StrEnum):
+    """What a change upstream does to a contract."""
+
+    UNCHANGED = "unchanged"
+    CHANGES = "changes"
+    # It would change, and a person has chosen that it stays.
+    IGNORED = "ignored"
+    BROKEN = "broken"
+    NEEDS_OWNER = "needs_owner"
+    # An input is broken or waits for its owner.
+    UNKNOWN = "unknown"
+
+
+@dataclass(frozen=True)
+class Derivation(_Value):
+    # copy, by_name, sql or code.
+    kind: str
+    inputs: list[str]
+    sql: str | None = None
+    dialect: str | None = None
+    # From the name of a table in the SQL to that of its contract.
+    tables: dict[str, str] | None = None
+    conn_id: str | None = None
+
+
+@dataclass(frozen=True)
+class Entry(_Value):
+    """A contract in the registry, with the facts of its latest version."""
+
+    name: str
+    version: int
+    by: str
+    at: datetime
+    # none, safe or all.
+    auto_accept: str
+    owner: str | None
+    table: str | None
+    dialect: str | None
+    derivation: Derivation | None
+    # Set where the contract lives in a file, of which the store holds only what runs have seen.
+    file: str | None
+    dag_ids: list[str]
+    # How many proposals wait.
+    pending: int
+
+
+@dataclass(frozen=True)
+class Version(_Value):
+    name: str
+    version: int
+    odcs: str
+    by: str
+    at: datetime
+    effective_from: datetime
+    note: str | None
+    proposal_id: int | None
+
+    @property
+    def contract(self) -> Contract:
+        return parsed(self.odcs)
+
+
+@dataclass(frozen=True)
+class Proposal(_Value):
+    id: int
+    # The contract's.
+    name: str
+    base_version: int
+    state: ProposalState
+    # drift or propagation.
+    origin: str
+    changes: list[Change]
+    # The contract with every change made.
+    odcs: str
+    source: str | None
+    run: RunRef | None
+    proposed_by: str
+    first_seen: datetime
+    last_seen: datetime
+    decided_by: str | None
+    decided_at: datetime | None
+    note: str | None
+    # The ids of the changes that were taken.
+    accepted: list[str] | None
+    # What accepting it yielded: a version, or for a contract in a file the text of the edited file.
+    version: int | None
+    edited: str | None
+
+    @property
+    def contract(self) -> Contract:
+        return parsed(self.odcs)
+
+
+@dataclass(frozen=True)
+class Partitions(_Value):
+    total: int
+    # The first of those that the caller may see.
+    names: list[str]
+
+
+@dataclass(frozen=True)
+class Step(_Value):
+    """One contract in the graph of a change."""
+
+    name: str
+    version: int
+    status: Status
+    # How it is derived.
+    kind: str | None
+    changes: list[Change]
+    # The paths that change or break.
+    columns: list[str]
+    reason: str | None
+    owner: str | None
+    dag_ids: list[str]
+    # The statements that its table would need.
+    alter: list[str]
+    unreadable: Partitions
+    proposal_id: int | None = None
+
+
+@dataclass(frozen=True)
+class Impact(_Value):
+    # Inputs come before what is derived from them.
+    steps: list[Step]
+    # Pairs of input and output.
+    edges: list[tuple[str, str]]
+    # Those of the contracts that would not stay as they are.
+    dag_ids: list[str]
+    # Whether every derived contract is in step, those that the caller may not see included.
+    in_step: bool
+    # How many contracts the caller may not see.
+    hidden: int
+
+
+class StaleError(RefusedError):
+    """The contract is no longer the one that the decision was made about."""
+
+
+class UnreadablePartitionsError(RefusedError):
+    """The change needs ``confirm_unreadable=True``."""
+
+    def __init__(self, message: str, partitions: Partitions) -> None:
+        super().__init__(message)
+        self.partitions = partitions
