@@ -146,6 +146,20 @@ class Contract:
         """
         return cast(Contract, _above("contracts.odcs").read_odcs(document, name=name, model=model))
 
+    @classmethod
+    def from_dbt(cls, document: Any, name: str | None = None, *, ignore: Any = ()) -> Contract:
+        """Read a source's table or a model from a dbt property file, given as a path or a dict.
+
+        :param ignore: tests that cannot be enforced here and are left to dbt.
+        """
+        return cast(Contract, _above("contracts.dbt").read_dbt(document, name=name, ignore=ignore))
+
+    @classmethod
+    def from_json_schema(cls, document: Any, name: str | None = None, *, ignore: Any = ()) -> Contract:
+        """:param ignore: keywords that cannot be enforced here and are left to another tool."""
+        read = _above("contracts.json_schema").read_json_schema
+        return cast(Contract, read(document, name=name, ignore=ignore))
+
     def to_odcs(self, path: str | os.PathLike[str] | None = None, *, version: str = "3.2") -> str:
         """Return the contract as YAML in ODCS ``"3.1"`` or ``"3.2"``, and write it to ``path`` if given."""
         return cast(str, _above("contracts.odcs").write_odcs(self, path, version=version))

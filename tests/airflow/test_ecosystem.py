@@ -21,7 +21,8 @@ from airflow_provider_drift import DriftGateOperator, Files
 with DAG("lineage") as dag:
     for name in ("good", "bad"):
         fields = {"id": "int not null", "site.city": "varchar(9)"}
-        DriftGateOperator(task_id=name, sources=Files(f"{dag.folder}/{name}/*.json", contract=fields), persist=False)
+        files = Files(f"{dag.folder}/{name}/*.json", contract=fields)
+        DriftGateOperator(task_id=name, sources=files, persist=False)
 """
 
 

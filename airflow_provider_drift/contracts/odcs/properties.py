@@ -30,7 +30,7 @@ LENGTH_WORDS = {Kind.LIST: "Items", Kind.MAP: "Properties"}
 _NOT_SENSITIVE = ("", "none", "public", "open", "internal", "unclassified")
 _OCTET = r"(25[0-5]|2[0-4][0-9]|1[0-9][0-9]|[1-9]?[0-9])"
 _LABEL = r"[A-Za-z0-9]([A-Za-z0-9-]{0,61}[A-Za-z0-9])?"
-_TEXT_FORMATS = {
+TEXT_FORMATS = {
     "email": r"^[^@\s]+@[^@\s.]+(\.[^@\s.]+)*$",
     "uri": r"^[A-Za-z][A-Za-z0-9+.-]*:\S*$",
     "hostname": rf"^{_LABEL}(\.{_LABEL})*\.?$",
@@ -153,10 +153,10 @@ def _with_options(field: Field, options: dict[str, Any]) -> Field:
         return replace(field, sensitive=True)
     if spelling in ("binary", "byte") and field.type.kind is Kind.BINARY:
         return field
-    if spelling not in _TEXT_FORMATS:
-        known = ", ".join(["uuid", "password", *_TEXT_FORMATS])
+    if spelling not in TEXT_FORMATS:
+        known = ", ".join(["uuid", "password", *TEXT_FORMATS])
         raise ContractError(f"the format {spelling!r} cannot be enforced. Use a pattern, or one of: {known}.")
-    return with_pattern(field, _TEXT_FORMATS[spelling])
+    return with_pattern(field, TEXT_FORMATS[spelling])
 
 
 def _tightened(field: Field, rule: str, value: Any) -> Field:

@@ -1,0 +1,47 @@
+"""What the importers of other tools' schemas share."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from airflow_provider_drift.contracts.odcs.text import parse, plain
+from airflow_provider_drift.model.declaration import listed
+from airflow_provider_drift.model.errors import ContractError
+
+
+@contextmanager
+def document_of(given: Any, notation: str) -> Iterator[dict[str, Any]]:
+    """Yield a file's or a dict's content. What goes wrong with it becomes an error that names it."""
+    origin = f"The {notation}" if isinstance(given, Mapping) else str(given)
+    try:
+        document = plain(given) if isinstance(given, Mapping) else parse(Path(given).read_text("utf-8-sig"))
+        if not isinstance(document, dict):
+            raise ContractError(f"it is no {notation}.")
+        yield document
+    except (ContractError, OSError, UnicodeError) as error:
+        raise ContractError(f"{origin}: {error}") from None
+    except (TypeError, LookupError, AttributeError, ValueError) as error:
+        raise ContractError(f"{origin}: it is not a well-formed {notation} ({error!r}).") from None
+
+
+class Unenforced:
+    """Gathers the rules that we cannot enforce, so that one error names them all."""
+
+    def __init__(self, ignore: Any) -> None:
+        self._ignore = listed(ignore)
+        self._found: dict[str, str] = {}
+
+    def add(self, rule: str, place: str) -> None:
+        if rule not in self._ignore:
+            self._found.setdefault(rule, place)
+
+    def refuse(self) -> None:
+        if self._found:
+            rules = ", ".join(f"{rule} on {place}" for rule, place in self._found.items())
+            raise ContractError(
+                f"these rules cannot be enforced: {rules}. "
+                f"To leave them to another tool, pass ignore={list(self._found)}."
+            )

@@ -1,0 +1,159 @@
+import copy
+import random
+from datetime import date
+from typing import Literal
+from uuid import UUID
+
+import jsonschema
+import pytest
+import yaml
+from pydantic import BaseModel, ConfigDict, Field
+
+from airflow_provider_drift import Contract, ContractError, Relationship, run_checks
+from tests.support.gates import source, write
+
+SCHEMA = {
+    "title": "orders",
+    "type": "object",
+    "additionalProperties": False,
+    "required": ["id", "note"],
+    "properties": {
+        "id": {"type": "integer", "exclusiveMinimum": 0.5, "maximum": 9},
+        "note": {"type": ["string", "null"], "maxLength": 3, "pattern": "^a"},
+        "state": {"enum": ["on", "off", None]},
+        "price": {"type": "number", "multipleOf": 0.5},
+        "site": {"anyOf": [{"$ref": "#/$defs/site"}, {"type": "null"}]},
+        "tags": {"type": "array", "items": {"const": "x"}, "minItems": 1},
+        "counts": {"type": "object", "additionalProperties": {"type": "integer"}},
+        "anything": True,
+    },
+    "$defs": {"site": {"type": "object", "properties": {"open": {"type": "boolean"}}, "required": ["open"]}},
+}
+CHANGES = {
+    "id": [0, 1, 9, 10, 1.5, None],
+    "note": ["a", "b", "aaaa", None],
+    "state": ["on", "ON", None],
+    "price": [1, 1.5, 1.25, None],
+    "site": [None, {}, {"open": True, "more": 1}, {"open": None}, []],
+    "tags": [[], ["x"], ["y"], [None]],
+    "counts": [{}, {"a": 1}, {"a": "many"}],
+    "anything": [None, [1, {}]],
+    "unknown": [1],
+}
+DBT = """
+sources:
+  - name: shop
+    tables:
+      - name: orders
+        data_tests:
+          - dbt_utils.unique_combination_of_columns: {combination_of_columns: [customer_id, state]}
+        columns:
+          - {name: id, data_type: bigint, tests: [unique, not_null]}
+          - name: customer_id
+            data_tests:
+              - relationships: {arguments: {to: "ref('customers')", field: id}}
+              - not_null: {config: {enabled: false}}
+          - name: state
+            data_tests: [{accepted_values: {values: [NO, SE]}}]
+models:
+  - name: customers
+    config: {contract: {enforced: true}}
+    constraints: [{type: primary_key, columns: [id]}]
+    columns:
+      - {name: id, data_type: int}
+      - name: credit
+        data_type: numeric(8,2)
+        constraints: [{type: not_null}, {type: check, expression: credit > 0}]
+        data_tests: [{unique: {config: {where: id > 5}}}]
+"""
+
+
+@pytest.mark.parametrize(("name", "value"), [(n, value) for n, values in CHANGES.items() for value in values])
+def test_the_verdict_is_that_of_a_json_schema_validator(tmp_path, name, value):
+    record = {"id": 1, "note": None, name: value}
+    report = run_checks(sources=source(tmp_path / "t.json", record, Contract.from_json_schema(SCHEMA)))
+    assert report.blocked is not jsonschema.Draft202012Validator(SCHEMA).is_valid(record), str(report)
+
+
+def test_the_json_schema_of_a_pydantic_model(tmp_path):
+    class Order(BaseModel):
+        model_config = ConfigDict(extra="forbid")
+        id: UUID
+        day: date
+        size: Literal["s", "m"]
+        weight: int = Field(ge=1)
+
+    expected = {"id": "uuid", "day": "date", "size": "enum('s','m')", "weight": "bigint >= 1"}
+    contract = Contract.from_json_schema(write(tmp_path / "order.json", Order.model_json_schema()))
+    assert contract == Contract(
+        "Order", {name: f"{type_} not null" for name, type_ in expected.items()}, closed=True
+    )
+
+
+@pytest.mark.parametrize(
+    ("member", "complaint"),
+    [
+        ({"type": "array", "uniqueItems": True}, "uniqueItems on x"),
+        ({"type": ["string", "integer"]}, "type on x"),
+        ({"oneOf": [{"type": "string"}, {"type": "integer"}]}, "oneOf on x"),
+        ({"type": "string", "format": "duration"}, "format on x"),
+        ({"type": "string", "minLenght": 1}, "minLenght on x"),
+        ({"minimum": 1}, "minimum on x"),
+        ({"$ref": "#"}, "nested deeper"),
+        ({"$ref": "#/properties/x"}, "nested deeper"),
+        ({"$ref": "other.json"}, "nothing is fetched"),
+        ({"$ref": "#/nowhere"}, "nowhere"),
+    ],
+)
+def test_json_schema_rules_that_cannot_be_enforced(member, complaint):
+    with pytest.raises(ContractError, match=complaint):
+        Contract.from_json_schema({"properties": {"x": member}})
+
+
+def test_a_dbt_source(tmp_path):
+    contract = Contract.from_dbt(write(tmp_path / "sources.yml", DBT), "shop.orders")
+    fields = {"id": "bigint not null", "customer_id": "any", "state": "enum('NO','SE')"}
+    assert contract == Contract(
+        "orders",
+        {name: {"type": type_, "present": True} for name, type_ in fields.items()},
+        unique=["id", ["customer_id", "state"]],
+        relationships=[Relationship(("customer_id",), "customers", ("id",))],
+    )
+
+
+def test_a_dbt_model_names_what_it_must_leave_to_dbt(tmp_path):
+    path = write(tmp_path / "models.yml", DBT)
+    with pytest.raises(ContractError, match=r"ignore=\['check', 'unique with where'\]"):
+        Contract.from_dbt(path, "customers")
+    with pytest.raises(ContractError, match=r"Choose from: customers, shop\.orders"):
+        Contract.from_dbt(path)
+    contract = Contract.from_dbt(path, "customers", ignore=["check", "unique with where"])
+    assert contract == Contract(
+        "customers", {"id": "int", "credit": "decimal(8,2) not null"}, primary_key="id", closed=True
+    )
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_damaged_documents_give_a_contract_or_a_clear_error(seed):
+    rng, outcomes = random.Random(seed), set()
+
+    def damage(node):
+        key = rng.choice(list(node) if isinstance(node, dict) else range(len(node)))
+        if isinstance(node[key], dict | list) and node[key] and rng.random() < 0.8:
+            damage(node[key])
+        else:
+            node[key] = rng.choice([None, 1, -1.5, "x", [], {}, ["x"], {"x": 1, "y": 2}, True])
+
+    for _ in range(150):
+        read, document = rng.choice(
+            [
+                (Contract.from_json_schema, SCHEMA),
+                (Contract.from_dbt, yaml.safe_load(DBT.replace("NO", "FI"))),
+            ]
+        )
+        damage(document := copy.deepcopy(document))
+        try:
+            outcomes.add(type(read(document, "orders")))
+        except ContractError as error:
+            outcomes.add(type(error))
+    assert outcomes == {Contract, ContractError}
