@@ -57,8 +57,11 @@ class OpenedDelta(OpenedLakeTable):
             try:
                 yield from reader
             except pa.ArrowInvalid as error:
-                # Every failure comes through Arrow's C interface as this one class.
-                raise (OSError(str(error)) if "Generic " in str(error) else error) from None
+                # Every failure comes through Arrow's C interface as this one class, with its cause last.
+                _, store, cause = re.split(r"(?i)(object ?store error: |$)", str(error), maxsplit=1)
+                if store or "Error performing" in str(error):
+                    raise OSError(cause or str(error)) from None
+                raise
 
     def _is_remote(self) -> bool:
         return not self._table.table_uri.startswith("file:")

@@ -7,6 +7,7 @@ import threading
 import time
 from array import array
 from collections.abc import Iterator
+from contextlib import suppress
 from datetime import datetime
 from typing import Any
 
@@ -106,7 +107,8 @@ class OpenedTopic(Opened):
         cause = str(error)
         if isinstance(error, KafkaException):
             # Errors reach the callback only during a poll.
-            self._poll()
+            with suppress(KafkaException, UnreachableError):
+                self._poll()
             cause = f"Kafka failed: {error.args[0].str()}"
         if self._complaint is not None:
             cause += f" ({self._complaint.str()})"

@@ -1,0 +1,1 @@
+from tests.support.object_store import s3 as s3

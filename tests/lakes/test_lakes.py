@@ -1,0 +1,187 @@
+import json
+import subprocess
+import sys
+
+import pyarrow as pa
+import pytest
+from deltalake import DeltaTable, write_deltalake
+from pyiceberg.catalog import load_catalog
+from pyiceberg.types import StringType
+
+from airflow_provider_drift import (
+    ConfigError,
+    Contract,
+    CrossSourceConsistency,
+    DatatypeValidation,
+    Delta,
+    Iceberg,
+    ReferentialIntegrity,
+    SchemaDrift,
+    connections,
+    run_checks,
+)
+from tests.support.gates import found, only, source
+from tests.support.object_store import SECRET
+
+SCHEMA = pa.schema([pa.field("id", pa.int32(), False), ("region", pa.string()), ("Level.x", pa.float64())])
+ROWS = pa.table([[1, 2, 3, 3], ["eu", "eu", "us", None], [1.0, 2.5, 3.0, 4.0]], schema=SCHEMA)
+STRICT = Contract("t", {"id": "int not null unique", "region": "string not null"})
+
+
+class DeltaLake:
+    def __init__(self, folder, monkeypatch):
+        self.folder = folder / "t"
+        write_deltalake(self.folder, ROWS, partition_by=["region"])
+        self.first = {"version": "0"}
+
+    def source(self, **options):
+        return Delta(self.folder, **options)
+
+    def delete(self, condition):
+        DeltaTable(self.folder).delete(condition)
+
+    def add_column(self):
+        more = ROWS.slice(0, 1).append_column("note", [["n"]])
+        write_deltalake(self.folder, more, mode="append", schema_mode="merge")
+
+
+class IcebergLake:
+    def __init__(self, folder, monkeypatch):
+        self.folder, uri = folder, f"sqlite:///{folder}/catalog.db"
+        monkeypatch.setenv(
+            "AIRFLOW_CONN_CATALOG", json.dumps({"conn_type": "generic", "extra": {"uri": uri}})
+        )
+        catalog = load_catalog("default", uri=uri, warehouse=folder.as_uri())
+        catalog.create_namespace("db")
+        self.table = catalog.create_table("db.t", SCHEMA)
+        with self.table.update_spec() as spec:
+            spec.add_identity("region")
+        self.table.append(ROWS)
+        self.first = {"snapshot_id": self.table.current_snapshot().snapshot_id}
+
+    def source(self, **options):
+        return Iceberg("db.t", conn_id="catalog", **options)
+
+    def delete(self, condition):
+        self.table.delete(condition)
+
+    def add_column(self):
+        with self.table.update_schema() as schema:
+            schema.add_column("note", StringType())
+        self.table.append(ROWS.slice(0, 1).append_column("note", [["n"]]))
+
+
+@pytest.fixture(params=[DeltaLake, IcebergLake])
+def lake(request, tmp_path, monkeypatch):
+    return request.param(tmp_path, monkeypatch)
+
+
+def validate(table, **options):
+    return run_checks([DatatypeValidation(table, **options)])
+
+
+def test_deletes_are_honoured_and_an_older_version_still_has_its_rows(lake):
+    lake.delete("id = 3")
+    now, then = validate(lake.source(contract=STRICT)), validate(lake.source(contract=STRICT, **lake.first))
+    assert found(now) == []
+    assert [issue[:2] for issue in found(then)] == [("duplicate_key", "id"), ("null_value", "region")]
+    (pinned_now,), (pinned_then,) = now.manifest.values(), then.manifest.values()
+    assert pinned_now["digest"] != pinned_then["digest"]
+    assert all(str(pinned_then["details"][name]) == str(value) for name, value in lake.first.items())
+
+
+def test_a_new_column_is_drift_and_null_in_older_files(lake):
+    lake.add_column()
+    contract = Contract("t", {"id": "int"})
+    extras = {field for _, field, _ in found(run_checks([SchemaDrift(lake.source(contract=contract))]))}
+    assert "note" in extras
+    assert ("null_value", "note", 4) in found(validate(lake.source(contract={"note": "string not null"})))
+
+
+def test_keys_work_between_a_table_and_a_file(lake, tmp_path):
+    lake.delete("id = 3")
+    file = source(tmp_path / "f.csv", "id,region\n1,eu\n2,us\n3,us")
+    checks = [
+        ReferentialIntegrity(file, lake.source(), on="id"),
+        CrossSourceConsistency(lake.source(), file, on="id", columns="region"),
+    ]
+    assert found(run_checks(checks)) == [("conflict", "region", 1), ("orphan", "id", 1)]
+
+
+def test_a_table_is_a_target_to_inherit_from(lake, tmp_path):
+    file = source(tmp_path / "f.csv", "id,region,Level.x\n1,,1\n,eu,2\n3000000000,eu,high")
+    expected = [("invalid_value", "Level.x", 1), ("invalid_value", "id", 1), ("null_value", "id", 1)]
+    assert found(validate(file, inherit=lake.source())) == expected
+
+
+def test_drift_needs_no_data_file_and_a_lost_one_blocks_validation(lake):
+    next(lake.folder.rglob("region=us/*.parquet")).unlink()
+    assert not run_checks([SchemaDrift(lake.source(contract=STRICT))]).blocked
+    assert ("unreadable", None, 1) in found(validate(lake.source(contract=STRICT)))
+
+
+def test_a_table_without_rows_is_empty(lake):
+    lake.delete("id > 0")
+    assert only(validate(lake.source(contract=STRICT))).kind == "empty_source"
+
+
+def test_a_missing_table_or_version_is_named(lake, tmp_path):
+    (argument,) = lake.first
+    assert only(validate(lake.source(contract=STRICT, **{argument: 99}))).kind == "connection"
+    with pytest.raises(ConfigError, match="whole number"):
+        validate(lake.source(contract=STRICT, **{argument: "newest"}))
+    is_delta = argument == "version"
+    missing = (
+        Delta(tmp_path / "no", contract=STRICT)
+        if is_delta
+        else Iceberg("db.no", conn_id="catalog", contract=STRICT)
+    )
+    assert ("no such folder" if is_delta else "does not exist") in only(validate(missing)).message
+
+
+def test_iceberg_follows_a_rename_and_opens_from_its_metadata_file(tmp_path, monkeypatch):
+    table = IcebergLake(tmp_path, monkeypatch).table
+    with table.update_schema() as schema:
+        schema.rename_column("id", "key")
+    report = validate(Iceberg(table.metadata_location, contract={"key": "int not null unique"}))
+    assert only(report).kind == "duplicate_key"
+
+
+def test_delta_enforces_the_length_that_spark_recorded(tmp_path):
+    code = pa.field("code", pa.string(), metadata={"__CHAR_VARCHAR_TYPE_STRING": "varchar(2)"})
+    DeltaTable.create(tmp_path / "t", pa.schema([code]))
+    report = validate(source(tmp_path / "f.csv", "code\nab\nabc"), inherit=Delta(tmp_path / "t"))
+    assert found(report) == [("invalid_value", "code", 1)]
+
+
+def test_delta_marks_no_drift_where_every_column_is_nullable(tmp_path):
+    write_deltalake(tmp_path, pa.table({"id": [1, None]}))
+    table = Delta(tmp_path, contract={"id": "bigint not null"})
+    assert found(run_checks([SchemaDrift(table)])) == []
+    assert found(validate(table)) == [("null_value", "id", 1)]
+
+
+def test_delta_in_an_object_store(s3):
+    write_deltalake(s3.url("t"), ROWS, storage_options=connections.storage_options(s3.conn_id))
+    table = Delta(s3.url("t"), conn_id=s3.conn_id, contract={"region": "string not null"})
+    assert found(validate(table)) == [("null_value", "region", 1)]
+    s3.before_get = lambda key: "403 Forbidden" if key.endswith(".parquet") else None
+    report = validate(table)
+    assert (only(report).kind, "403" in only(report).message) == ("connection", True), str(report)
+    assert SECRET not in json.dumps(report.to_dict())
+
+
+@pytest.mark.parametrize(("declared", "library"), [(Delta, "deltalake"), (Iceberg, "pyiceberg.catalog")])
+def test_a_missing_extra_gives_its_install_command(monkeypatch, declared, library):
+    monkeypatch.setitem(sys.modules, library, None)
+    with pytest.raises(ConfigError, match=rf"drift\[{declared.__name__.lower()}\]"):
+        validate(declared("t", contract=STRICT))
+
+
+def test_declaring_imports_no_library():
+    script = (
+        "import sys; from airflow_provider_drift import Delta, Iceberg, Topic;"
+        "Delta('t'), Iceberg('db.t'), Topic('t', conn_id='k');"
+        "print({'pyarrow', 'deltalake', 'pyiceberg', 'confluent_kafka', 'airflow'} & set(sys.modules))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"
