@@ -30,6 +30,8 @@ if TYPE_CHECKING:
     from airflow_provider_drift.model.lakes import Iceberg as Iceberg
     from airflow_provider_drift.model.report import Report as Report
     from airflow_provider_drift.model.sources import Files as Files
+    from airflow_provider_drift.model.stored import Baseline as Baseline
+    from airflow_provider_drift.model.stored import Stored as Stored
     from airflow_provider_drift.model.topics import Topic as Topic
     from airflow_provider_drift.operators.gates import (
         CrossSourceConsistencyOperator as CrossSourceConsistencyOperator,
@@ -42,6 +44,9 @@ if TYPE_CHECKING:
         ReferentialIntegrityOperator as ReferentialIntegrityOperator,
     )
     from airflow_provider_drift.operators.gates import SchemaDriftOperator as SchemaDriftOperator
+    from airflow_provider_drift.operators.propagation import (
+        SchemaPropagationOperator as SchemaPropagationOperator,
+    )
 
 _EXPORTS = {
     "gate.manifest": ["changed_files", "checked_files"],
@@ -60,6 +65,7 @@ _EXPORTS = {
     "model.lakes": ["Delta", "Iceberg"],
     "model.report": ["Report"],
     "model.sources": ["Files"],
+    "model.stored": ["Baseline", "Stored"],
     "model.topics": ["Topic"],
     "operators.gates": [
         "CrossSourceConsistencyOperator",
@@ -68,6 +74,7 @@ _EXPORTS = {
         "ReferentialIntegrityOperator",
         "SchemaDriftOperator",
     ],
+    "operators.propagation": ["SchemaPropagationOperator"],
 }
 _MODULES = {name: module for module, names in _EXPORTS.items() for name in names}
 __all__ = list(_MODULES)

@@ -54,6 +54,9 @@ class Change:
         hurt = ["readers"] * self.breaks_readers + ["written data"] * self.breaks_data
         return f"breaks {' and '.join(hurt)}" if hurt else "safe"
 
+    def __str__(self) -> str:
+        return f"{self.id} ({self.effect}): {' -> '.join(filter(None, (self.before, self.after)))}"
+
     def to_dict(self) -> dict[str, Any]:
         return {"id": self.id, **asdict(self), "safe": self.safe, "effect": self.effect}
 

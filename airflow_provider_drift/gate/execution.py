@@ -18,7 +18,8 @@ from airflow_provider_drift.gate.key_checks import KeyChecks
 from airflow_provider_drift.gate.offenders import Keyed
 from airflow_provider_drift.gate.options import Options, Outcome
 from airflow_provider_drift.gate.planning import Planner
-from airflow_provider_drift.gate.recording import with_waivers
+from airflow_provider_drift.gate.proposals import sightings
+from airflow_provider_drift.gate.recording import accepts_drift, with_waivers
 from airflow_provider_drift.gate.resources import usable_memory, usable_threads
 from airflow_provider_drift.gate.splits import Splitting
 from airflow_provider_drift.model.checks import (
@@ -37,8 +38,13 @@ from airflow_provider_drift.sources.base import Opened
 def run_gate(checks: Sequence[Check], sources: Sequence[Source], options: Options) -> Outcome:
     if not checks and not sources:
         raise ConfigError("There are no checks, and a gate that checks nothing must not pass.")
-    with ExitStack() as cleanup:
-        return _Execution(options, cleanup).run(checks, sources)
+
+    def once() -> Outcome:
+        with ExitStack() as cleanup:
+            return _Execution(options, cleanup).run(checks, sources)
+
+    outcome = once()
+    return once() if accepts_drift(outcome, options) else outcome
 
 
 class _Execution:
@@ -48,7 +54,7 @@ class _Execution:
         folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="drift-")))
         self._workspace = Workspace(folder, threads, memory, options.samples, options.cancel, {})
         engines = Engines(options.engine, self._workspace, cleanup)
-        self._planner = Planner(self._workspace, engines, cleanup, options.base_dir)
+        self._planner = Planner(self._workspace, engines, cleanup, options)
         self._scans: dict[SourcePlan, Scan] = {}
         self._splittings: list[Splitting] = []
 
@@ -159,7 +165,9 @@ class _Execution:
             blocked, shown, coverage, manifest, fail_on, len(hidden), time.monotonic() - self._started
         )
         contracts = {p.plan.source.name: c for p in passes if (c := p.plan.contract_of(p.plan.checks[0]))}
-        return Outcome(report, hidden, [check for _, check in self._planner.checks], contracts)
+        scans = {p: self._scans[p.plan] for p in passes if options.persist}
+        seen = list(sightings(scans, self._workspace, blocked=blocked))
+        return Outcome(report, hidden, [check for _, check in self._planner.checks], contracts, seen)
 
     def _pairings_of(self, plan: SourcePlan) -> list[tuple[Pairing, bool]]:
         def is_whole(pairing: Pairing) -> bool:

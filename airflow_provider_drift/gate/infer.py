@@ -31,8 +31,8 @@ from airflow_provider_drift.sources.base import Need, Opened
 from airflow_provider_drift.sources.opening import open_source
 
 # draft: all that was seen, as strictly as it allows. majority: what most files have, to find the odd one.
-# union: all that was seen, in types that refuse none of it.
-Purpose = Literal["draft", "majority", "union"]
+# union: all that was seen, in types that refuse none of it. spelled: so too, but text has the type it spells.
+Purpose = Literal["draft", "majority", "union", "spelled"]
 
 
 def infer_contract(source: Any, *, name: str | None = None, sample_rows: int | None = None) -> Contract:
@@ -59,7 +59,7 @@ def contract_of_data(
     opened: Opened, purpose: Purpose, need: Need, threads: int, cancel: threading.Event
 ) -> Contract | None:
     """None where nothing could be read, which the scan will then report."""
-    survey = Survey(reads_text=purpose == "majority")
+    survey = Survey(reads_text=purpose in ("majority", "spelled"))
     survey.run(opened, need, threads, cancel)
     if purpose == "union" and survey.root.is_json and need.head is not None:
         # JSON has no header: any record may bring a new field or a wider type.

@@ -15,6 +15,7 @@ from airflow_provider_drift.model.errors import ConfigError
 from airflow_provider_drift.model.issue import Issue, Severity
 from airflow_provider_drift.model.report import Report
 from airflow_provider_drift.model.run import RunRef
+from airflow_provider_drift.model.stored import Sighting
 
 MAX_SAMPLES = 10_000
 
@@ -56,3 +57,5 @@ class Outcome:
     checks: list[Check]
     # By source name, what it was checked against.
     contracts: dict[str, Contract]
+    # For the registry, if the run is to be recorded.
+    sightings: list[Sighting] = default(default_factory=list)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import hashlib
 import heapq
-import os
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -12,6 +11,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from airflow_provider_drift.checks.amending import with_keys_of
 from airflow_provider_drift.checks.inheritance import plan_validation
 from airflow_provider_drift.checks.pairing import Side, pair
 from airflow_provider_drift.checks.plan import (
@@ -24,8 +24,10 @@ from airflow_provider_drift.checks.plan import (
 )
 from airflow_provider_drift.contracts.load import load_contract
 from airflow_provider_drift.engines.base import Engine, Workspace
+from airflow_provider_drift.gate.bindings import baseline_name, file_binding, is_in_store, stored_binding
 from airflow_provider_drift.gate.engines import Engines
 from airflow_provider_drift.gate.infer import Purpose, contract_of_data
+from airflow_provider_drift.gate.options import Options
 from airflow_provider_drift.model.checks import (
     Check,
     DatatypeValidation,
@@ -39,6 +41,7 @@ from airflow_provider_drift.model.issue import IssueKind
 from airflow_provider_drift.model.patterns import check_format
 from airflow_provider_drift.model.phrases import stem
 from airflow_provider_drift.model.sources import Source
+from airflow_provider_drift.model.stored import Baseline, Binding
 from airflow_provider_drift.model.types import Field, Kind
 from airflow_provider_drift.sources.base import Need, Opened, Problem
 from airflow_provider_drift.sources.opening import open_source
@@ -52,6 +55,7 @@ class Member:
 
     opened: Opened
     contract: Contract | None
+    binding: Binding | None = None
 
     @cached_property
     def stated(self) -> tuple[Field, ...] | None:
@@ -73,10 +77,12 @@ class Planner:
         workspace: Workspace,
         engines: Engines,
         cleanup: ExitStack,
-        base_dir: str | os.PathLike[str] | None,
+        options: Options,
     ) -> None:
-        self._workspace, self._engines, self._cleanup, self._base_dir = workspace, engines, cleanup, base_dir
+        self._workspace, self._engines, self._cleanup, self._options = workspace, engines, cleanup, options
         self._members: list[Member] = []
+        # Each stored contract is read once, so that a run never mixes two versions.
+        self._stored: dict[str, Binding | None] = {}
         self._names: Counter[tuple[str, str]] = Counter()
         self.passes: list[Pass] = []
         self.pairings: list[Pairing] = []
@@ -148,16 +154,44 @@ class Planner:
         opened = open_source(source)
         self._cleanup.callback(opened.close)
         opened.problems = [*opened.problems, *problems]
-        self._members.append(
-            Member(opened, contract and with_fields(contract, lambda _, f: as_spelled_by(source, f)))
-        )
+        binding = self._binding(source, opened, contract)
+        contract = binding.contract if binding else contract
+        contract = contract and with_fields(contract, lambda _, f: as_spelled_by(source, f))
+        self._members.append(Member(opened, contract, binding))
         return self._members[-1]
+
+    def _from_store(self, declared: Any, owner: Source) -> Binding | None:
+        key = baseline_name(declared, owner) if isinstance(declared, Baseline) else repr(declared)
+        if key not in self._stored:
+            self._stored[key] = stored_binding(declared, owner, self._options)
+        return self._stored[key]
+
+    def _binding(self, source: Source, opened: Opened, contract: Contract | None) -> Binding | None:
+        if not is_in_store(source.contract):
+            return contract and file_binding(source.contract, contract, self._options)
+        if binding := self._from_store(source.contract, source):
+            return binding
+        first = opened.as_contract() or self._of_data(Member(opened, None), "majority", Need())
+        if first is None:
+            lacking = Problem(IssueKind.UNREADABLE, None, "it shows no fields to record as its baseline")
+            opened.problems = opened.problems or [lacking]
+            return None
+        name = baseline_name(source.contract, source)
+        opened.notes = [*opened.notes, f"There is no baseline {name!r} yet, so the batch is its own measure."]
+        return Binding(name, with_keys_of(first, first.fields, {}, name))
 
     def _contract(self, declared: Any, owner: Source) -> tuple[Contract | None, list[Problem]]:
         """A source stands for its contract or its schema. A failure to get that is the owner's problem."""
+        if is_in_store(declared):
+            binding = self._from_store(declared, owner)
+            if binding is None and declared is not owner.contract:
+                raise ConfigError("Baseline() is the contract of a source, and cannot be inherited.")
+            return binding and binding.contract, []
         if not isinstance(declared, Source):
-            return load_contract(declared, base_dir=self._base_dir, name=stem(owner.name)), []
-        if declared.contract is not None:
+            return load_contract(declared, base_dir=self._options.base_dir, name=stem(owner.name)), []
+        if isinstance(declared.contract, Baseline) and (first := self._member(declared).contract):
+            return first, []
+        if declared.contract is not None and not isinstance(declared.contract, Baseline):
             return self._contract(declared.contract, declared)
         target = self._member(declared)
         contract = target.opened.as_contract() or self._of_data(target, "union", Need(head=1))

@@ -43,9 +43,29 @@ def with_waivers(issues: Sequence[Issue], manifest: Mapping[str, Pinned], option
     ]
 
 
+def accepts_drift(outcome: Outcome, options: Options) -> bool:
+    """Whether a contract that opts in has taken the batch's changes, so that it must be judged again."""
+    if not outcome.sightings or options.recheck_of is not None:
+        return False
+    from airflow_provider_drift.registry.runs import accept_at_run_time
+
+    return accept_at_run_time(outcome.sightings, run=options.run, conn_id=options.store_conn_id)
+
+
+def file_proposals(outcome: Outcome, options: Options) -> None:
+    if not outcome.sightings:
+        return
+    from airflow_provider_drift.registry.runs import record_sightings
+
+    for one in record_sightings(outcome.sightings, run=options.run, conn_id=options.store_conn_id):
+        log.info("Proposal %d to change the contract %r is %s.", one.id, one.name, one.state)
+
+
 def record(outcome: Outcome, options: Options, *, by: str | None = None) -> Recorded:
     from airflow_provider_drift.store import record_report
 
+    # First, so that whoever hears of an issue finds its proposal.
+    file_proposals(outcome, options)
     return record_report(
         outcome.report,
         conn_id=options.store_conn_id,

@@ -1,11 +1,13 @@
-"""Ways to name a contract in the store."""
+"""Ways to name a contract in the store, and what a run tells the store about it."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from datetime import date, datetime, time
 from typing import Any, ClassVar
 
+from airflow_provider_drift.model.contract import Contract
 from airflow_provider_drift.model.declaration import Declaration
 from airflow_provider_drift.model.errors import ConfigError
 
@@ -48,6 +50,34 @@ class Baseline(Declaration):
     template_fields: ClassVar[tuple[str, ...]] = ("name",)
 
     name: str | None = None
+
+
+@dataclass(frozen=True)
+class Binding:
+    """The contract that a source is checked against, as the registry knows it."""
+
+    name: str
+    contract: Contract
+    # None for a file, and for a baseline that is yet to be recorded.
+    version: int | None = None
+    # Whether the run asked for the latest version, or for one that is the latest.
+    is_latest: bool = True
+    auto_accept: str = "none"
+    file: str | None = None
+    file_text: str | None = None
+
+
+@dataclass(frozen=True)
+class Sighting:
+    """What a run saw of one source."""
+
+    binding: Binding
+    source: str
+    # The contract that the source would fit, where it has drifted.
+    proposed: Contract | None
+    # The paths of the batch.
+    partitions: Sequence[str]
+    passed: bool
 
 
 def as_moment(given: Any) -> datetime:

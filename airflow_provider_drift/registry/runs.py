@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from airflow_provider_drift.checks.amending import retyped, with_keys_of
@@ -14,10 +14,11 @@ from airflow_provider_drift.contracts.frames import arrow_schema
 from airflow_provider_drift.model.contract import Contract
 from airflow_provider_drift.model.declaration import listed
 from airflow_provider_drift.model.run import RunRef
+from airflow_provider_drift.model.stored import Binding, Sighting, Stored
 from airflow_provider_drift.model.types import Field, Kind
 from airflow_provider_drift.registry import review
-from airflow_provider_drift.registry.catalog import check_name, put, storable
-from airflow_provider_drift.registry.ledger import Ledger, write
+from airflow_provider_drift.registry.catalog import check_name, put, storable, version_of
+from airflow_provider_drift.registry.ledger import Ledger, read, write
 from airflow_provider_drift.registry.values import (
     Proposal,
     ProposalState,
@@ -27,31 +28,11 @@ from airflow_provider_drift.registry.values import (
 from airflow_provider_drift.store.tables import NO_DAG
 
 
-@dataclass(frozen=True)
-class Binding:
-    """The contract that a source is checked against, as the registry knows it."""
-
-    name: str
-    contract: Contract
-    # None for a file, and for a baseline that is yet to be recorded.
-    version: int | None = None
-    # Whether the run asked for the latest version, or for one that is the latest.
-    is_latest: bool = True
-    auto_accept: str = "none"
-    file: str | None = None
-    file_text: str | None = None
-
-
-@dataclass(frozen=True)
-class Sighting:
-    """What a run saw of one source."""
-
-    binding: Binding
-    source: str
-    # The contract that the source would fit, where it has drifted.
-    proposed: Contract | None
-    # The batch, where it passed.
-    partitions: Sequence[str]
+def binding_of(declared: str | Stored, *, conn_id: str | None = None) -> Binding:
+    with read(conn_id) as ledger:
+        found = version_of(ledger, Stored.parse(declared) if isinstance(declared, str) else declared)
+        row = ledger.readable(found.name)
+    return Binding(row.name, found.contract, found.version, found.version == row.version, row.auto_accept)
 
 
 def _actor(run: RunRef | None) -> str:
@@ -74,13 +55,17 @@ def _record(ledger: Ledger, sighting: Sighting, run: RunRef | None) -> int | Non
     number = binding.version
     if binding.file:
         number = _snapshot(ledger, binding, has_drifted=sighting.proposed is not None)
-    elif number is None and sighting.partitions and ledger.find(name) is None:
+    elif number is None and sighting.passed and ledger.find(name) is None:
         note = "The schema of the first batch."
-        number = ledger.append(name, storable(binding.contract, name), note=note).version
+        number = ledger.append(check_name(name), storable(binding.contract, name), note=note).version
     if number is None:
         return None
     ledger.use(name, [run.dag_id] if run else [])
-    ledger.rows.put_partitions(name, sighting.partitions, number, run.dag_id if run else NO_DAG)
+    if sighting.passed:
+        ledger.rows.put_partitions(name, sighting.partitions, number, run.dag_id if run else NO_DAG)
+    elif sighting.proposed:
+        # What passed at these paths has been overwritten.
+        ledger.rows.drop_partitions(name, sighting.partitions)
     base = ledger.latest(ledger.find(name))
     if sighting.proposed is None or base.version != number:
         return None
@@ -107,7 +92,7 @@ def accept_at_run_time(
         return False
     with write(conn_id, _actor(run)) as ledger:
         for sighting in willing:
-            if (id_ := _record(ledger, replace(sighting, partitions=()), run)) is not None:
+            if (id_ := _record(ledger, replace(sighting, passed=False), run)) is not None:
                 _accept(ledger, review.load(ledger, id_))
         return any(ledger.readable(one.binding.name).version != one.binding.version for one in willing)
 

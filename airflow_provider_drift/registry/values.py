@@ -10,6 +10,7 @@ from typing import Any
 
 from airflow_provider_drift.checks.changes import Change
 from airflow_provider_drift.model.contract import Contract
+from airflow_provider_drift.model.phrases import printable, some
 from airflow_provider_drift.model.run import RunRef
 from airflow_provider_drift.store.values import RefusedError
 
@@ -179,6 +180,18 @@ class Impact(_Value):
     in_step: bool
     # How many contracts the caller may not see.
     hidden: int
+
+    def __str__(self) -> str:
+        lines = []
+        for step in self.steps:
+            facts = {"proposal": step.proposal_id, "owner": step.owner, "DAGs": ", ".join(step.dag_ids)}
+            stated = "".join(f"; {name} {value}" for name, value in facts.items() if value)
+            lines.append(f"{step.name} (version {step.version}): {step.status.replace('_', ' ')}{stated}")
+            details = [step.reason, *map(str, step.changes), *step.alter]
+            if step.unreadable.total:
+                details.append(f"Unreadable partitions: {some(step.unreadable.names, step.unreadable.total)}")
+            lines += [f"  {detail}" for detail in details if detail]
+        return "\n".join(map(printable, lines))
 
 
 class StaleError(RefusedError):

@@ -62,6 +62,12 @@ class Proof:
         # A field that a person has taken out of the contract no longer drifts from it.
         if check == SchemaDrift.kind and any(entry.get("contract", "") == contract for entry in entries):
             return True
+        # Nor do the row checks miss it. The drift check covers every field that the contract has.
+        drift = (SchemaDrift.kind, source)
+        if kind is IssueKind.MISSING_FIELD and drift in self.checks and (source, field) not in self._absent:
+            same = [entry for entry in self._coverage[drift] if entry.get("contract", "") == contract]
+            if same and field not in self._fields[drift]:
+                return True
         covered = self._fields[check, source]
         parts = [field] if field in covered else field.split(",")
         if kind.is_about_rows and any((source, part) in self._absent for part in parts):

@@ -43,9 +43,8 @@ def read_odcs(
             document = parse(given)
         elif isinstance(given, str | os.PathLike):
             origin = os.fspath(given)
-            picked = re.fullmatch(r"(?is)(.*?\.(?:ya?ml|json))#(.*)", origin)
-            path = _located(picked[1] if picked else origin, base_dir)
-            document, folder, name = _opened(path), path.parent, name or (picked[2] if picked else None)
+            file, path = file_of(origin, base_dir)
+            document, folder, name = _opened(path), path.parent, name or origin[len(file) + 1 :] or None
         else:
             raise ContractError(f"give a path, text or a dict, not {given!r}.")
         validate(document)
@@ -53,6 +52,13 @@ def read_odcs(
         return _contract(_chosen(document, name), references, model)
     except ContractError as error:
         raise ContractError(f"{origin}: {error}") from None
+
+
+def file_of(given: str, base_dir: str | os.PathLike[str] | None) -> tuple[str, Path]:
+    """Return the path without its ``#name``, and the file that it leads to."""
+    picked = re.fullmatch(r"(?is)(.*?\.(?:ya?ml|json))#(.*)", given)
+    file = picked[1] if picked else given
+    return file, _located(file, base_dir)
 
 
 def _located(path: str, base_dir: str | os.PathLike[str] | None) -> Path:

@@ -1,0 +1,58 @@
+"""Finding the contract that a source names, in the store or in a file."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import re
+from typing import TYPE_CHECKING, Any
+
+from airflow_provider_drift.contracts.load import is_stored_name
+from airflow_provider_drift.model.contract import Contract
+from airflow_provider_drift.model.errors import ContractError
+from airflow_provider_drift.model.phrases import stem
+from airflow_provider_drift.model.sources import Source
+from airflow_provider_drift.model.stored import Baseline, Binding, Stored
+
+if TYPE_CHECKING:
+    from airflow_provider_drift.gate.options import Options
+
+
+def is_in_store(declared: Any) -> bool:
+    return is_stored_name(declared) or isinstance(declared, Stored | Baseline)
+
+
+def baseline_name(declared: Baseline, source: Source) -> str:
+    """Two sources may well have one stem, and must not share a baseline."""
+    place = hashlib.sha256(repr((source.name, source.conn_id)).encode()).hexdigest()[:8]
+    words = "_".join(re.findall(r"[^\W_]+", stem(source.name)))
+    return declared.name or f"{words}-{place}"
+
+
+def stored_binding(declared: Any, source: Source, options: Options) -> Binding | None:
+    """None for a baseline that is yet to be recorded. If the store is down this raises: nothing is cached."""
+    from airflow_provider_drift import registry
+    from airflow_provider_drift.registry.runs import binding_of
+
+    is_baseline = isinstance(declared, Baseline)
+    try:
+        wanted = Stored(baseline_name(declared, source)) if is_baseline else declared
+        return binding_of(wanted, conn_id=options.store_conn_id)
+    except registry.NotFoundError as error:
+        if is_baseline:
+            return None
+        raise ContractError(str(error)) from None
+
+
+def file_binding(declared: Any, contract: Contract, options: Options) -> Binding | None:
+    """Only a run that is recorded can propose an edit."""
+    is_path = isinstance(declared, os.PathLike) or (
+        isinstance(declared, str) and not re.search(r"\n|\A\s*\{", declared)
+    )
+    if not (options.persist and is_path):
+        return None
+    from airflow_provider_drift.contracts.odcs.reader import file_of
+
+    given, path = file_of(os.fspath(declared), options.base_dir)
+    name = f"{given if re.search(r'[/.]', given) else f'./{given}'}#{contract.name}"
+    return Binding(name, contract, file=str(path), file_text=path.read_bytes().decode())

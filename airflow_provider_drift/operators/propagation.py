@@ -1,0 +1,67 @@
+"""Verifying in a DAG that derived contracts are in step with their inputs."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from airflow.sdk import BaseOperator
+from airflow.sdk.exceptions import AirflowFailException
+
+from airflow_provider_drift.model.errors import ConfigError
+from airflow_provider_drift.model.run import RunRef
+
+if TYPE_CHECKING:
+    from airflow.sdk import Context
+
+IMPACT_KEY = "impact"
+
+
+class SchemaPropagationOperator(BaseOperator):
+    """Recompute derived contracts, and fail without retry unless all are in step. It changes none.
+
+    The graph is left in XCom under ``impact``, also when the task fails.
+
+    :param contract: the stored contract to start from. By default, all.
+    :param propose: file a proposal for each contract that would change.
+    :param ask_database: have the real database describe each query that has a connection.
+    :param store_conn_id: the store's connection, ``drift_default`` by default.
+    """
+
+    template_fields: Sequence[str] = ("contract", "store_conn_id")
+    ui_color = "#fdebd0"
+
+    def __init__(
+        self,
+        *,
+        contract: str | None = None,
+        propose: bool = True,
+        ask_database: bool = False,
+        store_conn_id: str | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.contract = contract
+        self.propose = propose
+        self.ask_database = ask_database
+        self.store_conn_id = store_conn_id
+
+    def execute(self, context: Context) -> None:
+        from airflow_provider_drift import registry
+
+        ti: Any = context["ti"]
+        by = str(RunRef(ti.dag_id, ti.run_id, ti.task_id, ti.map_index))
+        options: dict[str, Any] = {"ask_database": self.ask_database, "conn_id": self.store_conn_id}
+        try:
+            if self.propose:
+                impact = registry.propagate(self.contract, by=by, **options)
+            else:
+                impact = registry.impact(self.contract, **options)
+        except (ConfigError, registry.NotFoundError) as error:
+            raise AirflowFailException(str(error)) from error
+        ti.xcom_push(key=IMPACT_KEY, value=impact.to_dict())
+        if not impact.edges and not any(step.kind for step in impact.steps):
+            raise AirflowFailException("No derived contract was found, so nothing was verified.")
+        self.log.info("%s", impact)
+        if not impact.in_step:
+            raise AirflowFailException(f"Derived contracts are out of step with their inputs.\n{impact}")
