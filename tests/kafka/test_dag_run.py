@@ -9,7 +9,9 @@ AGAINST_S3 = """
     from airflow_provider_drift import Files, ReferentialIntegrityOperator
 
     known = Files("{url}", conn_id="{conn_id}")
-    ReferentialIntegrityOperator(task_id="keys", source=events, reference=known, on="event_id", on_block="skip")
+    ReferentialIntegrityOperator(
+        task_id="keys", source=events, reference=known, on="event_id", on_block="skip"
+    )
 """
 
 

@@ -164,3 +164,11 @@ def test_a_missing_topic_is_named_and_not_created(kafka):
 def test_a_bad_declaration_is_refused(options, complaint):
     with pytest.raises(ConfigError, match=complaint):
         validate(Topic(name="events", contract=IDS, **{"conn_id": "nowhere"} | options))
+
+
+def test_messages_past_the_range_do_not_leak_into_the_next_partition(kafka, monkeypatch):
+    for partition in range(4):
+        kafka.send(({"id": partition * 3000 + n} for n in range(3000)), partition)
+    after_pinning(monkeypatch, lambda: any(kafka.send([{"id": None}] * 2000, p) for p in range(4)))
+    report = validate(kafka.topic(contract={"id": "int not null unique"}))
+    assert (found(report), "12,000 rows" in str(report)) == ([], True)

@@ -8,12 +8,14 @@ import threading
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
+from fsspec.implementations.memory import MemoryFileSystem
 
 from airflow_provider_drift import (
     ConfigError,
     Contract,
     CrossSourceConsistency,
     DatatypeValidation,
+    DriftError,
     Files,
     ReferentialIntegrity,
     SchemaDrift,
@@ -227,3 +229,19 @@ def test_a_large_object_is_never_fetched_whole():
         pass
     assert (sum(sizes), max(sizes)) == (100 << 20, 8 << 20)
     assert len(sizes) < 25
+
+
+def test_an_output_that_cannot_be_written_is_no_pass(s3):
+    s3.put("a.csv", "id\n1")
+    split = Split("s3://no-such-bucket/good", s3.url("bad"), conn_id=s3.conn_id)
+    with pytest.raises(DriftError, match="NoSuchBucket"):
+        run_checks([DatatypeValidation(files(s3, "a.csv"), split=split)])
+
+
+def test_a_filesystem_other_than_s3_is_listed_and_read(monkeypatch):
+    memory = MemoryFileSystem()
+    monkeypatch.setattr("airflow_provider_drift.connections.filesystem", lambda url, conn_id: memory)
+    monkeypatch.setattr(MemoryFileSystem, "store", {})
+    memory.pipe({"/b/in/x/1.csv": b"id\n1", "/b/in/2.csv": b"id\nx", "/b/out/3.csv": b"id\ny"})
+    report = validate(Files("memory://b/in/**/*.csv", contract=IDS))
+    assert (found(report), len(checked_files(report))) == ([("invalid_value", "id", 1)], 2)

@@ -1,0 +1,130 @@
+import io
+import json
+import threading
+from datetime import date
+from decimal import Decimal
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import fastavro
+import pytest
+
+from airflow_provider_drift import ConfigError, DatatypeValidation, SchemaDrift, run_checks
+from tests.support.gates import found, only
+
+
+def record(record_name, **fields):
+    return {
+        "type": "record",
+        "name": record_name,
+        "fields": [{"name": n, "type": t} for n, t in fields.items()],
+    }
+
+
+def encoded(schema, value, schema_id=None):
+    out = io.BytesIO()
+    out.write(b"" if schema_id is None else b"\0" + schema_id.to_bytes(4, "big"))
+    fastavro.schemaless_writer(out, schema, value)
+    return out.getvalue()
+
+
+OLD, SITE = record("Event", id=["null", "int"]), record("Site", city="string")
+NEW = record("Event", id=["null", "int"], site=SITE)
+REPLIES = {
+    "/schemas/ids/1": {"schema": json.dumps(OLD)},
+    "/schemas/ids/2": {
+        "schema": json.dumps(record("Event", id=["null", "int"], site="Site")),
+        "references": [{"name": "Site", "subject": "site", "version": 3}],
+    },
+    "/subjects/site/versions/3": {"schema": json.dumps(SITE)},
+}
+
+
+@pytest.fixture
+def registry(monkeypatch):
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response(server.status or (200 if self.path in REPLIES else 404))
+            self.end_headers()
+            self.wfile.write(json.dumps(REPLIES.get(self.path, {"error_code": 40403})).encode())
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.status = None
+        connection = {"conn_type": "http", "host": "127.0.0.1", "port": server.server_port}
+        monkeypatch.setenv("AIRFLOW_CONN_REGISTRY", json.dumps(connection))
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        yield server
+        server.shutdown()
+
+
+def rows(report, kind):
+    return [sample["row"] for issue in report.issues if issue.kind == kind for sample in issue.samples]
+
+
+def test_bare_avro_keeps_its_types_and_must_fill_its_message(kafka):
+    price = {"type": "bytes", "logicalType": "decimal", "precision": 6, "scale": 2}
+    schema = record("Sale", day={"type": "int", "logicalType": "date"}, price=price)
+    cheap, dear = (
+        encoded(schema, {"day": date(2025, 1, 1), "price": Decimal(p)}) for p in ("1.50", "1000.00")
+    )
+    kafka.send([cheap, None, cheap + b"more", cheap[:-1], dear])
+    topic = kafka.topic(contract={"day": "date not null", "price": "decimal(4,2)"}, avro_schema=schema)
+    report = run_checks([DatatypeValidation(topic)])
+    assert found(report) == [("invalid_value", "price", 1), ("unreadable", None, 1)]
+    assert (rows(report, "invalid_value"), rows(report, "unreadable")[0]) == ([4], 2)
+
+
+def test_each_message_is_read_by_the_schema_that_it_names(kafka, registry):
+    newer = encoded(NEW, {"id": None, "site": {"city": "Oslo"}}, 2)
+    kafka.send([encoded(OLD, {"id": 1}, 1), newer, encoded(OLD, {"id": None}, 1), newer])
+    kafka.send([encoded(OLD, {"id": 1}, 9)], partition=1)
+    kafka.send([b'{"id": 1}'], partition=2)
+    topic = kafka.topic(contract={"id": "int not null"}, registry_conn_id="registry")
+    report = run_checks([SchemaDrift(topic), DatatypeValidation(topic)])
+    assert {("extra_field", "site", 1), ("null_value", "id", 3), ("unreadable", None, 2)} <= set(
+        found(report)
+    )
+    assert rows(report, "null_value") == [1, 2, 3]
+    assert "no schema 9" in str(report)
+
+
+def test_a_registry_that_refuses_is_an_outage(kafka, registry):
+    registry.status = 401
+    kafka.send([encoded(OLD, {"id": 1}, 1)])
+    topic = kafka.topic(contract={"id": "int"}, registry_conn_id="registry")
+    issue = only(run_checks([DatatypeValidation(topic)]))
+    assert (issue.kind, "401" in issue.message) == ("connection", True)
+
+
+@pytest.mark.parametrize("schema", ["missing.avsc", '{"type": "nonsense"}', {"type": "int"}])
+def test_a_bad_schema_is_refused(kafka, schema):
+    with pytest.raises(ConfigError, match="avro_schema"):
+        run_checks([DatatypeValidation(kafka.topic(contract={"id": "int"}, avro_schema=schema))])
+
+
+def test_nested_and_logical_types_fit_their_contract(kafka):
+    uuid, instant = (
+        {"type": "string", "logicalType": "uuid"},
+        {"type": "long", "logicalType": "timestamp-millis"},
+    )
+    schema = record(
+        "Node",
+        ids={"type": "array", "items": uuid},
+        at=instant,
+        tags={"type": "map", "values": ["null", "long"]},
+        state={"type": "enum", "name": "State", "symbols": ["on", "off"]},
+        either=["int", "string"],
+        next=["null", "Node"],
+    )
+    leaf = {"ids": ["0" * 32], "at": 5, "tags": {"a": 1}, "state": "on", "either": 1, "next": None}
+    kafka.send([encoded(schema, leaf), encoded(schema, leaf | {"state": "off", "either": "x", "next": leaf})])
+    contract = {
+        "ids": "list<uuid>",
+        "at": "timestamptz not null",
+        "tags": "map<string,bigint>",
+        "state": "enum('on')",
+        "either": "int",
+        "next.state": "string",
+    }
+    report = run_checks([DatatypeValidation(kafka.topic(contract=contract, avro_schema=schema))])
+    assert found(report) == [("invalid_value", "either", 1), ("invalid_value", "state", 1)]
