@@ -67,6 +67,12 @@ def get_provider_info() -> dict[str, Any]:
             {"name": "drift_gate", "class-name": "airflow_provider_drift.operators.decorator.drift_gate_task"}
         ],
         "operators": [
-            {"integration-name": "Drift", "python-modules": ["airflow_provider_drift.operators.gates"]}
+            {
+                "integration-name": "Drift",
+                "python-modules": [
+                    "airflow_provider_drift.operators.gates",
+                    "airflow_provider_drift.operators.propagation",
+                ],
+            }
         ],
     }

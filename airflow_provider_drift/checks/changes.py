@@ -67,9 +67,9 @@ def diff_contracts(old: Contract, new: Contract) -> list[Change]:
     for rule in CONTRACT_RULES:
         before, after = (_promises(c, rule, r) for c, r in ((old, renames), (new, {})))
         if before != after:
-            spelled = (", ".join(sorted(side)) or None for side in (before, after))
+            was, now = (", ".join(sorted(side)) or None for side in (before, after))
             loses = bool(before - after) and rule != "closed"
-            changes.append(Change(rule, "", *spelled, breaks_readers=loses, breaks_data=bool(after - before)))  # type: ignore[misc]
+            changes.append(Change(rule, "", was, now, loses, bool(after - before)))
     return changes
 
 

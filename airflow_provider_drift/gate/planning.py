@@ -168,7 +168,7 @@ class Planner:
 
     def _binding(self, source: Source, opened: Opened, contract: Contract | None) -> Binding | None:
         if not is_in_store(source.contract):
-            return contract and file_binding(source.contract, contract, self._options)
+            return file_binding(source.contract, contract, self._options) if contract else None
         if binding := self._from_store(source.contract, source):
             return binding
         first = opened.as_contract() or self._of_data(Member(opened, None), "majority", Need())
@@ -186,7 +186,7 @@ class Planner:
             binding = self._from_store(declared, owner)
             if binding is None and declared is not owner.contract:
                 raise ConfigError("Baseline() is the contract of a source, and cannot be inherited.")
-            return binding and binding.contract, []
+            return binding.contract if binding else None, []
         if not isinstance(declared, Source):
             return load_contract(declared, base_dir=self._options.base_dir, name=stem(owner.name)), []
         if isinstance(declared.contract, Baseline) and (first := self._member(declared).contract):

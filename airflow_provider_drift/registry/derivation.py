@@ -90,10 +90,9 @@ def _of_query(
         fields = [replace(f, sensitive=f.name in secret) for f in database_fields(sql, dialect, how.conn_id)]
     else:
         fields = local_fields(sql, dialect, {table: inputs[of] for table, of in (how.tables or {}).items()})
-    known, keeps_nulls = (
-        {f.name: f for f in (current.fields if current else ())},
-        not drops_rows(sql, dialect),
-    )
+    own_fields, keeps_nulls = current.fields if current else (), not drops_rows(sql, dialect)
+    names = {old: new.name for old, new in partners(own_fields, fields).items()}
+    known = {names[own.name]: replace(own, name=names[own.name]) for own in own_fields if own.name in names}
     for place, field in enumerate(fields):
         own = known.get(field.name)
         if own is None:
@@ -103,4 +102,4 @@ def _of_query(
         required = own.required and not (field.present and keeps_nulls)
         kept = retyped(own, field.type)
         fields[place] = replace(kept, required=required, sensitive=own.sensitive or field.sensitive)
-    return with_keys_of(current, fields, {}) if current else Contract(name, fields)
+    return with_keys_of(current, fields, names) if current else Contract(name, fields)

@@ -237,7 +237,8 @@ def _recompute(ledger: Ledger, node: _Node, inputs: Mapping[str, _Node], ask_dat
             node.become(computed(node.row.name, how, given, node.base.contract, ask_database))
         except ContractError as error:
             node.status, node.reason = Status.BROKEN, str(error)
-            node.broken_columns = getattr(error, "columns", [])
+            # A query that cannot run yields none of its columns.
+            node.broken_columns = getattr(error, "columns", [f.name for f in node.base.contract.fields])
     if node.status is Status.CHANGES:
         key = review.identity(node.base, node.odcs, ORIGIN, node.inputs)
         for row in ledger.rows.proposals(states=[ProposalState.PENDING, ProposalState.IGNORED], identity=key):

@@ -54,7 +54,8 @@ class ContractRows:
     def version_at(self, name: str, moment: datetime) -> int | None:
         stored = contract_versions.c
         query = sa.select(sa.func.max(stored.version)).where(stored.contract == fingerprint(name))
-        return self._connection.scalar(query.where(stored.effective_from <= moment))
+        found: int | None = self._connection.scalar(query.where(stored.effective_from <= moment))
+        return found
 
     def add_version(self, name: str, version: int, **values: Any) -> None:
         row = {"contract": fingerprint(name), "version": version, **values}
