@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from datetime import datetime
 from functools import cached_property, partial
 from importlib.util import find_spec
 from pathlib import Path
@@ -90,6 +91,8 @@ class ObjectStorage(Storage):
 
     def _file(self, key: str, entry: Entry) -> File:
         token = next((entry[name] for name in _TOKENS if entry.get(name)), "")
+        # A listing and a look-up may spell one instant differently.
+        token = token.timestamp() if isinstance(token, datetime) else token
         return File(self._root + key, int(entry["size"]), str(token).strip('"'))
 
     def find(self, location: str) -> Iterator[tuple[File, str | None]]:

@@ -1,12 +1,18 @@
+import base64
 import json
+import string
+import struct
 import subprocess
 import sys
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from deltalake import DeltaTable, write_deltalake
 from pyiceberg.catalog import load_catalog
+from pyiceberg.manifest import DataFile, DataFileContent, FileFormat
 from pyiceberg.types import StringType
+from pyroaring import BitMap
 
 from airflow_provider_drift import (
     ConfigError,
@@ -185,3 +191,43 @@ def test_declaring_imports_no_library():
         "print({'pyarrow', 'deltalake', 'pyiceberg', 'confluent_kafka', 'airflow'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"
+
+
+def test_delta_honours_a_deletion_vector(tmp_path):
+    write_deltalake(tmp_path, ROWS, configuration={"delta.enableDeletionVectors": "true"})
+    log = tmp_path / "_delta_log"
+    actions = map(json.loads, (log / f"{0:020}.json").read_text().splitlines())
+    (added,) = (action["add"] for action in actions if "add" in action)
+    # deltalake writes none, so this one follows the protocol: a magic number and one bitmap, in Z85.
+    vector = struct.pack("<IQI", 1681511377, 1, 0) + BitMap([3]).serialize()
+    b85 = string.digits + string.ascii_uppercase + string.ascii_lowercase + "!#$%&()*+-;<=>?@^_`{|}~"
+    z85 = string.digits + string.ascii_letters + ".-:+=^!/*?&<>()[]{}@%$#"
+    text = base64.b85encode(vector, pad=True).decode().translate(str.maketrans(b85, z85))
+    inline = {"storageType": "i", "pathOrInlineDv": text, "sizeInBytes": len(vector), "cardinality": 1}
+    commit = [
+        {"remove": {"path": added["path"], "dataChange": True}},
+        {"add": added | {"deletionVector": inline}},
+    ]
+    (log / f"{1:020}.json").write_text("\n".join(map(json.dumps, commit)))
+    assert found(validate(Delta(tmp_path, contract=STRICT))) == []
+    assert validate(Delta(tmp_path, contract=STRICT, version=0)).blocked
+
+
+@pytest.mark.parametrize("content", [DataFileContent.POSITION_DELETES, DataFileContent.EQUALITY_DELETES])
+def test_iceberg_applies_position_deletes_and_refuses_equality_deletes(tmp_path, monkeypatch, content):
+    lake = IcebergLake(tmp_path, monkeypatch)
+    (task,) = lake.table.scan("region is null").plan_files()
+    pq.write_table(pa.table({"file_path": [task.file.file_path], "pos": [0]}), path := tmp_path / "d.parquet")
+    deletes = DataFile.from_args(
+        content=content,
+        file_path=str(path),
+        file_format=FileFormat.PARQUET,
+        partition=task.file.partition,
+        record_count=1,
+        file_size_in_bytes=path.stat().st_size,
+    )
+    deletes.spec_id = task.file.spec_id
+    with lake.table.transaction() as change, change.update_snapshot().fast_append() as snapshot:
+        snapshot.append_data_file(deletes)
+    expected = [] if content is DataFileContent.POSITION_DELETES else [("unreadable", None, 1)]
+    assert found(validate(lake.source(contract=STRICT))) == expected
