@@ -94,9 +94,10 @@ class Files(Source):
 
     def _default_name(self) -> str:
         paths = [without_secrets(str(path)) for path in listed(self.path)]
+        sheet = "" if self.sheet is None else f"[{self.sheet}]"
         if len(paths) <= 3:
-            return ",".join(paths) or "(no files)"
-        return f"{os.path.commonprefix(paths)}*"  # noqa: RUF071
+            return (",".join(paths) or "(no files)") + sheet
+        return f"{os.path.commonprefix(paths)}*{sheet}"  # noqa: RUF071
 
 
 def _path_text(path: Any) -> Any:

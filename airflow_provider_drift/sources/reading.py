@@ -122,6 +122,19 @@ class Reading:
         cause = self.storage.describe(error).strip().rstrip(".")
         return Block.failed(part, f"it cannot be read as {self.format}: {cause}")
 
+    @contextmanager
+    def decoding(self) -> Iterator[None]:
+        """Around a library that fails in any way on damaged bytes, and whose errors may quote them."""
+        try:
+            yield
+        except Exception as error:
+            if isinstance(error, UnreadableError | MemoryError) or self.storage.is_outage(error):
+                raise
+            raise UnreadableError(
+                f"it cannot be read as {self.format}: it is cut off, damaged or of another format "
+                f"({type(error).__name__})"
+            ) from None
+
     def guarded(self, part: int, jobs: Iterator[Job]) -> Iterator[Job]:
         """Let a failure end this file alone, whether it comes now or when a job is done."""
         try:

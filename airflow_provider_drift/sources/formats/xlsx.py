@@ -1,0 +1,108 @@
+"""Excel workbooks. Cells become text, so that a sheet is checked as its CSV export would be."""
+
+from __future__ import annotations
+
+import io
+import re
+import zipfile
+from collections.abc import Iterator
+from datetime import datetime
+from typing import Any
+
+import pyarrow as pa
+
+from airflow_provider_drift.model.errors import UnreadableError, missing_extra
+from airflow_provider_drift.model.issue import IssueKind
+from airflow_provider_drift.model.limits import MAX_DOCUMENT_BYTES, MAX_SHEET_CELLS
+from airflow_provider_drift.sources import header
+from airflow_provider_drift.sources.base import Block, Job, Problem
+from airflow_provider_drift.sources.reading import Reading
+from airflow_provider_drift.sources.text_table import text_columns
+
+try:
+    from python_calamine import CalamineWorkbook
+except ImportError:
+    raise missing_extra("Excel", "xlsx") from None
+
+_ERROR_CELL = re.compile(rb"""(<(?:\w+:)?c\s[^<>]*?\bt=)["']e["']""")
+_PLACE = re.compile(rb"""<(?:\w+:)?c\s[^<>]*?\br=["']([A-Z]+)(\d+)["'][^<>]*(?<!/)>""")
+
+
+def jobs(reading: Reading) -> Iterator[Job]:
+    for part in reading.parts:
+        yield from reading.guarded(part, _file(reading, part))
+
+
+def _file(reading: Reading, part: int) -> Iterator[Job]:
+    content = reading.document(part)
+    with reading.decoding():
+        cells = _sheet(CalamineWorkbook.from_filelike(_prepared(content)), reading.source.sheet)
+    rows = [list(map(_text, row)) for row in cells]
+    expected = header.expected_names(reading.need)
+    start = next((place for place, row in enumerate(rows) if any(row)), 0)
+    head = rows[start : start + header.SEARCHED_ROWS]
+    found = header.find_header(head, expected)
+    if found is None:
+        yield [Block.failed(part, "its sheet is blank", IssueKind.EMPTY_SOURCE)]
+        return
+    names, notes = reading.need.flat_names, list[str]()
+    if reading.source.header:
+        names, notes = header.column_names(head[found.row], expected)
+        notes += header.title_note(head, found)
+        start += found.row + 1
+    elif len(head[0]) != len(names):
+        raise UnreadableError(f"its sheet has {len(head[0])} columns, and the contract has {len(names)}")
+    rows = list(filter(any, rows[start:]))
+    columns = [pa.array([row[at] or None for row in rows], pa.string()) for at in range(len(names))]
+    records = text_columns(pa.table(columns, names), reading.source.null_values)
+    problems = [Problem(IssueKind.LAYOUT_CHANGED, part, note) for note in notes]
+    yield [Block(records, [part], [len(rows)], problems=problems)]
+
+
+def _prepared(content: bytes) -> io.BytesIO:
+    """Apply the limits, and mark error cells as text: calamine would give ``#N/A`` as an empty cell."""
+    copy = io.BytesIO()
+    with zipfile.ZipFile(io.BytesIO(content)) as packed, zipfile.ZipFile(copy, "w") as unpacked:
+        if sum(member.file_size for member in packed.infolist()) > MAX_DOCUMENT_BYTES:
+            raise UnreadableError(f"it unpacks to more than {MAX_DOCUMENT_BYTES >> 20} MiB, the limit")
+        for name in dict.fromkeys(packed.namelist()):
+            text = packed.read(name)
+            _check_extent(text)
+            unpacked.writestr(name, _ERROR_CELL.sub(rb'\1"str"', text))
+    copy.seek(0)
+    return copy
+
+
+def _check_extent(sheet: bytes) -> None:
+    """Calamine takes memory for the whole rectangle, however few cells are filled."""
+    columns, height = {b""}, 0
+    for place in _PLACE.finditer(sheet):
+        columns.add(place[1])
+        height = max(height, int(place[2]))
+    width = max(sum((letter - 64) * 26**at for at, letter in enumerate(name[::-1])) for name in columns)
+    if width * height > MAX_SHEET_CELLS:
+        raise UnreadableError(f"a sheet spans more than {MAX_SHEET_CELLS:,} cells, the limit")
+
+
+def _sheet(workbook: CalamineWorkbook, chosen: str | int | None) -> list[list[Any]]:
+    names = workbook.sheet_names
+    listing = ", ".join(map(repr, names))
+    if chosen is None:
+        filled = [name for name in names if workbook.get_sheet_by_name(name).height]
+        if len(filled) > 1:
+            raise UnreadableError(f"it has several sheets: {listing}. Choose one with sheet=")
+        chosen = filled[0] if filled else 0
+    if isinstance(chosen, int) and 0 <= chosen < len(names):
+        chosen = names[chosen]
+    if not isinstance(chosen, str) or chosen not in names:
+        raise UnreadableError(f"it has no sheet {chosen!r}, only {listing}")
+    return workbook.get_sheet_by_name(chosen).to_python()
+
+
+def _text(cell: Any) -> str:
+    if isinstance(cell, bool):
+        return str(cell).lower()
+    if isinstance(cell, float):
+        # Excel keeps 15 digits. Any more are the noise of binary fractions.
+        return str(int(cell)) if cell.is_integer() and abs(cell) < 2**53 else f"{cell:.15g}"
+    return cell.isoformat() if isinstance(cell, datetime) else str(cell)

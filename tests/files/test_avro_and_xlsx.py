@@ -1,0 +1,55 @@
+import datetime
+import io
+
+import fastavro
+import openpyxl
+import pytest
+
+from airflow_provider_drift import DatatypeValidation, run_checks
+from tests.support.gates import only, source
+
+
+def check(path, content, fields, **options):
+    return run_checks([DatatypeValidation(source(path, content, fields, **options))])
+
+
+def avro(values, codec="null"):
+    stream = io.BytesIO()
+    schema = {"type": "record", "name": "r", "fields": [{"name": "n", "type": "long"}]}
+    fastavro.writer(stream, schema, [{"n": n} for n in values], codec=codec)
+    return stream.getvalue()
+
+
+def workbook(**sheets):
+    book, stream = openpyxl.Workbook(), io.BytesIO()
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in rows:
+            sheet.append(row)
+    book.save(stream)
+    return stream.getvalue()
+
+
+@pytest.mark.parametrize("codec", ["null", "deflate", "snappy", "zstandard", "bzip2", "xz"])
+def test_avro_value_in_a_later_block_has_its_row(tmp_path, codec):
+    issue = only(check(tmp_path / "a.avro", avro([1] * 20_000 + [2**40], codec), {"n": "int"}))
+    assert (issue.count, issue.samples[0]["row"]) == (1, 20_001)
+
+
+@pytest.mark.parametrize("cut", [1, 16, 18, 40])
+def test_cut_avro_is_refused(tmp_path, cut):
+    assert "cut off" in str(check(tmp_path / "a.avro", avro([1, 2, 3])[:-cut], {"n": "int"}))
+
+
+def test_error_cell_is_a_bad_value_and_dates_and_whole_floats_are_good(tmp_path):
+    day = datetime.date(2024, 1, 5)
+    content = workbook(a=[["n", "day"], [1.0, day], ["#N/A", day]])
+    issue = only(check(tmp_path / "a.xlsx", content, {"n": "int", "day": "date"}))
+    assert (issue.field, issue.count) == ("n", 1)
+    assert "#N/A" in str(issue.samples)
+
+
+def test_one_of_several_sheets_must_be_chosen(tmp_path):
+    content = workbook(a=[["n"], ["x"]], b=[["n"], [1]])
+    assert "several sheets" in str(check(tmp_path / "a.xlsx", content, {"n": "int"}))
+    assert not check(tmp_path / "a.xlsx", content, {"n": "int"}, sheet="b").issues
