@@ -103,7 +103,7 @@ def python_value(scalar: pa.Scalar) -> Any:
         return scalar.as_py()
     except (OverflowError, ValueError):
         # Python's dates end with the year 9999.
-        return str(scalar)
+        return scalar.cast(pa.string()).as_py() if pa.types.is_temporal(scalar.type) else "(out of range)"
 
 
 class Structs(Run):
