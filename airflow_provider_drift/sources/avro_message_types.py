@@ -29,6 +29,7 @@ _LOGICAL = {
     ("int", "time-millis"): Kind.TIME,
     ("long", "time-micros"): Kind.TIME,
     ("string", "uuid"): Kind.UUID,
+    ("fixed", "duration"): Kind.ANY,
     **{("long", f"timestamp-{unit}"): Kind.TIMESTAMPTZ for unit in ("millis", "micros")},
     **{("long", f"local-timestamp-{unit}"): Kind.TIMESTAMP for unit in ("millis", "micros")},
 }

@@ -5,7 +5,7 @@ import fastavro
 import openpyxl
 import pytest
 
-from airflow_provider_drift import DatatypeValidation, run_checks
+from airflow_provider_drift import Contract, DatatypeValidation, Files, run_checks
 from tests.support.gates import only, source
 
 
@@ -53,3 +53,9 @@ def test_one_of_several_sheets_must_be_chosen(tmp_path):
     content = workbook(a=[["n"], ["x"]], b=[["n"], [1]])
     assert "several sheets" in str(check(tmp_path / "a.xlsx", content, {"n": "int"}))
     assert not check(tmp_path / "a.xlsx", content, {"n": "int"}, sheet="b").issues
+
+
+def test_avro_duration_is_read(shared_data):
+    path = shared_data / "formats/avro/duration_uuid.avro"
+    contract = Contract("a", {"duration_field": "string", "uuid_field": "uuid"})
+    assert not run_checks([DatatypeValidation(Files(path, contract=contract))]).issues
