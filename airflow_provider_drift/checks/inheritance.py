@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 import sqlglot
 from sqlglot import exp
+from sqlglot.optimizer.annotate_types import annotate_types
 
 from airflow_provider_drift.checks.matrix import Matrix
 from airflow_provider_drift.checks.plan import (
@@ -15,6 +16,7 @@ from airflow_provider_drift.checks.plan import (
     Validation,
     as_spelled_by,
     restated,
+    rewritten,
     with_fields,
 )
 from airflow_provider_drift.checks.values import without_rules
@@ -23,7 +25,16 @@ from airflow_provider_drift.model.contract import Contract
 from airflow_provider_drift.model.errors import ConfigError, suggest
 from airflow_provider_drift.model.phrases import stem
 from airflow_provider_drift.model.type_parser import parse_field
-from airflow_provider_drift.model.types import ANY, NUMBERS, STRING, TEMPORAL, Field
+from airflow_provider_drift.model.types import ANY, CONTAINERS, NUMBERS, STRING, TEMPORAL, Field, Kind
+
+_RESULT_TYPES: dict[str, Iterable[exp.DType | str]] = {
+    "string": exp.DataType.TEXT_TYPES,
+    "bigint": exp.DataType.SIGNED_INTEGER_TYPES,
+    "double": exp.DataType.FLOAT_TYPES,
+    "boolean": ["boolean"],
+    "date": ["date"],
+    "timestamp": ["timestamp", "timestampntz"],
+}
 
 
 def plan_validation(
@@ -36,6 +47,13 @@ def plan_validation(
 ) -> Validation:
     """:param inherited: where the types come from. None if only the listed columns count."""
     columns: Mapping[str, Column] = check.columns or {}
+    if mode == "source" and inherited is not None:
+        columns = {
+            path: replace(c, type=_result_type(_checked(path, c.transform), inherited))
+            if c.transform and not c.type
+            else c
+            for path, c in columns.items()
+        }
     contract = _with_columns(
         inherited, columns, plan.contract.name if plan.contract else stem(plan.source.name)
     )
@@ -53,7 +71,9 @@ def plan_validation(
         reports_optional=mode != "source",
     )
     if check.split is not None:
-        own = {field.name: field for field in stated or ()}
+        own: dict[str, Field] = {}
+        for field in stated or ():
+            rewritten(field, field.name, own.setdefault)
         passed = with_fields(
             contract, lambda path, f: f if validation.reaches(path) else _as_it_is(f, own.get(path))
         )
@@ -119,12 +139,29 @@ def _as_written(plan: SourcePlan, path: str, field: Field) -> Field:
 
 def _as_it_is(field: Field, stated: Field | None) -> Field:
     """A column that is not validated must not be rejected, so it flows on in the type that it came in."""
-    return Field(field.name, stated.type if stated else ANY, sensitive=field.sensitive)
+    # A struct keeps its shape, since a text table may spell it as a column for each member.
+    unstated = field.type if field.type.kind is Kind.STRUCT else ANY
+    return Field(field.name, stated.type if stated else unstated, sensitive=field.sensitive)
+
+
+def _result_type(sql: str, source: Contract) -> str | None:
+    """The type of what a transform makes, where that can be told without running it."""
+    tree = sqlglot.parse_one(sql, dialect="duckdb")
+    for used in tree.find_all(exp.Column):
+        chain = source.paths.get(".".join(part.name for part in used.parts))
+        if chain and chain[-1].type.kind not in CONTAINERS:
+            used.type = exp.DataType.build(str(chain[-1].type), dialect="duckdb", udt=True)
+    result = annotate_types(tree, dialect="duckdb", overwrite_types=False)
+    return next((name for name, types in _RESULT_TYPES.items() if result.is_type(*types)), None)
 
 
 def _transform(path: str, sql: str, contract: Contract) -> str:
     if len(contract.paths[path]) > 1:
         raise ConfigError(f"A transform makes a top-level column, and {path!r} is nested.")
+    return _checked(path, sql)
+
+
+def _checked(path: str, sql: str) -> str:
     try:
         statements = sqlglot.parse(sql, dialect="duckdb")
     except sqlglot.errors.SqlglotError as error:

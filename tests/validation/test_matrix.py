@@ -261,3 +261,18 @@ def test_a_transform_that_fails_is_a_fault_of_its_row(tmp_path):
 def test_a_bad_transform_is_a_configuration_error(tmp_path, sql):
     with pytest.raises(ConfigError, match="transform"):
         validate(tmp_path, [1], "int", columns={"x": Column(transform=sql)})
+
+
+@pytest.mark.parametrize(
+    ("sql", "expected"), [("x || 'a'", "3a"), ("x * 2", 6), ("x / 2", 1.5), ("x > 0", True), ("x", 3)]
+)
+def test_a_transform_decides_the_type_from_the_source(tmp_path, sql, expected):
+    split = {"good": tmp_path / "good.parquet", "rejected": tmp_path / "bad.parquet"}
+    data, columns = source(tmp_path / "a.parquet", {"x": [3]}), {"x": Column(transform=sql)}
+    assert found(run_checks([DatatypeValidation(data, inherit="source", columns=columns, split=split)])) == []
+    assert repr(pq.read_table(split["good"])["x"][0].as_py()) == repr(expected)
+
+
+def test_the_cell_for_text_leaves_json_numbers_alone(tmp_path):
+    data = source(tmp_path / "a.jsonl", [{"x": 1}], {"x": "int"})
+    assert found(run_checks([DatatypeValidation(data, conversions={("string", "int"): "refuse"})])) == []

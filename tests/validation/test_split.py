@@ -203,3 +203,22 @@ def test_evidence_has_every_row_of_every_check(tmp_path):
     }
     for kind, numbers in expected.items():
         assert sorted(line["row"] for line in lines if line["kind"] == kind) == list(numbers)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "off", "expected"),
+    [
+        ("a.csv", "s.a,s.b\nq,1\n", "s", {"a": "q", "b": "1"}),
+        ("a.parquet", {"s": [{"a": 1.5, "b": 1}]}, "s", {"a": 1.5, "b": 1}),
+        ("a.parquet", {"s": [{"a": 1.5, "b": 1}]}, "s.a", {"a": 1.5, "b": 1}),
+    ],
+)
+def test_nested_fields_that_are_off_flow_on_unchanged(tmp_path, name, content, off, expected):
+    data = source(tmp_path / name, content, {"s.a": "int", "s.b": "int"})
+    run_checks([DatatypeValidation(data, columns={off: False}, split=splitting(tmp_path, data).split)])
+    assert rows(tmp_path, "good") == [{"s": expected}]
+
+
+def test_columns_named_like_those_of_rejects(tmp_path):
+    run_checks([splitting(tmp_path, source(tmp_path / "a.csv", "_row,_row_,x\na,b,q\n", {"x": "int"}))])
+    assert [(r["_row"], r["_row_"], r["_row__"]) for r in rows(tmp_path, "bad")] == [(1, "a", "b")]

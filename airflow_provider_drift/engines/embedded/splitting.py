@@ -83,7 +83,8 @@ class Splitter:
         good_schema = pa.schema(
             (f.name, built_type(f.type, type_to_arrow)) for f in self._validation.contract.fields
         )
-        names = [f"{name}_" if name in ORIGIN.names else name for name in self._raw_names]
+        # Rejects that are checked again already have such columns, with or without the added mark.
+        names = [f"{name}_" if name.rstrip("_") in ORIGIN.names else name for name in self._raw_names]
         rejected_schema = pa.schema([*((name, pa.string()) for name in names), *ORIGIN])
         good_rows = rejected_rows = 0
         with good.writer(good_schema) as write_good, rejected.writer(rejected_schema) as write_rejected:

@@ -69,7 +69,9 @@ def _transform(inspection: Inspection, records: Structs, validation: Validation,
         cells = arrow_cells(made, values, records.size, None, Origin.TYPED)
     if len(failed := where(result["failed"].combine_chunks())):
         first = records.member(used[0]) if used else None
-        shown = first and Shown(Scalars(STRING, Origin.TEXT, records.size, cells_text(first)), failed)
+        shown = (
+            Shown(Scalars(STRING, Origin.TEXT, records.size, cells_text(first)), failed) if first else None
+        )
         topic = Topic(validation.name, IssueKind.INVALID_VALUE, name)
         inspection.row_faults.append(RowFault(topic, failed, ["its transform fails"], shown=shown))
         cells.nulls = np.setdiff1d(cells.nulls, failed) if len(cells.nulls) else NOWHERE

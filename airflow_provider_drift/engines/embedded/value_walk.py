@@ -89,7 +89,9 @@ class ValueWalk(Walk):
     def rule(self, run: Run, expected: DataType) -> Rule:
         if run.origin is Origin.JSON_STRING and expected.kind in CONTAINERS:
             return Rule.REFUSE
-        if run.origin is Origin.JSON_NUMBER and expected.kind not in NUMBERS:
+        if run.origin is Origin.JSON_NUMBER and expected.kind in NUMBERS:
+            return Rule.PARSE
+        if run.origin is Origin.JSON_NUMBER:
             # Its digits are tested, so that 1 may be a boolean and 1.5 not.
             return Rule.REFUSE if self.matrix.rule(BIGINT, expected) is Rule.REFUSE else Rule.PARSE
         return self.matrix.rule(run.type, expected)
@@ -121,7 +123,7 @@ class ValueWalk(Walk):
 
     def _refuse(self, run: Run, expected: DataType, path: str) -> None:
         if run.origin in JSON_ORIGINS:
-            self.invalid(run, path, np.arange(run.size), [f"{described(run)}, not a {expected.kind}"])
+            self.invalid(run, path, np.arange(run.size), [f"{described(run)}, not a valid {expected.kind}"])
         elif not (
             isinstance(run, Scalars) and run.values is not None and run.values.null_count == run.size > 0
         ):
