@@ -16,7 +16,7 @@ from airflow_provider_drift.gate.planning import Pass
 from airflow_provider_drift.model.contract import Contract
 from airflow_provider_drift.model.issue import IssueKind
 from airflow_provider_drift.model.stored import Sighting
-from airflow_provider_drift.model.types import INTEGERS, STRING, DataType, Field, Kind, child_path
+from airflow_provider_drift.model.types import ANY, INTEGERS, STRING, DataType, Field, Kind, child_path
 from airflow_provider_drift.sources.base import Need
 
 # What is read a second time, to learn the types of new and changed fields.
@@ -125,6 +125,10 @@ class _Fitter:
             # Text that looks like its type, and yet does not fit it, can only be text.
             return retyped(field, STRING if seen == field.type else seen)
         kind, inside = field.type.kind, field.type.fields
+        if kind is Kind.MAP and path in self._seen and self._seen[path].type.kind is Kind.STRUCT:
+            # In JSON a map looks like any other object.
+            types = {member.type for member in self._seen[path].type.fields}
+            self._seen[f"{path}{{value}}"] = Field("value", types.pop() if len(types) == 1 else ANY)
         if kind is Kind.STRUCT:
             inside = self.members(inside, f"{path}.")
         else:
@@ -137,4 +141,5 @@ def _holding(declared: DataType, seen: DataType) -> DataType:
     kinds = {declared.kind, seen.kind}
     is_kin = is_same_container(declared, seen) or harm(seen, declared) != (True, True)
     is_number = seen.kind in INTEGERS | {Kind.DOUBLE} and declared.kind in (Kind.DOUBLE, Kind.DECIMAL)
-    return declared if is_kin or is_number or Kind.ANY in kinds else seen
+    # An empty column looks like text too. If it is text, the next run proposes that.
+    return declared if is_kin or is_number or Kind.ANY in kinds or seen == STRING else seen

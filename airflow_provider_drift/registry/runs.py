@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from airflow_provider_drift.checks.amending import retyped, with_keys_of
+from airflow_provider_drift.checks.changes import diff_contracts
 from airflow_provider_drift.checks.plan import with_fields
 from airflow_provider_drift.contracts.arrow import contract_from_arrow
 from airflow_provider_drift.contracts.frames import arrow_schema
@@ -61,7 +62,9 @@ def _record(ledger: Ledger, sighting: Sighting, run: RunRef | None) -> int | Non
     if number is None:
         return None
     ledger.use(name, [run.dag_id] if run else [])
-    if sighting.passed:
+    drift = diff_contracts(binding.contract, sighting.proposed) if sighting.proposed else []
+    # A batch may pass and yet be of the next schema, as when an optional column is renamed.
+    if sighting.passed and not any(change.breaks_data for change in drift):
         ledger.rows.put_partitions(name, sighting.partitions, number, run.dag_id if run else NO_DAG)
     elif sighting.proposed:
         # What passed at these paths has been overwritten.

@@ -42,6 +42,8 @@ ID = {"id": "bigint not null"}
             {"a.csv": "id\n1\n", "b.csv": "id,n\n2,2\n"},
             ID | {"n": "int not null omittable"},
         ),
+        (ID | {"qty": "int"}, {"a.csv": "id,quantity\n1,\n"}, ID | {"quantity": "int"}),
+        ({"m": "map<string, int>"}, {"a.jsonl": [{"m": {"a": "x"}}]}, {"m": "map<string, string>"}),
         ({"n": "int"}, {"a.parquet": {"n": [2**40]}}, {"n": "bigint"}),
         (ID, {"a.parquet": {"id": [1, None]}}, {"id": "bigint"}),
         (
@@ -66,7 +68,7 @@ def test_the_proposal_is_the_contract_that_fits(tmp_path, gate, fields, files, e
     gate(paths, "c")
     (proposal,) = registry.proposals()
     assert proposal.contract == Contract("c", expected)
-    registry.accept(proposal.id, by="test", base_version=1, confirm_unreadable=True)
+    registry.accept(proposal.id, by="test", base_version=1)
     assert not gate(paths, "c").blocked
     assert registry.proposals() == []
 
