@@ -5,12 +5,10 @@ Each test guards its cast inside a CASE, because engines round, wrap or raise in
 
 from __future__ import annotations
 
-from sqlglot import exp
-
 from airflow_provider_drift.checks import grammar
 from airflow_provider_drift.checks.matrix import Rule, always_fits, standard_rule
 from airflow_provider_drift.checks.spelling import joined, standard_text
-from airflow_provider_drift.dialects.base import Dialect, Sql, fill, only_if
+from airflow_provider_drift.dialects.base import Dialect, Sql, all_of, fill, only_if
 from airflow_provider_drift.model.types import (
     BIGINT,
     CALENDAR,
@@ -70,14 +68,11 @@ def converted(value: Sql, found: DataType, target: DataType, dialect: Dialect) -
     return dialect.cast(value, target) if found.kind is Kind.DATE and target.kind in INSTANTS else value
 
 
-def number(value: object) -> Sql:
-    return exp.paren(exp.Literal.number(str(value)))
-
-
 def _resized(value: Sql, found: DataType, target: DataType, dialect: Dialect) -> Sql:
     result = dialect.cast(value, target)
     if standard_rule(found.kind, target.kind) is Rule.ALLOW or always_fits(found, target):
-        return result
+        # A cast would hide the column's index and statistics from a database.
+        return value if target.kind in INTEGERS and dialect.verbatim else result
     if target.kind in FLOATS:
         if found.kind is Kind.DOUBLE:
             fits = fill(
@@ -89,17 +84,22 @@ def _resized(value: Sql, found: DataType, target: DataType, dialect: Dialect) ->
             )
             return only_if(fits, result)
         if found.kind in INTEGERS:
-            return only_if(fill(":back = :x", back=dialect.cast(result, WIDE_INTEGER), x=value), result)
+            return only_if(fill(":back = :x", back=dialect.call("whole_of_float", x=result), x=value), result)
         return result
     if found.kind in FLOATS:
-        whole = only_if(fill("ABS(:x) < 1e30 AND :x = FLOOR(:x)", x=value), dialect.cast(value, WIDE_INTEGER))
+        is_whole = fill("ABS(:x) < 1e30 AND :x = FLOOR(:x)", x=value)
+        whole = only_if(is_whole, dialect.call("whole_of_float", x=value))
         return _resized(whole, WIDE_INTEGER, target, dialect)
     # The digits decide, since a comparison of decimals of two scales can itself overflow.
     if found.kind is Kind.DECIMAL and found != WIDE_INTEGER:
         return _parsed(dialect.text_of(value, found.kind), target, dialect)
     largest = 10 ** target.digits[0] - 1
     low, high = INTEGER_RANGES.get(target.kind, (-largest, largest))
-    return only_if(fill(":x BETWEEN :low AND :high", x=value, low=number(low), high=number(high)), result)
+    if found.kind is Kind.BIGINT:
+        low, high = max(low, INTEGER_RANGES[Kind.BIGINT][0]), min(high, INTEGER_RANGES[Kind.BIGINT][1])
+        return only_if(fill(":x BETWEEN :low AND :high", x=value, low=low, high=high), result)
+    within = [dialect.compare(value, sign, dialect.number(end)) for sign, end in ((">=", low), ("<=", high))]
+    return only_if(all_of(within), result)
 
 
 def _parsed(text: Sql, target: DataType, dialect: Dialect) -> Sql:
@@ -115,7 +115,12 @@ def _parsed(text: Sql, target: DataType, dialect: Dialect) -> Sql:
         is_true, is_false = word.isin(*grammar.TRUE_WORDS), word.isin(*grammar.FALSE_WORDS)
         return fill("CASE WHEN :yes THEN TRUE WHEN :no THEN FALSE END", yes=is_true, no=is_false)
     well_spelled = dialect.call("matches", x=text, pattern=grammar.pattern_of(target))
-    return only_if(well_spelled, _value_of(text, target, dialect))
+    value = only_if(well_spelled, _value_of(text, target, dialect))
+    if target.kind not in INTEGERS or "is_plain_integer" not in dialect.operations:
+        return value
+    is_plain = dialect.call("is_plain_integer", x=text)
+    plain = _resized(dialect.cast(text, BIGINT), BIGINT, target, dialect)
+    return fill("CASE WHEN :is_plain THEN :plain ELSE :x END", is_plain=is_plain, plain=plain, x=value)
 
 
 def _value_of(text: Sql, target: DataType, dialect: Dialect) -> Sql:

@@ -13,7 +13,7 @@ from decimal import Decimal
 
 from sqlglot import exp
 
-from airflow_provider_drift.checks.conversion import LARGEST_FLOAT, WIDE_INTEGER, converted, number
+from airflow_provider_drift.checks.conversion import LARGEST_FLOAT, WIDE_INTEGER, converted
 from airflow_provider_drift.dialects.base import Dialect, Sql, all_of, any_of, column, fill, only_if
 from airflow_provider_drift.model.checks import Tolerance
 from airflow_provider_drift.model.types import (
@@ -29,6 +29,7 @@ from airflow_provider_drift.model.types import (
 )
 
 AT = "at"
+ALONE = "alone"
 _TIMESTAMP = DataType(Kind.TIMESTAMP)
 
 
@@ -41,7 +42,7 @@ class Kept:
         return column(self.name, table)
 
     def text(self, table: str, dialect: Dialect) -> Sql:
-        standard = dialect.text_of(self.value(table), self.type.kind)
+        standard = dialect.shown(self.value(table), self.type.kind)
         return fill("COALESCE(:raw, :standard)", raw=column(f"{self.name}_raw", table), standard=standard)
 
     def is_usable(self, table: str) -> Sql:
@@ -61,7 +62,7 @@ class Rows:
         return named(self.relation, alias)
 
     def has_key(self, table: str) -> Sql:
-        return all_of([fill(":x IS NOT NULL", x=part.value(table)) for part in self.key])
+        return _all_there([part.value(table) for part in self.key])
 
     def evidence(self, table: str, dialect: Dialect) -> list[Sql]:
         texts = (exp.alias_(part.text(table, dialect), f"key{i}") for i, part in enumerate(self.key))
@@ -118,6 +119,30 @@ def comparable(value: Sql, own: DataType, other: DataType, dialect: Dialect) -> 
     )
 
 
+def _lookup_values(rows: Rows, table: str, other: Rows, dialect: Dialect) -> list[Sql]:
+    values = []
+    for one, theirs in zip(rows.key, other.key, strict=True):
+        value = comparable(one.value(table), one.type, theirs.type, dialect)
+        is_long = {one.type.kind, theirs.type.kind} & (TEXTS | {Kind.UUID, Kind.BINARY})
+        values.append(
+            dialect.call("lookup_key", x=value) if is_long and "lookup_key" in dialect.operations else value
+        )
+    return values
+
+
+def _joinable(rows: Rows, reference: Rows, dialect: Dialect) -> tuple[Sql, Sql]:
+    """The reference as ``r``, and the condition that pairs it with the rows as ``s``."""
+    if "stored" not in dialect.operations:
+        return reference.named("r"), _same_key(rows, "s", reference, "r", dialect)
+    theirs = [
+        exp.alias_(v, f"lookup{i}") for i, v in enumerate(_lookup_values(reference, "r", rows, dialect))
+    ]
+    stored = dialect.stored(exp.select("r.*", *theirs).from_(reference.named("r")))
+    ours = _lookup_values(rows, "s", reference, dialect)
+    same = all_of([column(f"lookup{i}", "r").eq(value) for i, value in enumerate(ours)])
+    return named(exp.Table(this=stored), "r"), same
+
+
 def _same_key(left: Rows, table: str, right: Rows, other_table: str, dialect: Dialect) -> Sql:
     return all_of(
         [
@@ -130,15 +155,26 @@ def _same_key(left: Rows, table: str, right: Rows, other_table: str, dialect: Di
 
 
 def _has_partner(rows: Rows, among: Rows, dialect: Dialect) -> Sql:
+    if "stored" in dialect.operations:
+        # Such an engine would read the whole reference again for each row of an EXISTS.
+        ours, theirs = _lookup_values(rows, "s", among, dialect), _lookup_values(among, "r", rows, dialect)
+        known = exp.select(*theirs).from_(among.named("r")).where(_all_there(theirs))
+        is_known = exp.In(this=exp.Tuple(expressions=ours), query=known.subquery())
+        return fill("CASE WHEN :keyed THEN :known ELSE 0 END = 1", keyed=_all_there(ours), known=is_known)
     partners = exp.select("1").from_(among.named("r")).where(_same_key(rows, "s", among, "r", dialect))
     return exp.Exists(this=partners)
+
+
+def _all_there(values: Sequence[Sql]) -> Sql:
+    return all_of([fill(":x IS NOT NULL", x=value) for value in values])
 
 
 def repeated_keys(rows: Rows, dialect: Dialect) -> exp.Select:
     """Each key that more than one row has, as a relation with the key's columns."""
     exact = [comparable(part.value("s"), part.type, part.type, dialect) for part in rows.key]
     selected = [exp.alias_(value, part.name) for value, part in zip(exact, rows.key, strict=True)]
-    grouped = exp.select(*selected).from_(rows.named("s")).where(rows.has_key("s")).group_by(*exact)
+    groups = dict.fromkeys([*_lookup_values(rows, "s", rows, dialect), *exact])
+    grouped = exp.select(*selected).from_(rows.named("s")).where(rows.has_key("s")).group_by(*groups)
     return grouped.having(fill("COUNT(*) > 1"))
 
 
@@ -171,7 +207,7 @@ def disagreements(
     alone = fill(":x IS NULL", x=reference.key[0].value("r"))
     selected = [
         *rows.evidence("s", dialect),
-        _flag(alone, "alone"),
+        _flag(alone, ALONE),
         exp.alias_(column(AT, "r"), "reference_at"),
     ]
     differences = []
@@ -190,10 +226,8 @@ def disagreements(
             exp.alias_(one.text("s", dialect), f"value{i}"),
             exp.alias_(other.text("r", dialect), f"other{i}"),
         ]
-    paired = exp.select(*selected).from_(rows.named("s"))
-    paired = paired.join(
-        reference.named("r"), on=_same_key(rows, "s", reference, "r", dialect), join_type="left"
-    )
+    partners, same = _joinable(rows, reference, dialect)
+    paired = exp.select(*selected).from_(rows.named("s")).join(partners, on=same, join_type="left")
     return paired.where(rows.has_key("s"), any_of([alone, *differences]))
 
 
@@ -235,4 +269,5 @@ def _within(x: Sql, own: DataType, y: Sql, other: DataType, tolerance: Tolerance
             rounding=6e-8 if Kind.FLOAT in kinds else 2.3e-16,
         )
     x, y = (dialect.cast(v, WIDE_INTEGER) if t.kind in INTEGERS else v for v, t in ((x, own), (y, other)))
-    return fill("ABS(:x - :y) <= :most", x=x, y=y, most=number(format(Decimal(str(tolerance)), "f")))
+    most = dialect.number(format(Decimal(str(tolerance)), "f"))
+    return dialect.compare(dialect.exactly("distance", "ABS(:x - :y)", x, y), "<=", most)

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
 from sqlglot import exp
 
-from airflow_provider_drift.checks.conversion import converted, number, prepared
+from airflow_provider_drift.checks.conversion import converted, prepared
 from airflow_provider_drift.checks.spelling import ANY_CLOCK
-from airflow_provider_drift.dialects.base import Dialect, Sql, column, fill
+from airflow_provider_drift.dialects.base import Dialect, Sql, column, fill, only_if
 from airflow_provider_drift.model.phrases import clipped, some
 from airflow_provider_drift.model.types import FLOATS, NUMBERS, STRING, TEXTS, DataType, Field, Kind
 
@@ -34,6 +34,8 @@ class Reading:
     raw: Sql
     found: DataType
     field: Field
+    # False for a value that its own type has no room for, as a database may keep.
+    sound: Sql | None = None
 
 
 def value_rules(field: Field) -> dict[str, Any]:
@@ -64,17 +66,19 @@ def broken(rule: str, limit: object) -> str:
 
 
 def judged(
-    relation: Sql, readings: Mapping[str, Reading], dialect: Dialect, carried: Sequence[str] = ()
+    relation: Sql, readings: Mapping[str, Reading], dialect: Dialect, carried: Mapping[str, Sql] | None = None
 ) -> exp.Select:
     """Select, for each reading ``x``: ``x_raw``, the typed value ``x``, and ``x_fault``, null if valid.
 
     The steps are nested queries, so that no engine computes one twice.
     """
-    kept = [column(name) for name in carried]
+    kept = [column(name) for name in carried or {}]
     raws = [column(f"{name}_raw") for name in readings]
-    first, second, third = list(kept), [*kept, *raws], [*kept, *raws]
+    first: list[Sql] = [exp.alias_(value, name) for name, value in (carried or {}).items()]
+    second, third = [*kept, *raws], [*kept, *raws]
     for name, reading in readings.items():
         value, type_ = prepared(reading.raw, reading.found, reading.field, dialect)
+        value = value if reading.sound is None else only_if(reading.sound, value)
         first += [exp.alias_(reading.raw, f"{name}_raw"), exp.alias_(value, f"{name}_text")]
         second.append(exp.alias_(converted(column(f"{name}_text"), type_, reading.field.type, dialect), name))
         fault = _fault(column(f"{name}_raw"), column(name), reading.field, dialect)
@@ -102,7 +106,7 @@ def _rules_kept(value: Sql, field: Field, dialect: Dialect) -> Iterator[Sql]:
             exact = dialect.call("exact", x=value) if kind in TEXTS else value
             yield exp.paren(exact.isin(*(_constant(allowed, field.type, dialect) for allowed in limit)))
         elif rule == "pattern":
-            yield dialect.call("contains", x=value, pattern=str(limit))
+            yield dialect.call("contains", x=value, pattern=dialect.pattern(str(limit)))
         elif rule == "multiple_of" and kind in FLOATS:
             # 0.3 is no exact multiple of 0.1 in binary, so allow for the type's rounding.
             ratio = fill(":x / :step", x=value, step=float(str(limit)))
@@ -113,12 +117,15 @@ def _rules_kept(value: Sql, field: Field, dialect: Dialect) -> Iterator[Sql]:
                 rounding=1e-7 if kind is Kind.FLOAT else 1e-15,
             )
         elif rule == "multiple_of":
-            yield fill(":x % :step = 0", x=value, step=number(limit))
+            yield fill(":x = 0", x=dialect.exactly("remainder", ":x % :y", value, dialect.number(limit)))
         elif isinstance(limit, int):
             length = dialect.call("bytes" if kind is Kind.BINARY else "characters", x=value)
             yield fill(f":x {COMPARISONS[rule][0]} :limit", x=length, limit=limit)
         else:
             bound = _constant(str(limit), field.type, dialect)
+            if kind in NUMBERS - FLOATS:
+                yield dialect.compare(value, COMPARISONS[rule][0], bound)
+                continue
             within = fill(f":x {COMPARISONS[rule][0]} :limit", x=value, limit=bound)
             # Most engines sort NaN above every number, so it would pass any minimum.
             is_nan = dialect.call("is_nan", x=value) if kind in FLOATS else None
@@ -129,7 +136,7 @@ def _constant(text: str, type_: DataType, dialect: Dialect) -> Sql:
     if type_.kind in FLOATS:
         return dialect.cast(text, type_)
     if type_.kind in NUMBERS:
-        return number(text)
+        return dialect.number(text)
     if type_.kind in TEXTS:
         return exp.convert(text)
     return converted(exp.convert(text), STRING, type_, dialect)

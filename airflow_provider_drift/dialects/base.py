@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import re
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 
@@ -10,7 +11,7 @@ import sqlglot
 from sqlglot import exp
 
 from airflow_provider_drift.model.errors import ConfigError
-from airflow_provider_drift.model.types import DataType, Kind
+from airflow_provider_drift.model.types import TEXTS, DataType, Kind
 
 Sql = exp.Expr
 Argument = Sql | str | int | float
@@ -34,12 +35,28 @@ OPERATIONS = {
     "binary_of_text": "ENCODE(:x)",
     # Of text that spells a number. Null or infinite, and no error, where a double cannot hold it.
     "double_of_text": "TRY_CAST(:x AS DOUBLE)",
+    # Of a float without a fraction, below 1e30: all its digits.
+    "whole_of_float": "CAST(:x AS DECIMAL(38, 0))",
     "is_nan": "ISNAN(:x)",
     "is_finite": "ISFINITE(:x)",
     "minus_minutes": ":x - TO_MINUTES(:minutes)",
     "microseconds_apart": "ABS(DATE_DIFF('microsecond', :x, :y))",
     "times_microseconds_apart": "ABS(DATE_DIFF('microsecond', :x, :y))",
 }
+# These have no default:
+#   is_plain_integer: a cheap proof that text is the standard spelling of a bigint.
+#   shown_binary: any bytes as text.
+#   stored, lookup_key: for an engine that joins quickly only on short, plain columns. The first makes it
+#     compute a query once, and the second gives short values that are equal just where the texts are.
+#   number, compare, remainder, distance: exact arithmetic, for an engine without decimals.
+
+# For an engine whose own cast keeps only the first digits.
+WHOLE_BY_HALVES = (
+    "CAST(CAST(FLOOR(ABS(:x) / 4503599627370496e0) AS {integer}) AS DECIMAL(38, 0)) * 4503599627370496 "
+    "* CAST(SIGN(:x) AS {integer}) + CAST(SIGN(:x) AS {integer}) "
+    "* CAST(ABS(:x) - FLOOR(ABS(:x) / 4503599627370496e0) * 4503599627370496e0 AS {integer})"
+)
+_ARGUMENT = re.compile(r"'[^']*'|:([a-z]+)")
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,23 +68,79 @@ class Dialect:
     # The type to cast to for each kind. A decimal's has ``{precision}`` and ``{scale}`` in it.
     types: Mapping[Kind, str]
     operations: Mapping[str, str]
+    # Whether its templates reach the engine as they are written. sqlglot respells what it parses.
+    verbatim: bool = False
+    # Respells a contract's RE2 pattern, or raises a ConfigError.
+    pattern: Callable[[str], str] = str
 
     def call(self, operation: str, **arguments: Argument) -> Sql:
         if operation not in self.operations:
-            raise ConfigError(f"The {self.name} dialect lacks {operation!r}. Use engine='embedded'.")
-        return fill(self.operations[operation], self.name, **arguments)
+            raise ConfigError(f"The {self.name} dialect lacks {operation!r}.")
+        return self.written(self.operations[operation], **arguments)
+
+    def written(self, template: str, **arguments: Argument) -> Sql:
+        """Like ``fill``, for a constant template in this dialect."""
+        if not self.verbatim:
+            return fill(template, self.name, **arguments)
+        spelled = {name: self.sql(exp.convert(value)) for name, value in arguments.items()}
+        text = _ARGUMENT.sub(lambda found: spelled[found[1]] if found[1] else found[0], template)
+        return exp.Var(this=f"({text})")
 
     def cast(self, value: Argument, to: DataType) -> Sql:
         """``cast_to_<kind>`` stands in where an engine has no such type."""
         if f"cast_to_{to.kind}" in self.operations:
             return self.call(f"cast_to_{to.kind}", x=value)
+        if to.kind not in self.types:
+            raise ConfigError(f"The {self.name} dialect has no {to.kind}.")
         whole, scale = to.digits
         spelled = self.types[to.kind].format(precision=whole + scale, scale=scale)
-        return fill(f"CAST(:x AS {spelled})", self.name, x=value)
+        return self.written(f"CAST(:x AS {spelled})", x=value)
 
     def text_of(self, value: Sql, kind: Kind) -> Sql:
         special = f"text_of_{kind}"
         return self.call(special if special in self.operations else "text_of", x=value)
+
+    def shown(self, value: Sql, kind: Kind) -> Sql:
+        """Any value as text, for evidence."""
+        if kind is Kind.BINARY and "shown_binary" in self.operations:
+            return self.call("shown_binary", x=value)
+        return value if kind in TEXTS else self.text_of(value, kind)
+
+    def null(self, type_: DataType) -> Sql:
+        if type_.kind in TEXTS | {Kind.UUID, Kind.BINARY}:
+            text = self.call("text_of", x=exp.null())
+            return self.call("binary_of_text", x=text) if type_.kind is Kind.BINARY else text
+        return self.cast(exp.null(), type_)
+
+    def number(self, value: object) -> Sql:
+        if "number" in self.operations:
+            return self.call("number", x=str(value))
+        return exp.paren(exp.Literal.number(str(value)))
+
+    def compare(self, x: Sql, sign: str, y: Sql) -> Sql:
+        """Order two exact numbers."""
+        if "compare" in self.operations:
+            return fill(f":x {sign} 0", x=self.call("compare", x=x, y=y))
+        return fill(f":x {sign} :y", x=x, y=y)
+
+    def exactly(self, operation: str, usual: str, x: Sql, y: Sql) -> Sql:
+        """Arithmetic on exact numbers, as usual unless the dialect has this operation."""
+        return self.call(operation, x=x, y=y) if operation in self.operations else fill(usual, x=x, y=y)
+
+    def stored(self, query: Sql) -> Sql:
+        return self.call("stored", query=exp.paren(query))
+
+    def first_rows(self, query: Sql, most: int) -> Sql:
+        """Any rows of a query that mostly has fewer, and so should be planned to run to its end."""
+        if "first_rows" in self.operations:
+            return self.call("first_rows", query=exp.paren(query), most=most)
+        return exp.select("*").from_(exp.alias_(exp.Subquery(this=query.copy()), "s", table=True)).limit(most)
+
+    def literal_rows(self, names: Sequence[str], rows: Sequence[Sequence[object]]) -> Sql:
+        spelling = sqlglot.Dialect.get_or_raise(self.name).generator()
+        lines = (", ".join(spelling.sql(exp.convert(value)) for value in row) for row in rows)
+        head, body = ", ".join(self.sql(column(name)) for name in names), "), (".join(lines)
+        return exp.Table(this=exp.Var(this=f"(WITH held({head}) AS (VALUES ({body})) SELECT * FROM held)"))
 
     def sql(self, query: Sql) -> str:
         return query.sql(self.name, identify=True, unsupported_level=sqlglot.ErrorLevel.RAISE)

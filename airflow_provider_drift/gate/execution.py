@@ -5,7 +5,7 @@ from __future__ import annotations
 import tempfile
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from airflow_provider_drift.checks.plan import Pairing, SourcePlan
@@ -28,8 +28,8 @@ from airflow_provider_drift.model.checks import (
     ReferentialIntegrity,
     RowCheck,
 )
-from airflow_provider_drift.model.errors import ConfigError
-from airflow_provider_drift.model.issue import Issue, Severity
+from airflow_provider_drift.model.errors import ConfigError, UnreachableError, UnreadableError
+from airflow_provider_drift.model.issue import Issue, IssueKind, Severity
 from airflow_provider_drift.model.report import Pinned, Report
 from airflow_provider_drift.model.sources import Files, Source
 from airflow_provider_drift.sources.base import Opened
@@ -111,10 +111,15 @@ class _Execution:
         joiners = {pass_.plan: by_engine[pass_.engine] for pass_ in passes}
         for pass_ in passes:
             scan = self._scans[pass_.plan] = pass_.engine.scan(pass_.plan, pass_.member.opened)
-            repeats = {
-                step: [joiners[pass_.plan].uniqueness(step.name, Keyed(scan, key)) for key in step.unique]
-                for step in pass_.plan.validations
-            }
+            for check in pass_.plan.checks:
+                if reason := self._planner.reasons.get((pass_.plan, check)):
+                    scan.findings.note(check, reason)
+            repeats = {}
+            with _failure_as_problem(scan):
+                repeats = {
+                    step: [joiners[pass_.plan].uniqueness(step.name, Keyed(scan, key)) for key in step.unique]
+                    for step in pass_.plan.validations
+                }
             for step, found in repeats.items():
                 if step.check.split is not None:
                     self._splittings.append(
@@ -127,7 +132,8 @@ class _Execution:
                 for other in pairings
             )
             sides = self._scans[pairing.source], self._scans[pairing.reference]
-            joiners[pairing.source].pairing(pairing, *sides, reports_unmatched=not told)
+            with _failure_as_problem(sides[0]):
+                joiners[pairing.source].pairing(pairing, *sides, reports_unmatched=not told)
 
     def _found(self) -> Iterator[verdict.Found]:
         for pass_ in self._planner.passes:
@@ -193,6 +199,17 @@ def _by_name(pins: Iterable[tuple[Opened, Pinned]]) -> dict[str, Pinned]:
         names = (opened.source.name + (f"#{n}" if n > 1 else "") for n in range(1, len(manifest) + 2))
         manifest[next(name for name in names if manifest.get(name, pinned) == pinned)] = pinned
     return manifest
+
+
+@contextmanager
+def _failure_as_problem(scan: Scan) -> Iterator[None]:
+    """An engine elsewhere may be lost, or refuse a query, after it has scanned its sources."""
+    try:
+        yield
+    except (UnreachableError, UnreadableError) as error:
+        kind = IssueKind.CONNECTION if isinstance(error, UnreachableError) else IssueKind.UNREADABLE
+        if kind not in scan.findings.problems:
+            scan.findings.add_problem(kind, 0 if scan.opened.parts else None, str(error))
 
 
 def _sources_of(check: Check) -> list[Source]:

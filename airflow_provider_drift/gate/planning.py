@@ -86,6 +86,8 @@ class Planner:
         self._names: Counter[tuple[str, str]] = Counter()
         self.passes: list[Pass] = []
         self.pairings: list[Pairing] = []
+        # Why a check runs where it does, if there was a choice.
+        self.reasons: dict[tuple[SourcePlan, str], str] = {}
         # Each with a name that no other check of its source has.
         self.checks: list[tuple[str, Check]] = []
 
@@ -130,15 +132,35 @@ class Planner:
         self.checks.append((name, check))
         sources = [check.source, check.reference] if isinstance(check, KeyCheck) else [check.source]
         members = list(map(self._member, sources))
-        engine = self._engines.choose(check, [member.opened for member in members])
+
+        def drafted(engine: Engine) -> tuple[list[SourcePlan], Pairing | None]:
+            drafts = [Pass(m, engine, SourcePlan(m.opened.source, m.contract)) for m in members]
+            return [draft.plan for draft in drafts], self._plan(name, check, drafts)
+
+        engine, reason = self._engines.choose(check, [member.opened for member in members], drafted)
         passes = [self._pass(member, engine, name) for member in members]
+        if reason:
+            self.reasons[passes[0].plan, name] = reason
+        if pairing := self._plan(name, check, passes):
+            self.pairings.append(pairing)
+
+    def _plan(self, name: str, check: Check, passes: Sequence[Pass]) -> Pairing | None:
         if isinstance(check, KeyCheck):
-            sides = (Side(p.plan, p.member.stated, p.member.opened.merges_null_and_empty) for p in passes)
-            self.pairings.append(pair(name, check, *sides))
-        elif isinstance(check, SchemaDrift):
+            pairs = [*check.on.items(), *getattr(check, "columns", {}).items()]
+            sides = (
+                Side(
+                    p.plan,
+                    (o := p.member.opened).stated_as(names) or p.member.stated,
+                    o.merges_null_and_empty,
+                )
+                for p, names in zip(passes, zip(*pairs, strict=True), strict=True)
+            )
+            return pair(name, check, *sides)
+        if isinstance(check, SchemaDrift):
             self._add_drift(name, check, passes[0])
         elif isinstance(check, DatatypeValidation):
             self._add_validation(name, check, passes[0])
+        return None
 
     def _member(self, source: Source) -> Member:
         for member in self._members:
@@ -221,6 +243,7 @@ class Planner:
             self.passes.append(
                 known := Pass(member, engine, SourcePlan(source, contract, sensitive=sensitive))
             )
+            member.opened.hides = known.plan.hides
         if check not in known.plan.checks:
             known.plan.checks.append(check)
         return known

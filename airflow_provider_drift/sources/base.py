@@ -90,6 +90,8 @@ class Block:
     problems: list[Problem] = default(default_factory=list)
     whole: bool = True
     reread: Callable[[], Iterable[Block]] | None = None
+    # The schema to judge drift by, where values travel in other types than the declared ones.
+    stated: Structs | None = None
 
     @classmethod
     def failed(cls, part: int | None, text: str, kind: IssueKind = IssueKind.UNREADABLE) -> Block:
@@ -127,6 +129,8 @@ class Opened(ABC):
     # Met while opening.
     problems: Sequence[Problem] = ()
     notes: Sequence[str] = ()
+    # Whether a field is sensitive, for a source that names its rows by their values.
+    hides: Callable[[str], bool] | None = None
 
     @abstractmethod
     def pinned(self) -> Pinned: ...
@@ -137,6 +141,10 @@ class Opened(ABC):
 
     def stated_fields(self) -> tuple[Field, ...] | None:
         """The schema that the source itself states, if it does."""
+        return None
+
+    def stated_as(self, names: Iterable[str]) -> tuple[Field, ...] | None:
+        """``stated_fields`` under these names, for a source that matches names loosely."""
         return None
 
     def as_contract(self) -> Contract | None:

@@ -139,7 +139,7 @@ class EmbeddedScan(Scan):
             walk = DriftWalk(
                 inspection, drift, states_lengths=self.opened.states_lengths, reads_values=in_sample
             )
-            walk.struct(records, drift.contract.fields)
+            walk.struct(block.stated or records, drift.contract.fields)
         walked = set()
         for slot, check in self.plan.asked_by.items():
             if (key := (self.plan.slots[slot], slot.is_key)) not in walked:

@@ -1,0 +1,144 @@
+"""SQLite, which has no decimals, dates or regular expressions. ``FUNCTIONS`` lends them to a connection.
+
+An exact number is an integer where it fits one, else its shortest digits as text. Dates and times are text
+of full width, which sorts as they do.
+"""
+
+from __future__ import annotations
+
+import math
+import re
+import struct
+from collections.abc import Callable
+from datetime import datetime, timedelta
+from decimal import Context, Decimal
+from functools import lru_cache, partial
+from typing import Any
+
+from airflow_provider_drift.dialects.base import OPERATIONS, Dialect
+from airflow_provider_drift.dialects.patterns import portable
+from airflow_provider_drift.model.types import INSTANTS, INTEGERS, Kind
+
+_WIDE = Context(prec=400)
+_CLOCK = "RTRIM(RTRIM(:x, '0'), '.')"
+# The calendar repeats after so many years, which keeps the years 1 and 9999 within Python's reach.
+_CYCLE = 400
+
+SQLITE = Dialect(
+    "sqlite",
+    types={**dict.fromkeys(INTEGERS | {Kind.BOOLEAN}, "INTEGER"), Kind.DOUBLE: "REAL", Kind.TIME: "TEXT"},
+    operations=OPERATIONS
+    | {
+        "matches": "drift_matches(:x, :pattern)",
+        "contains": "drift_contains(:x, :pattern)",
+        "group": "drift_group(:x, :pattern, :number)",
+        "exact": ":x COLLATE BINARY",
+        "stored": "SELECT * FROM :query LIMIT -1 OFFSET 0",
+        "bytes": "LENGTH(CAST(:x AS BLOB))",
+        "text_of_double": "drift_text(:x)",
+        "text_of_float": "drift_text(:x)",
+        "text_of_boolean": "CASE WHEN :x THEN 'true' WHEN NOT :x THEN 'false' END",
+        **{f"text_of_{kind}": _CLOCK for kind in (Kind.TIME, Kind.TIMESTAMP, Kind.DATETIME)},
+        "text_of_timestamptz": f"{_CLOCK} || 'Z'",
+        "text_of_binary": "drift_decoded(:x)",
+        "shown_binary": "drift_text(:x)",
+        "binary_of_text": "CAST(:x AS BLOB)",
+        "double_of_text": "drift_double(:x)",
+        "cast_to_double": "drift_double(:x)",
+        "cast_to_float": "drift_float(:x)",
+        "cast_to_decimal": "drift_exact(:x)",
+        "cast_to_ubigint": "drift_exact(:x)",
+        "cast_to_date": "SUBSTR(:x, 1, 10)",
+        **{f"cast_to_{kind}": "SUBSTR(:x || ' 00:00:00.000000', 1, 26)" for kind in INSTANTS},
+        "whole_of_float": "drift_exact(:x)",
+        "is_plain_integer": "CAST(CAST(:x AS INTEGER) AS TEXT) = :x",
+        "number": "drift_exact(:x)",
+        "compare": "drift_compare(:x, :y)",
+        "remainder": "drift_remainder(:x, :y)",
+        "distance": "drift_distance(:x, :y)",
+        "is_nan": ":x <> :x",
+        "is_finite": "ABS(:x) < 9e999",
+        "minus_minutes": "drift_minus_minutes(:x, :minutes)",
+        "microseconds_apart": "drift_apart(:x, :y)",
+        "times_microseconds_apart": "drift_apart('2000-01-01 ' || :x, '2000-01-01 ' || :y)",
+    },
+    verbatim=True,
+    pattern=partial(portable, end_of_text=r"\Z", backtracks=True),
+)
+
+_compiled = lru_cache(maxsize=512)(re.compile)
+
+
+def _group(text: str, pattern: str, number: int) -> str:
+    found = _compiled(pattern).search(text)
+    return (found and found[number]) or ""
+
+
+def _text(value: Any) -> str:
+    """SQLite itself would round a float to 15 digits."""
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")
+    return format(Decimal(repr(value)), "f") if 1e-38 < abs(value) < 1e38 else repr(value)
+
+
+def _decoded(value: bytes) -> str | None:
+    try:
+        return value.decode()
+    except UnicodeDecodeError:
+        return None
+
+
+def _exact(value: Any) -> int | str:
+    number = Decimal(value)
+    is_integer = -(2**63) <= number < 2**63 and number == int(number)
+    return int(number) if is_integer else format(number.normalize(_WIDE), "f")
+
+
+def _float(value: Any) -> float:
+    try:
+        return float(struct.unpack("<f", struct.pack("<f", float(value)))[0])
+    except OverflowError:
+        return math.copysign(math.inf, float(value))
+
+
+def _moment(text: str) -> tuple[datetime, int]:
+    """The same moment in the calendar's cycle that starts in 2000, and the years by which it was moved."""
+    year = int(text[:4])
+    moved = 2000 + year % _CYCLE - year
+    return datetime.fromisoformat(f"{year + moved}{text[4:]}"), moved
+
+
+def _minus_minutes(text: str, minutes: int) -> str:
+    moment, moved = _moment(text)
+    moment -= timedelta(minutes=minutes)
+    return f"{moment.year - moved:04}{moment.isoformat(' ', 'microseconds')[4:]}"
+
+
+def _apart(one: str, other: str) -> int:
+    (x, moved_x), (y, moved_y) = _moment(one), _moment(other)
+    return abs(x - y - timedelta(days=146_097) * ((moved_x - moved_y) // _CYCLE)) // timedelta.resolution
+
+
+def _keeping_null(function: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda *arguments: None if None in arguments else function(*arguments)
+
+
+_FUNCTIONS: dict[str, Callable[..., Any]] = {
+    "matches": lambda text, pattern: _compiled(pattern).fullmatch(text) is not None,
+    "contains": lambda text, pattern: _compiled(pattern).search(text) is not None,
+    "group": _group,
+    "text": _text,
+    "decoded": _decoded,
+    "double": float,
+    "float": _float,
+    "exact": _exact,
+    "compare": lambda x, y: int(Decimal(x).compare(Decimal(y))),
+    "remainder": lambda x, y: _exact(_WIDE.remainder(Decimal(x), Decimal(y))),
+    "distance": lambda x, y: _exact(_WIDE.subtract(Decimal(x), Decimal(y)).copy_abs()),
+    "minus_minutes": _minus_minutes,
+    "apart": _apart,
+}
+FUNCTIONS = {f"drift_{name}": _keeping_null(function) for name, function in _FUNCTIONS.items()} | {
+    # Only some builds have it.
+    "floor": _keeping_null(lambda x: x // 1 if math.isfinite(x) else x)
+}

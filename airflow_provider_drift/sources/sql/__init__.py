@@ -1,0 +1,1 @@
+"""Tables and queries: one module for each database, and one for any other."""

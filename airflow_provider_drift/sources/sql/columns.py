@@ -1,0 +1,84 @@
+"""What a database says of a table or a query, and how SQL reads it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+
+from airflow_provider_drift.dialects.base import Sql
+from airflow_provider_drift.model.errors import ContractError
+from airflow_provider_drift.model.type_parser import parse_field
+from airflow_provider_drift.model.types import ANY, CONTAINERS, TEXTS, DataType, Field, Kind
+
+# A JSON column stands for any nested contract, and a type that we do not know for text.
+SHAPELESS = CONTAINERS | TEXTS
+EVERY_KIND = frozenset(Kind)
+
+
+@dataclass(frozen=True)
+class SqlColumn:
+    """:param field: as it is declared, with the rules that its type implies.
+
+    :param value: reads it as a value of the type ``held``. That is text where the database may keep values
+        that the declared type has no room for.
+    :param sound: false for the few such values that a typed column may keep, like the date 0000-00-00.
+    :param stands_for: kinds that the database has no other type for, so that expecting one is no drift.
+    """
+
+    field: Field
+    value: Sql
+    held: DataType
+    sound: Sql | None = None
+    stands_for: frozenset[Kind] = frozenset()
+
+    def as_expected(self, expected: Field | None) -> DataType:
+        return expected.type if expected and expected.type.kind in self.stands_for else self.field.type
+
+
+@dataclass(frozen=True)
+class Shape:
+    """:param states_nulls: whether a column that is not required was declared so. A query cannot tell.
+
+    :param row_id: the name of the database's own place of a row, for a table without a primary key.
+    """
+
+    columns: Sequence[SqlColumn]
+    primary_key: tuple[str, ...] = ()
+    unique: tuple[tuple[str, ...], ...] = ()
+    states_nulls: bool = False
+    row_id: str | None = None
+
+    def named(self, names: Iterable[str], fold: Callable[[str, str], bool]) -> dict[str, SqlColumn]:
+        """The columns in their order, each under the given names that mean it, or else under its own."""
+        own = [column.field.name for column in self.columns]
+        exact = set(own)
+        meaning: dict[str, list[str]] = {}
+        for name in dict.fromkeys(names):
+            if meant := name if name in exact else next((one for one in own if fold(name, one)), None):
+                meaning.setdefault(meant, []).append(name)
+        return {
+            name: column
+            for column in self.columns
+            for name in meaning.get(column.field.name, [column.field.name])
+        }
+
+
+def declared(name: str, type_name: str) -> Field:
+    """A column of a type as SQL spells it. One that we have no counterpart of is ``any``."""
+    try:
+        return replace(parse_field("column", type_name), name=name)
+    except ContractError:
+        return Field(name, ANY)
+
+
+def constrained(column: SqlColumn, *, not_null: bool, has_default: bool) -> SqlColumn:
+    present = False if not_null and has_default else None
+    return replace(column, field=replace(column.field, required=not_null, present=present))
+
+
+def grouped(rows: Iterable[Sequence[str | None]]) -> dict[str | None, tuple[str, ...]]:
+    """Pairs of an index and a column, as the columns of each index. Those over expressions are left out."""
+    indexes: dict[str | None, list[str | None]] = {}
+    for index, name in rows:
+        indexes.setdefault(index, []).append(name)
+    return {index: tuple(map(str, names)) for index, names in indexes.items() if None not in names}

@@ -1,0 +1,112 @@
+"""What differs from one database to the next. This base serves any DB-API connection."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
+from typing import Any
+
+import pyarrow as pa
+from sqlglot import exp
+
+from airflow_provider_drift.dialects.base import Dialect, Sql
+from airflow_provider_drift.model.errors import UnreadableError
+from airflow_provider_drift.model.types import ANY, STRING, Field
+from airflow_provider_drift.sources.base import BLOCK_BYTES, BLOCK_ROWS
+from airflow_provider_drift.sources.sql.columns import EVERY_KIND, Shape, SqlColumn
+
+Rows = list[tuple[Any, ...]]
+# The arguments of a cursor's ``execute``.
+Statement = tuple[Any, ...]
+# Rows whose size is not known yet.
+_FIRST_ROWS = 64
+
+
+class Driver:
+    """Only ``interrupt`` is called from more than one thread."""
+
+    title: str
+    dialect: Dialect
+    placeholder = "%s"
+    # Whether it passes the conformance suite, so that checks may run in it unasked.
+    is_proven = False
+    # Whether it can run more than key checks.
+    checks_values = False
+    connection: Any = None
+    _cursor: Any = None
+
+    def connect(self) -> None:
+        """Open ``connection``, read-only if the database allows, and make sure that it answers."""
+        raise NotImplementedError
+
+    def describe_table(self, parts: Sequence[tuple[str, bool]]) -> tuple[Sql, Shape]:
+        raise NotImplementedError
+
+    def describe_query(self, query: str, bind: Callable[[str], Statement]) -> Shape:
+        with closing(self.cursor()) as cursor:
+            cursor.execute(*bind(f"SELECT * FROM ({query}) q WHERE 1 = 0"))
+            return Shape([self.untyped(str(name)) for name, *_ in cursor.description])
+
+    def untyped(self, name: str) -> SqlColumn:
+        return SqlColumn(Field(name, ANY), self.column(name), STRING, stands_for=EVERY_KIND)
+
+    def column(self, name: str) -> Sql:
+        return exp.column(name, table="t", quoted=True)
+
+    def means(self, name: str, column: str) -> bool:
+        """Whether this name, written without quotes, would find the column."""
+        return name.lower() == column.lower()
+
+    def cursor(self) -> Any:
+        self._cursor = self.connection.cursor()
+        return self._cursor
+
+    def fetch(self, *statement: Any) -> Rows:
+        with closing(self.cursor()) as cursor:
+            cursor.execute(*statement)
+            return list(map(tuple, cursor.fetchall())) if cursor.description else []
+
+    def streamed(self, column: SqlColumn) -> Sql:
+        """What to select so that ``stream`` gives the column's values, or their standard text."""
+        return column.value
+
+    def stream(self, statement: Statement, width: int) -> Iterator[Callable[[], list[pa.Array]]]:
+        """Yield, for each batch, the work that makes its columns."""
+        cursor, size = self.cursor(), _FIRST_ROWS
+        cursor.execute(*statement)
+        while rows := cursor.fetchmany(size):
+            arrays = list(map(_array, zip(*rows, strict=True)))
+            yield arrays.copy
+            # As Python objects, values take several times their size.
+            weight = sum(array.nbytes for array in arrays) + 16 * width * len(rows)
+            size = max(1, min(BLOCK_ROWS, 8 * size, BLOCK_BYTES * len(rows) // weight))
+        cursor.close()
+
+    def is_outage(self, error: Exception) -> bool:
+        """Whether a retry may cure it."""
+        return any(base.__name__ in ("OperationalError", "InterfaceError") for base in type(error).__mro__)
+
+    def recover(self) -> None:
+        """Make the connection usable after a statement has failed."""
+
+    def interrupt(self) -> None:
+        for owner in (self._cursor, self.connection):
+            if cancel := getattr(owner, "cancel", None):
+                cancel()
+
+
+def _array(values: Sequence[Any]) -> pa.Array:
+    try:
+        return pa.array(values)
+    except (pa.ArrowException, OverflowError, TypeError):
+        return pa.array([None if value is None else str(value) for value in values], pa.string())
+
+
+def table_named(parts: Sequence[str]) -> Sql:
+    catalog, schema, name = [None, None, *parts][-3:]
+    return exp.table_(str(name), schema, catalog, quoted=True)
+
+
+def no_such_table(parts: Sequence[tuple[str, bool]]) -> UnreadableError:
+    name = ".".join(part for part, _ in parts)
+    return UnreadableError(f"the table {name} does not exist, or this user may not see it")

@@ -1,0 +1,178 @@
+"""MariaDB and MySQL through PyMySQL."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from airflow_provider_drift.connections import server_driver
+from airflow_provider_drift.dialects.base import Sql
+from airflow_provider_drift.dialects.mysql import MARIADB, MARIADB_COLLATION, MYSQL, MYSQL_COLLATION
+from airflow_provider_drift.model.types import CONTAINERS, INTEGERS, STRING, TEXTS, DataType, Kind
+from airflow_provider_drift.sources.arrow_cells import is_kept_as_text
+from airflow_provider_drift.sources.sql.columns import (
+    SHAPELESS,
+    Shape,
+    SqlColumn,
+    constrained,
+    declared,
+    grouped,
+)
+from airflow_provider_drift.sources.sql.driver import Driver, Statement, no_such_table, table_named
+
+# Modes that would change what the checks mean. The others stay, for the user's own SQL.
+_UNSAFE_MODES = {
+    *("NO_BACKSLASH_ESCAPES", "EMPTY_STRING_IS_NULL", "HIGH_NOT_PRECEDENCE", "PAD_CHAR_TO_FULL_LENGTH"),
+    *("ORACLE", "ONLY_FULL_GROUP_BY", "NO_ZERO_DATE", "NO_ZERO_IN_DATE", "TRADITIONAL", "ANSI"),
+}
+_ALIASES = [
+    (r" zerofill|(?<=int)\(\d+\)| /\*.*", ""),
+    (r"^(float|double)\(.*\)", r"\1"),
+    (r"^((?:float|double|decimal).*) unsigned", r"\1"),
+    (r"^mediumint unsigned", "int between 0 and 16777215"),
+    (r"^mediumint", "int between -8388608 and 8388607"),
+    (r"^year.*", "smallint"),
+    (r"^bit\(1\)", "boolean"),
+    (r"^bit.*", "bigint unsigned"),
+    (r"^timestamp.*", "timestamptz"),
+    (r"^datetime.*", "timestamp"),
+    (r"^(?:tinytext|set\(.*)", "text"),
+    (r"^(?:var)?binary\((\d+)\)", r"binary max_length \1"),
+    (r"^\w*blob", "binary"),
+]
+# By the protocol's codes, for the columns of a query.
+_TYPE_CODES = {
+    1: "tinyint", 2: "smallint", 3: "int", 8: "bigint", 9: "mediumint", 4: "float", 5: "double",
+    7: "timestamp", 10: "date", 11: "time", 12: "datetime", 13: "year", 245: "json",
+}
+_DECIMAL, _BIT, _NULL, _BLOBS, _UNSIGNED, _BINARY = 246, 16, 6, range(249, 253), 32, 63
+_NO_SUCH_TABLE = (1146, 1049)
+# Shutdown, too many connections, a lock that timed out, a killed query, and the client's own errors.
+_OUTAGES = {1040, 1053, 1205, 1213, 1317, 1927, 1969, 3024, *range(2000, 2100)}
+_REAL_DAY = (
+    "YEAR(:x) > 0 AND MONTH(:x) > 0 AND DAYOFMONTH(:x) BETWEEN 1 AND "
+    "DAYOFMONTH(LAST_DAY(MAKEDATE(2000 + YEAR(:x) % 400, 1) + INTERVAL MONTH(:x) - 1 MONTH))"
+)
+_SOUND = {
+    **dict.fromkeys((Kind.DATE, Kind.TIMESTAMP), _REAL_DAY),
+    Kind.TIMESTAMPTZ: "YEAR(:x) > 0",
+    Kind.TIME: "TIME_TO_SEC(:x) >= 0 AND TIME_TO_SEC(:x) < 86400",
+}
+# The session's zone stays the user's, since their conditions depend on it.
+_IN_UTC = (
+    "CASE WHEN YEAR(:x) > 0 THEN CAST('1970-01-01' AS DATETIME(6)) + INTERVAL UNIX_TIMESTAMP(:x) SECOND "
+    "ELSE CAST(:x AS DATETIME(6)) END"
+)
+
+
+class MySql(Driver):
+    title = "MySQL"
+    dialect = MYSQL
+    checks_values = True
+
+    def __init__(self, connection: Any) -> None:
+        _, self._connect = server_driver(connection)
+
+    def connect(self) -> None:
+        self.connection = self._connect()
+        version, modes = self.fetch("SELECT VERSION(), @@sql_mode")[0]
+        if "MariaDB" in version:
+            self.title, self.dialect, self.is_proven = "MariaDB", MARIADB, True
+        kept = ",".join(mode for mode in modes.split(",") if mode not in _UNSAFE_MODES)
+        self.fetch(f"SET NAMES utf8mb4 COLLATE {MARIADB_COLLATION if self.is_proven else MYSQL_COLLATION}")
+        # A limit on selected rows would cut the stream short without an error.
+        self.fetch(
+            "SET sql_mode = %s, sql_select_limit = 18446744073709551615, net_write_timeout = 3600", [kept]
+        )
+        self.fetch("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+        self.fetch("START TRANSACTION READ ONLY, WITH CONSISTENT SNAPSHOT")
+
+    def cursor(self) -> Any:
+        from pymysql.cursors import SSCursor
+
+        return self.connection.cursor(SSCursor)
+
+    def interrupt(self) -> None:
+        with closing(self._connect()) as other, other.cursor() as cursor:
+            cursor.execute("KILL QUERY %s", [self.connection.thread_id()])
+
+    def is_outage(self, error: Exception) -> bool:
+        return not self.connection.open or (bool(error.args) and error.args[0] in _OUTAGES)
+
+    def describe_table(self, parts: Sequence[tuple[str, bool]]) -> tuple[Sql, Shape]:
+        from pymysql import MySQLError
+
+        table = table_named([part for part, _ in parts])
+        name = self.dialect.sql(table)
+        try:
+            described = self.fetch(f"SHOW COLUMNS FROM {name}")
+        except MySQLError as error:
+            raise no_such_table(parts) if error.args[0] in _NO_SUCH_TABLE else error from None
+        columns = [
+            constrained(
+                self._column(column, type_name),
+                not_null=nullable == "NO",
+                has_default=default is not None or bool(re.search("auto_increment|GENERATED", extra)),
+            )
+            for column, type_name, nullable, _, default, extra in described
+        ]
+        keys = grouped((row[2], row[4]) for row in self.fetch(f"SHOW INDEX FROM {name}") if not int(row[1]))
+        return table, Shape(columns, keys.pop("PRIMARY", ()), tuple(keys.values()), states_nulls=True)
+
+    def describe_query(self, query: str, bind: Callable[[str], Statement]) -> Shape:
+        with closing(self.cursor()) as cursor:
+            cursor.execute(*bind(f"SELECT * FROM ({query}) q LIMIT 0"))
+            # The cursor's description leaves out signs and character sets.
+            fields = cursor._result.fields
+        return Shape(
+            [self.untyped(f.name) if f.type_code == _NULL else self._column(f.name, _type(f)) for f in fields]
+        )
+
+    def _column(self, name: str, type_name: str) -> SqlColumn:
+        stored = self.column(name)
+        read, spelled = partial(self.dialect.written, x=stored), type_name
+        for pattern, alias in _ALIASES:
+            spelled = re.sub(pattern, alias, spelled)
+        field = declared(name, spelled)
+        type_, text = field.type, self.dialect.call("exact", x=stored)
+        if type_name == "tinyint(1)":
+            return SqlColumn(replace(field, type=DataType(Kind.BOOLEAN)), stored, type_, None, INTEGERS)
+        if type_name.startswith("enum"):
+            return SqlColumn(field, text, STRING, stands_for=TEXTS)
+        if is_kept_as_text(type_):
+            return SqlColumn(field, text, STRING, stands_for=SHAPELESS)
+        if type_.kind in TEXTS | {Kind.UUID}:
+            # MariaDB's JSON is another name for it.
+            return SqlColumn(field, text, type_, None, CONTAINERS if type_name == "longtext" else frozenset())
+        sound = read(_SOUND[type_.kind]) if type_.kind in _SOUND else None
+        if type_.kind is Kind.TIMESTAMPTZ:
+            return SqlColumn(
+                field, read(_IN_UTC), DataType(Kind.DATETIME), sound, frozenset({Kind.TIMESTAMP})
+            )
+        is_odd_number = type_name.startswith(("bit", "year")) or "zerofill" in type_name
+        return SqlColumn(field, read(":x + 0") if is_odd_number else stored, type_, sound)
+
+    def streamed(self, column: SqlColumn) -> Sql:
+        if column.held.kind is Kind.FLOAT:
+            # It would be sent with six digits.
+            return self.dialect.cast(column.value, DataType(Kind.DOUBLE))
+        if column.held.kind is Kind.BINARY:
+            return column.value
+        return self.dialect.call("text_of", x=column.value)
+
+
+def _type(field: Any) -> str:
+    is_unsigned = bool(field.flags & _UNSIGNED)
+    if field.type_code == _DECIMAL:
+        return f"decimal({field.length - (not is_unsigned) - (field.scale > 0)},{field.scale})"
+    if field.type_code == _BIT or (field.type_code, field.length) == (1, 1):
+        return f"{'bit' if field.type_code == _BIT else 'tinyint'}({field.length})"
+    if name := _TYPE_CODES.get(field.type_code):
+        return f"{name} unsigned" if is_unsigned and name.endswith("int") else name
+    if field.charsetnr == _BINARY:
+        return "blob"
+    return "longtext" if field.type_code in _BLOBS else f"varchar({max(field.length // 4, 1)})"

@@ -1,0 +1,218 @@
+"""A table or a query: described when it is opened, and streamed if the embedded engine asks for its rows."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+
+import pyarrow as pa
+from sqlglot import exp
+
+from airflow_provider_drift.checks.keys import named
+from airflow_provider_drift.checks.values import without_rules
+from airflow_provider_drift.dialects.base import Sql
+from airflow_provider_drift.model.contract import Contract
+from airflow_provider_drift.model.errors import ConfigError, UnreachableError, UnreadableError
+from airflow_provider_drift.model.issue import MASK, IssueKind, Sample
+from airflow_provider_drift.model.phrases import clipped, some
+from airflow_provider_drift.model.report import Pinned
+from airflow_provider_drift.model.tables import Query, Table
+from airflow_provider_drift.model.types import CONTAINERS, STRING, Field, Kind
+from airflow_provider_drift.sources.arrow_cells import Columns, check_names
+from airflow_provider_drift.sources.base import Block, Job, Need, Opened, Problem, digest_of
+from airflow_provider_drift.sources.sql.columns import Shape, SqlColumn
+from airflow_provider_drift.sources.sql.row_keys import RowKeys
+from airflow_provider_drift.sources.sql.session import SHARED, Session, Sessions
+from airflow_provider_drift.sources.sql.statements import marked, name_parts
+from airflow_provider_drift.sources.sql.values import typed
+
+
+def problem_of(error: UnreachableError | UnreadableError) -> Problem:
+    kind = IssueKind.CONNECTION if isinstance(error, UnreachableError) else IssueKind.UNREADABLE
+    return Problem(kind, None, str(error))
+
+
+class OpenedSql(Opened):
+    unit = "table"
+    states_lengths = True
+    source: Table | Query
+
+    def __init__(self, source: Table | Query) -> None:
+        self.source, self.parts, self.notes = source, [], []
+        self._own_sessions = Sessions(threading.Event())
+        self._row_keys: RowKeys | None = None
+        self.session: Session | None = None
+        self.shape = Shape([])
+        # Its rows under the name ``t``, which the columns' values refer to. None if it could not be opened.
+        self.relation: Sql | None = None
+        try:
+            self.session = (SHARED.get() or self._own_sessions).of(str(source.conn_id))
+            self._describe(self.session)
+        except (UnreachableError, UnreadableError) as error:
+            self.problems, self.shape = [problem_of(error)], Shape([])
+        except BaseException:
+            self.close()
+            raise
+
+    def _describe(self, session: Session) -> None:
+        source, driver = self.source, session.driver
+        spelling = driver.dialect.name
+        if isinstance(source, Table):
+            if len(parts := name_parts(source.table)) > 3:
+                raise ConfigError(f"{source.table!r} has too many parts for the name of a table.")
+            table, self.shape = session.run(partial(driver.describe_table, parts))
+            condition, values = marked(source.where or "", source.parameters, spelling)
+            rows = driver.dialect.sql(table)
+        else:
+            # They share their parameters, which may be a list.
+            text, _ = marked(source.sql, None, spelling)
+            joined = text if source.where is None else f"SELECT * FROM ({text}\n) q WHERE ({source.where}\n)"
+            query, values = marked(joined, source.parameters, spelling)
+            condition, rows = "", f"({query}\n)"
+        session.parameters |= values
+        if isinstance(source, Query):
+            self.shape = session.run(partial(driver.describe_query, f"{query}\n", session.bind))
+        check_names([column.field.name for column in self.shape.columns])
+        if condition:
+            # The condition may name the table, so it gets no alias there.
+            hidden = f", {self.shape.row_id} AS {self.shape.row_id}" if self.row_id else ""
+            rows = f"(SELECT {'*' + hidden} FROM {rows} WHERE ({condition}\n))"
+        self.relation = exp.Table(this=exp.Var(this=rows))
+        self.parts = [source.table if isinstance(source, Table) else source.name]
+
+    @property
+    def row_id(self) -> str | None:
+        names = {column.field.name.lower() for column in self.shape.columns}
+        return None if self.shape.primary_key or self.shape.row_id in names else self.shape.row_id
+
+    def columns(self, names: Iterable[str]) -> dict[str, SqlColumn]:
+        return self.shape.named(names, self.session.driver.means) if self.session else {}
+
+    def pinned(self) -> Pinned:
+        source = self.source
+        location = source.table if isinstance(source, Table) else source.sql
+        location += f" WHERE {source.where}" if source.where else ""
+        if parameters := source.parameters:
+            items = parameters.items() if isinstance(parameters, Mapping) else enumerate(parameters, 1)
+            shown = (f"{name}={MASK if self._hides(str(name)) else value}" for name, value in items)
+            location += f" [{', '.join(shown)}]"
+        return {
+            "kind": "table" if isinstance(source, Table) else "query",
+            "conn_id": source.conn_id,
+            "location": [location],
+            "digest": digest_of([source.conn_id, location, source.parameters]),
+        }
+
+    def stated_fields(self) -> tuple[Field, ...] | None:
+        return self.stated_as(())
+
+    def stated_as(self, names: Iterable[str]) -> tuple[Field, ...] | None:
+        columns = self.columns(names).items()
+        return tuple(replace(without_rules(column.field), name=name) for name, column in columns) or None
+
+    def as_contract(self) -> Contract | None:
+        if not self.shape.columns:
+            return None
+        fields = [column.field for column in self.shape.columns]
+        # Rows that leave a key to its default repeat nothing, and the key must stay omittable.
+        comparable = {field.name for field in fields if field.type.kind not in CONTAINERS}
+        keys = [key for key in (self.shape.primary_key, *self.shape.unique) if key and comparable >= set(key)]
+        return Contract(self.source.name, fields, unique=keys)
+
+    def stated_columns(self, need: Need) -> Columns:
+        """The schema to compare with a contract, as one row whose values are not known."""
+        fields, unstated = [], []
+        for name, column in self.columns(need.by_name).items():
+            type_ = column.as_expected(need.by_name.get(name))
+            if type_ != column.field.type and (column.field.type.kind is Kind.ANY or type_.fields):
+                unstated.append(name)
+            if type_.fields:
+                # SQL has no way to say that the items of an array are never null.
+                type_ = replace(type_, fields=tuple(map(_as_required, type_.fields)))
+            fields.append(Field(name, type_, required=column.field.required or not self.shape.states_nulls))
+        if unstated:
+            names = some(unstated, len(unstated))
+            self.notes = [f"The database states no type for {names}. Only checks of values can judge that."]
+        return Columns(fields, {}, 1)
+
+    def schema_block(self, need: Need) -> Block:
+        """One row without values, in the types that its values would have."""
+        fields = [Field(name, column.held) for name, column in self.columns(need.by_name).items()]
+        return Block(Columns(fields, {}, 1), [0], [1], stated=self.stated_columns(need))
+
+    def jobs(self, need: Need) -> Iterator[Job]:
+        if self.session is None or self.relation is None:
+            return
+        stated = self.stated_columns(need)
+        if need.head is not None:
+            yield [Block(Columns(stated.fields.values(), {}, 0), [0], [0])]
+            return
+        columns = self.columns(need.by_name)
+        wanted = {name: column for name, column in columns.items() if _is_needed(name, column, need)}
+        key = [self.columns(())[name] for name in self.shape.primary_key]
+        selected = list({c.field.name: c for c in (*key, *wanted.values())}.values())
+        places = {column.field.name: place for place, column in enumerate(selected)}
+        driver = self.session.driver
+        query = exp.select(*([*map(driver.streamed, selected)] or [exp.convert(1)]))
+        sql = driver.dialect.sql(query.from_(named(self.relation, "t")))
+
+        def blocks(arrays: Sequence[pa.Array], size: int) -> list[Block]:
+            read = {name: typed(arrays[places[c.field.name]], c.held) for name, c in wanted.items()}
+            fields = (Field(name, read[name][1] if name in read else c.held) for name, c in columns.items())
+            records = Columns(fields, {name: array for name, (array, _) in read.items()}, size)
+            return [Block(records, [0], [size], whole=False, stated=stated)]
+
+        self._row_keys = row_keys = RowKeys() if key else None
+        # A table without rows has a schema all the same.
+        yield [replace(self.schema_block(need), records=_without_rows(columns), counts=[0])]
+        try:
+            for batch in self.session.stream(sql, max(len(selected), 1)):
+                arrays = batch()
+                if row_keys is not None:
+                    row_keys.add(arrays[: len(key)])
+                yield partial(blocks, arrays, len(arrays[0]))
+        except (UnreachableError, UnreadableError) as error:
+            yield [Block.failed(0, str(error), problem_of(error).kind)]
+
+    def _hides(self, column: str) -> bool:
+        return self.hides is not None and self.hides(column)
+
+    def sample(self, part: int, row: int | None = None) -> Sample:
+        if row is None or self._row_keys is None:
+            return super().sample(part, row)
+        return self.sample_of(self._row_keys.of(row - 1))
+
+    def sample_of(self, key: Sequence[str]) -> Sample:
+        """An empty sample for the row with this primary key or row id."""
+        names = self.shape.primary_key or ([self.row_id] if self.row_id else [])
+        shown = {n: MASK if self._hides(n) else clipped(value) for n, value in zip(names, key, strict=False)}
+        place = ", ".join(f"{name}={value}" for name, value in shown.items())
+        return {
+            "location": f"{self.label(0)}[{place}]" if place else self.label(0),
+            "file": self.parts[0],
+            "row": None,
+            "key": ",".join(shown.values()) if self.shape.primary_key else None,
+            "values": {},
+        }
+
+    def close(self) -> None:
+        self._own_sessions.close()
+        if self._row_keys:
+            self._row_keys.close()
+
+
+def _without_rows(columns: Mapping[str, SqlColumn]) -> Columns:
+    return Columns((Field(name, column.held) for name, column in columns.items()), {}, 0)
+
+
+def _as_required(field: Field) -> Field:
+    inside = tuple(map(_as_required, field.type.fields))
+    return replace(field, required=True, type=replace(field.type, fields=inside))
+
+
+def _is_needed(name: str, column: SqlColumn, need: Need) -> bool:
+    may_be_null = name in need.required and not (column.field.required and column.held != STRING)
+    may_be_unsound = column.sound is not None and need.reads(Field(name, STRING))
+    return may_be_null or may_be_unsound or need.reads(Field(name, column.held))

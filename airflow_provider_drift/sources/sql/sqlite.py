@@ -1,0 +1,131 @@
+"""SQLite. Any column may hold any value, so every value is read as text and judged by itself."""
+
+from __future__ import annotations
+
+import re
+import sqlite3
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+from airflow_provider_drift.connections import db_hook
+from airflow_provider_drift.dialects.base import Sql
+from airflow_provider_drift.dialects.sqlite import FUNCTIONS, SQLITE
+from airflow_provider_drift.model.types import (
+    CONTAINERS,
+    FLOATS,
+    INSTANTS,
+    INTEGERS,
+    NUMBERS,
+    STRING,
+    TEMPORAL,
+    Kind,
+)
+from airflow_provider_drift.sources.sql.columns import (
+    EVERY_KIND,
+    SHAPELESS,
+    Shape,
+    SqlColumn,
+    constrained,
+    declared,
+    grouped,
+)
+from airflow_provider_drift.sources.sql.driver import Driver, Statement, no_such_table, table_named
+from airflow_provider_drift.sources.sql.statements import MARK
+
+# SQLite's own names are all that a strict table may use, so each stands for several of our types.
+_OWN_TYPES = {
+    "integer": ("bigint", INTEGERS | {Kind.BOOLEAN}),
+    "int": ("bigint", INTEGERS | {Kind.BOOLEAN}),
+    "real": ("double", FLOATS),
+    "float": ("double", FLOATS),
+    "numeric": ("decimal", NUMBERS),
+    "text": ("text", TEMPORAL | CONTAINERS),
+    "datetime": ("datetime", INSTANTS),
+    "timestamp": ("timestamp", INSTANTS),
+    "json": ("any", SHAPELESS),
+}
+# The rules of affinity, for a name that we do not know.
+_AFFINITIES = {"int": "integer", "char|clob|text": "text", "blob": "blob", "real|floa|doub": "real"}
+_AS_TEXT = "CASE WHEN TYPEOF(:x) IN ('real', 'blob') THEN drift_text(:x) ELSE CAST(:x AS TEXT) END"
+_KEYS = """
+SELECT i.name, c.name FROM pragma_index_list(?1, ?2) i, pragma_index_info(i.name, ?2) c
+WHERE i."unique" AND NOT i.partial AND i.origin <> 'pk' ORDER BY i.seq, c.seqno
+"""
+
+
+class Sqlite(Driver):
+    title = "SQLite"
+    dialect = SQLITE
+    placeholder = "?"
+    is_proven = checks_values = True
+
+    def __init__(self, connection: Any) -> None:
+        self._uri = db_hook(connection.conn_id).get_uri().replace("sqlite:///", "file:")
+
+    def connect(self) -> None:
+        # The hook's own connection would create a missing file.
+        path, _, options = self._uri.partition("?")
+        kept = [option for option in options.split("&") if option and not option.startswith("mode=")]
+        self.connection = sqlite3.connect(f"{path}?{'&'.join([*kept, 'mode=ro'])}", uri=True)
+        for name, function in FUNCTIONS.items():
+            self.connection.create_function(name, -1, function, deterministic=True)
+        self.fetch("BEGIN")
+        self.fetch("SELECT COUNT(*) FROM sqlite_master")
+
+    def interrupt(self) -> None:
+        self.connection.interrupt()
+
+    def is_outage(self, error: Exception) -> bool:
+        name = getattr(error, "sqlite_errorname", "")
+        return name.startswith(("SQLITE_BUSY", "SQLITE_LOCKED", "SQLITE_IOERR", "SQLITE_CANTOPEN"))
+
+    def describe_table(self, parts: Sequence[tuple[str, bool]]) -> tuple[Sql, Shape]:
+        names = [part for part, _ in parts]
+        schema, name = ["main", *names][-2:]
+        rows = self.fetch(
+            'SELECT name, type, "notnull", dflt_value, pk, hidden FROM pragma_table_xinfo(?, ?)',
+            [name, schema],
+        )
+        if not rows:
+            raise no_such_table(parts)
+        kind, definition = self.fetch(
+            f"SELECT type, sql FROM {SQLITE.sql(table_named([schema, 'sqlite_master']))} "
+            "WHERE name = ? COLLATE NOCASE UNION ALL SELECT 'view', ''",
+            [name],
+        )[0]
+        key = tuple(row[0] for row in sorted(rows, key=lambda row: row[4]) if row[4])
+        columns = []
+        for column, type_name, not_null, default, _, hidden in (row for row in rows if row[5] != 1):
+            is_row_id = key == (column,) and type_name.lower() == "integer"
+            columns.append(
+                constrained(
+                    self._column(column, type_name),
+                    not_null=bool(not_null) or column in key,
+                    has_default=is_row_id or default is not None or bool(hidden),
+                )
+            )
+        has_row_id = kind == "table" and not definition.upper().startswith("CREATE VIRTUAL")
+        unique = tuple(grouped(self.fetch(_KEYS, [name, schema])).values())
+        shape = Shape(columns, key, unique, kind == "table", "rowid" if has_row_id else None)
+        return table_named(names), shape
+
+    def describe_query(self, query: str, bind: Callable[[str], Statement]) -> Shape:
+        """Python shows the declared types only of a view. A temporary one leaves the file as it is."""
+        self.fetch(f"CREATE TEMP VIEW drift_query AS {MARK.sub('NULL', query)}")
+        try:
+            rows = self.fetch("SELECT name, type FROM pragma_table_info('drift_query', 'temp')")
+        finally:
+            self.fetch("DROP VIEW temp.drift_query")
+        return Shape([self._column(name, type_name) for name, type_name in rows])
+
+    def _column(self, name: str, type_name: str) -> SqlColumn:
+        spelled, stored = type_name.lower(), self.column(name)
+        if spelled not in _OWN_TYPES and declared(name, spelled).type.kind is Kind.ANY:
+            spelled = next((own for words, own in _AFFINITIES.items() if re.search(words, spelled)), "")
+        spelled, stands_for = _OWN_TYPES.get(spelled, (spelled, frozenset() if spelled else EVERY_KIND))
+        field = declared(name, spelled or "any")
+        column = SqlColumn(field, SQLITE.written(_AS_TEXT, x=stored), STRING, stands_for=stands_for)
+        if field.type.kind is Kind.BINARY:
+            return replace(column, value=SQLITE.call("binary_of_text", x=stored), held=field.type)
+        return column

@@ -1,0 +1,58 @@
+"""What a driver gave for a column, in the type that the database holds it in."""
+
+from __future__ import annotations
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from airflow_provider_drift.model.types import CALENDAR, CONTAINERS, STRING, DataType, Kind
+from airflow_provider_drift.sources.arrow_cells import storage_type
+
+_JSON = msgspec.json.Encoder(enc_hook=str, decimal_format="number")
+_INFINITIES = pa.array(["infinity", "-infinity"])
+
+
+def typed(array: pa.Array, held: DataType) -> tuple[pa.Array, DataType]:
+    """A batch with a value that its type has no room for stays text, so that the value is judged."""
+    if held.kind not in CONTAINERS and not pa.types.is_nested(array.type):
+        try:
+            return _cast(array, held), held
+        except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+            pass
+    return _text(array), STRING
+
+
+def _cast(array: pa.Array, held: DataType) -> pa.Array:
+    target = storage_type(held)
+    if array.type != pa.string():
+        return _text(array) if target == pa.string() else array.cast(target)
+    if held.kind is Kind.BINARY:
+        return _from_hex(array)
+    if held.kind is Kind.TIME:
+        return pc.binary_join_element_wise("1970-01-01", array, " ").cast(pa.timestamp("us")).cast(target)
+    if held.kind in CALENDAR and (infinite := pc.index_in(array, _INFINITIES)).null_count < len(array):
+        # DuckDB takes the greatest number and its negative for these.
+        most = 2 ** (target.bit_width - 1) - 1
+        ends = pa.array([most, -most], f"int{target.bit_width}").cast(target).take(infinite)
+        return pc.coalesce(ends, pc.if_else(infinite.is_null(), array, None).cast(target))
+    return array.cast(target)
+
+
+def _from_hex(array: pa.Array) -> pa.Array:
+    filled = array.fill_null("")
+    ends = np.concatenate(([0], np.cumsum(pc.binary_length(filled).to_numpy() // 2))).astype(np.int32)
+    digits = pc.binary_join(pa.ListArray.from_arrays([0, len(filled)], filled), "")[0].as_py()
+    buffers = [None, pa.py_buffer(ends), pa.py_buffer(bytes.fromhex(digits))]
+    return pc.if_else(array.is_valid(), pa.Array.from_buffers(pa.binary(), len(array), buffers), None)
+
+
+def _text(array: pa.Array) -> pa.Array:
+    if pa.types.is_nested(array.type):
+        return pa.array([None if v is None else _JSON.encode(v) for v in array.to_pylist()], pa.string())
+    if isinstance(array, pa.ExtensionArray) or pa.types.is_duration(array.type):
+        return pa.array([None if v is None else str(v) for v in array.to_pylist()], pa.string())
+    if pa.types.is_binary(array.type):
+        return pa.array([v and v.decode(errors="backslashreplace") for v in array.to_pylist()], pa.string())
+    return array.cast(pa.string())

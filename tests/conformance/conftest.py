@@ -1,0 +1,22 @@
+"""Each backend holds the same rows in its own way, and must give the same findings."""
+
+import pytest
+
+from tests.conformance.backends import InFiles, InTables
+
+
+@pytest.fixture(
+    params=[
+        "files",
+        *(
+            f"{kind}-{engine}"
+            for kind in ("sqlite", "postgres", "mariadb")
+            for engine in ("database", "embedded")
+        ),
+    ]
+)
+def backend(request, tmp_path):
+    if request.param == "files":
+        return InFiles(tmp_path)
+    kind, engine = request.param.split("-")
+    return InTables(request.getfixturevalue(kind), engine)
