@@ -87,7 +87,7 @@ def _of_query(
     if ask_database and how.conn_id:
         # The database does not say where a column comes from, so all but its namesakes stay unmarked.
         secret = {f.name for contract in inputs.values() for f in contract.fields if f.sensitive}
-        fields = [replace(f, sensitive=f.name in secret) for f in database_fields(sql, dialect, how.conn_id)]
+        fields = [replace(f, sensitive=f.name in secret) for f in database_fields(sql, how.conn_id)]
     else:
         fields = local_fields(sql, dialect, {table: inputs[of] for table, of in (how.tables or {}).items()})
     own_fields, keeps_nulls = current.fields if current else (), not drops_rows(sql, dialect)

@@ -15,6 +15,7 @@ from airflow_provider_drift import (
     Files,
     SchemaDrift,
     Stored,
+    Table,
     registry,
     run_checks,
 )
@@ -207,3 +208,12 @@ def test_a_task_must_confirm_that_it_breaks_other_partitions():
         registry.set_schema("out", pa.table({"x": [True]}), by="task", partition="day=2")
     with pytest.raises(ContractError):
         registry.set_schema("out", [1], by="task")
+
+
+def test_a_table_proposes_its_own_types(postgres, monkeypatch):
+    monkeypatch.setenv("AIRFLOW_CONN_WAREHOUSE", postgres.connection_json())
+    postgres.execute("CREATE TABLE t (id bigint not null, site varchar(20), price numeric(8,2))")
+    registry.register(Contract("c", ID | {"site": "varchar(9)"}), by="test")
+    run_checks(SchemaDrift(Table("t", conn_id="warehouse", contract="c")), persist=True)
+    (proposal,) = registry.proposals()
+    assert proposal.contract == Contract("c", ID | {"site": "varchar(20)", "price": "decimal(8,2)"})
