@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from importlib import import_module
-from itertools import chain, groupby
+from itertools import groupby
 from types import ModuleType
 from urllib.parse import unquote
 
@@ -21,6 +21,7 @@ from airflow_provider_drift.model.sources import FORMATS, Files, without_secrets
 from airflow_provider_drift.model.types import STRING, Field
 from airflow_provider_drift.sources.arrow_cells import arrow_cells
 from airflow_provider_drift.sources.base import Block, Job, Need, Opened, Problem, digest_of
+from airflow_provider_drift.sources.bulk import in_bulk
 from airflow_provider_drift.sources.cells import Extended, Origin
 from airflow_provider_drift.sources.reading import COMPRESSIONS, Reading
 from airflow_provider_drift.sources.storage import File, LocalStorage, Storage, storage_for
@@ -32,6 +33,7 @@ SUFFIXES = {name: name for name in FORMATS} | {
     "parq": "parquet",
     "xlsm": "xlsx",
 }
+_LONGEST_SUFFIX = len(".parquet.gzip")
 HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 # What writers and desktops leave beside data. Anything else in a folder is checked, since a load may read it.
 _CLUTTER = re.compile(
@@ -42,6 +44,14 @@ _CLUTTER = re.compile(
     )""",
     re.VERBOSE,
 )
+_SIGNS_OF_CLUTTER = ("/.", "/_", "$", ".md", ".crc", ".db", ".ini", "/README", "/LICEN")
+
+
+def _clutter(names: list[str]) -> set[str]:
+    # Most folders hold data alone, which a few searches of all their names together show.
+    together = "/" + "/".join(names)
+    may_have = any(sign in together for sign in _SIGNS_OF_CLUTTER)
+    return set(filter(_CLUTTER.search, names)) if may_have else set()
 
 
 def format_of(path: str) -> str:
@@ -58,6 +68,7 @@ def _reader(format_: str) -> ModuleType:
 class OpenedFiles(Opened):
     source: Files
 
+    @in_bulk()
     def __init__(self, source: Files) -> None:
         self.source = source
         self.storage = _storage(source)
@@ -71,8 +82,9 @@ class OpenedFiles(Opened):
             except Exception as error:
                 problems.append(self._failure(location, error))
                 continue
-            data = {file.path: file for file, below in matches if not (below and _CLUTTER.search(below))}
-            clutter += [below for file, below in matches if below and file.path not in data]
+            left_out = _clutter([below for _, below in matches if below])
+            data = {file.path: file for file, below in matches if below not in left_out}
+            clutter += left_out
             if not data:
                 problems.append(
                     Problem(IssueKind.EMPTY_SOURCE, None, f"no file matches {without_secrets(location)}")
@@ -83,8 +95,10 @@ class OpenedFiles(Opened):
         self.parts = sorted(found)
         self.files = [found[path] for path in self.parts]
         self.problems = problems
+        by_ending = cache(format_of)
         self._formats = [
-            (source.format or format_of(file.path)) if file.size else None for file in self.files
+            (source.format or by_ending(path[path.find(".", -_LONGEST_SUFFIX) :])) if size else None
+            for path, size, _ in self.files
         ]
         self.merges_null_and_empty = not {"csv", "tsv", "xlsx"}.isdisjoint(self._formats)
         if clutter:
@@ -99,12 +113,13 @@ class OpenedFiles(Opened):
         cause = f"{without_secrets(location)} cannot be listed: {self.storage.describe(error)}"
         return Problem(IssueKind.CONNECTION if is_outage else IssueKind.UNREADABLE, None, cause)
 
+    @in_bulk()
     def pinned(self) -> Pinned:
         return {
             "kind": "files",
             "conn_id": self.source.conn_id,
             "location": [without_secrets(location) for location in self.source.path],
-            "digest": digest_of(chain.from_iterable(self.files)),
+            "digest": digest_of([*self.parts, *(f"{size} {token}" for _, size, token in self.files)]),
             "count": len(self.files),
             "files": [{"path": path, "size": size, "token": token} for path, size, token in self.files],
         }

@@ -15,6 +15,7 @@ from airflow_provider_drift.model.errors import UnreadableError
 from airflow_provider_drift.model.issue import IssueKind
 from airflow_provider_drift.model.limits import MAX_COLUMNS, MAX_DEPTH, MAX_RECORD_BYTES
 from airflow_provider_drift.sources.base import Block, Problem
+from airflow_provider_drift.sources.bulk import in_bulk
 from airflow_provider_drift.sources.json_cells import DECODER, Objects
 
 Text = bytes | msgspec.Raw
@@ -24,6 +25,7 @@ _STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
 _NOT_BRACKETS = bytes(set(range(256)) - set(b"[{]}"))
 
 
+@in_bulk()
 def decode_all(texts: Sequence[Text]) -> list[Any] | None:
     """Decode many texts at once. None if any of them needs a closer look."""
     if max(map(len, texts), default=0) > MAX_RECORD_BYTES:

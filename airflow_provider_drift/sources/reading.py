@@ -8,6 +8,7 @@ import lzma
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from typing import IO, Any
 
 import pyarrow as pa
@@ -58,7 +59,23 @@ class Reading:
     def weight(self, part: int) -> int:
         """A guess of a file's size once decompressed."""
         file = self.files[part]
-        return file.size * 8 if compression_of(file.path) else file.size
+        return file.size * 8 if self._has_packed and compression_of(file.path) else file.size
+
+    @cached_property
+    def _has_packed(self) -> bool:
+        suffixes = {self.files[part].path.rpartition(".")[2] for part in self.parts}
+        return any(map(compression_of, suffixes))
+
+    def small_documents(self, parts: Sequence[int]) -> list[bytes] | None:
+        """Many small files of plain text in one go. None if any of them needs ``document``."""
+        files = list(map(self.files.__getitem__, parts))
+        if self._has_packed or self._is_recoded or self.storage.is_remote:
+            return None
+        try:
+            contents = list(map(self.storage.read, files))
+        except OSError:
+            return None
+        return contents if list(map(len, contents)) == [file.size for file in files] else None
 
     @contextmanager
     def stream(self, part: int, *, text: bool = False) -> Iterator[IO[bytes]]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,14 @@ from airflow_provider_drift.sources.base import Block, Problem
 from airflow_provider_drift.sources.cells import Origin, Scalars, Structs
 
 
+@lru_cache(maxsize=4096)
+def _as_read(field: Field, is_json_number: bool) -> tuple[Field, Field]:
+    """What matters of a field to its values, with its rules and without."""
+    read = Field("", field.type, **field.rules)
+    read = replace(read, decimal_mark=None) if is_json_number else read
+    return read, without_rules(read)
+
+
 class Inspection:
     def __init__(self, block: Block, duck: Duck, whole_files: WholeFiles) -> None:
         self.block, self.duck, self._whole_files = block, duck, whole_files
@@ -38,12 +47,10 @@ class Inspection:
 
     def read(self, run: Scalars, field: Field, path: str) -> Judged:
         """Judge a run's values. Checks that read it as the same type share the result."""
-        field = Field("", field.type, **field.rules)
-        if run.origin is Origin.JSON_NUMBER:
-            field = replace(field, decimal_mark=None)
+        field, bare = _as_read(field, run.origin is Origin.JSON_NUMBER)
         if field not in run.readings:
             run.readings[field] = result = self._read(run, field, path)
-            run.readings.setdefault(without_rules(field), result.misfits())
+            run.readings.setdefault(bare, result.misfits())
         judged: Judged = run.readings[field]
         return judged
 
@@ -52,6 +59,8 @@ class Inspection:
         is_exact = field.type.kind in NUMBERS - FLOATS
         if run.origin is Origin.JSON_NUMBER and is_exact and text_bytes(values).max(initial=0) > ord("9"):
             values = without_exponents(values)
+        if not self.block.whole and (respelled := self._whole_files.decided(self.block, path, field)):
+            return judge(values, run.type, respelled, self.duck)
         standard = judge(values, run.type, field, self.duck)
         if not len(standard.bad) or not may_be_respelled(field):
             return standard
@@ -64,7 +73,8 @@ class Inspection:
         block = self.block
         starts = block.starts if block.numbers is None else np.searchsorted(block.numbers, block.starts)
         pieces, done = [], 0
-        for owner in np.unique(block.owners(standard.misfits().bad)).tolist():
+        misfits = block.owners(standard.misfits().bad)
+        for owner in np.flatnonzero(np.bincount(misfits)).tolist():
             start, stop = int(starts[owner]), int(starts[owner + 1])
             text, before = values[start:stop], standard.slice(start, stop)
             respelling = self._choose(text, before, field, path)

@@ -31,6 +31,7 @@ from airflow_provider_drift.model.types import (
 )
 from airflow_provider_drift.sources.arrow_cells import storage_type
 
+_CACHED_BYTES = 256 << 10
 _FIRST_DAY = -719_162
 _MICROSECONDS_A_DAY = 86_400_000_000
 _TRUE_WORDS, _FALSE_WORDS = pa.array(grammar.TRUE_WORDS), pa.array(grammar.FALSE_WORDS)
@@ -106,6 +107,13 @@ def _matches(text: pa.Array, pattern: str) -> None:
     _require_all(pc.match_substring_regex(text, f"^(?:{pattern})$"))
 
 
+def _cast(text: pa.Array, type_: pa.DataType) -> pa.Array:
+    # Arrow words an error for every bad value before it raises one, so a few values go first.
+    if len(text) > 1000:
+        text[:8].cast(type_)
+    return text.cast(type_)
+
+
 def _text(text: pa.Array, target: DataType) -> pa.Array:
     if target.length is not None and _longest(text) > target.length:
         _require_all(pc.less_equal(pc.utf8_length(text), target.length))
@@ -115,17 +123,17 @@ def _text(text: pa.Array, target: DataType) -> pa.Array:
 def _integer(text: pa.Array, target: DataType) -> pa.Array:
     # Arrow reads 0x1F.
     _require(_has_no_letters(text))
-    return text.cast(storage_type(target))
+    return _cast(text, storage_type(target))
 
 
 def _decimal(text: pa.Array, target: DataType) -> pa.Array:
     # Arrow reads exponents, and wraps around when the scaled digits do not fit 128 bits.
     _require(_has_no_letters(text) and _longest(text) + target.digits[1] <= MAX_PRECISION)
-    return text.cast(storage_type(target))
+    return _cast(text, storage_type(target))
 
 
 def _real(text: pa.Array, target: DataType) -> pa.Array:
-    doubles = text.cast(pa.float64())
+    doubles = _cast(text, pa.float64())
     if not _has_no_letters(text) or _longest(text) > 300:
         # Arrow reads nan and inf, and turns 1e-999 into zero.
         _matches(text, grammar.pattern_of(target))
@@ -144,7 +152,7 @@ def _float(doubles: pa.Array, target: DataType) -> pa.Array:
 
 def _boolean(text: pa.Array, target: DataType) -> pa.Array:
     if text[0].as_py() in ("true", "false", "0", "1"):
-        return text.cast(pa.bool_())
+        return _cast(text, pa.bool_())
     words = pc.ascii_lower(text)
     is_true = pc.is_in(words, _TRUE_WORDS)
     _require_all(pc.or_(pc.or_(is_true, pc.is_in(words, _FALSE_WORDS)), text.is_null()))
@@ -152,12 +160,25 @@ def _boolean(text: pa.Array, target: DataType) -> pa.Array:
 
 
 def _uuid(text: pa.Array, target: DataType) -> pa.Array:
-    _matches(text, grammar.HYPHENATED_UUID)
-    return pc.ascii_lower(text)
+    """Arithmetic on all the bytes at once takes a fraction of the time of a regular expression."""
+    data, count = text_bytes(text), len(text) - text.null_count
+    lengths = np.diff(offsets(text))
+    _require(len(data) == 36 * count and (np.count_nonzero(lengths == 36) == count))
+    _require(not text.null_count or pc.min(pc.binary_length(text)).as_py() == 36)
+    _require(all((data[place::36] == ord("-")).all() for place in (8, 13, 18, 23)))
+    plain = upper = 0
+    for start in range(0, len(data), _CACHED_BYTES):
+        piece = data[start : start + _CACHED_BYTES]
+        found = np.count_nonzero((piece - np.uint8(ord("0")) < 10) | (piece - np.uint8(ord("a")) < 6))
+        plain += int(found)
+    if plain < 32 * count:
+        upper = int(np.count_nonzero(data - np.uint8(ord("A")) < 6))
+    _require(plain + upper == 32 * count)
+    return pc.ascii_lower(text) if upper else text
 
 
 def _date(text: pa.Array, target: DataType) -> pa.Array:
-    days = text.cast(pa.date32())
+    days = _cast(text, pa.date32())
     # Arrow has a year 0.
     _require(pc.min(days).value >= _FIRST_DAY)
     return days
@@ -169,7 +190,7 @@ def _instant(text: pa.Array, target: DataType) -> pa.Array:
     _require(has_zone or target.kind is not Kind.TIMESTAMPTZ)
     if has_zone:
         _matches(text, grammar.pattern_of(target))
-    instants = text.cast(pa.timestamp("us", "UTC" if has_zone else None)).cast(pa.timestamp("us"))
+    instants = _cast(text, pa.timestamp("us", "UTC" if has_zone else None)).cast(pa.timestamp("us"))
     _require(pc.min(instants).value >= _FIRST_DAY * _MICROSECONDS_A_DAY)
     return instants
 

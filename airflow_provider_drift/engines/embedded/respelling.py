@@ -93,6 +93,11 @@ class WholeFiles:
         self._lock = threading.Lock()
         self._decided: dict[tuple[int, str, Field], Respelling | None] = {}
 
+    def decided(self, block: Block, path: str, field: Field) -> Field | None:
+        """How an earlier block of the same file was found to spell this column."""
+        respelling = self._decided.get((block.parts[0], path, field))
+        return respelling.field if respelling else None
+
     def choose(self, block: Block, path: str, field: Field) -> Respelling | None:
         with self._lock:
             key = block.parts[0], path, field

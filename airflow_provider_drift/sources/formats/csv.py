@@ -65,8 +65,10 @@ def _pieces(reading: Reading, part: int, size: int) -> Iterator[Job]:
         whole = len(start) < HEAD_BYTES
         reread = None if whole else partial(_reread, reading, part, size)
         notes = [Problem(IssueKind.LAYOUT_CHANGED, part, note) for note in layout.notes]
+        # Each column of each block has a fixed cost, so a wide file gets larger blocks.
+        wider = min(1 + len(layout.names) // 250, 8)
         try:
-            for chunk in chunks(start[layout.start :], stream, layout.delimiter.encode(), size):
+            for chunk in chunks(start[layout.start :], stream, layout.delimiter.encode(), size * wider):
                 yield partial(
                     _parse, reading, chunk, layout, Block(None, [part], [0], None, notes, whole, reread)
                 )

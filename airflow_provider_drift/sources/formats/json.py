@@ -39,6 +39,8 @@ def jobs(reading: Reading) -> Iterator[Job]:
 
 
 def _small_files(reading: Reading, parts: list[int]) -> list[Block]:
+    if (at_once := reading.small_documents(parts)) is not None:
+        return _together(reading, parts, at_once)
     contents: dict[int, bytes] = {}
     failures = []
     for part in parts:
