@@ -46,8 +46,19 @@ _ALIASES = [
 ]
 # By the protocol's codes, for the columns of a query.
 _TYPE_CODES = {
-    1: "tinyint", 2: "smallint", 3: "int", 8: "bigint", 9: "mediumint", 4: "float", 5: "double",
-    7: "timestamp", 10: "date", 11: "time", 12: "datetime", 13: "year", 245: "json",
+    1: "tinyint",
+    2: "smallint",
+    3: "int",
+    8: "bigint",
+    9: "mediumint",
+    4: "float",
+    5: "double",
+    7: "timestamp",
+    10: "date",
+    11: "time",
+    12: "datetime",
+    13: "year",
+    245: "json",
 }
 _DECIMAL, _BIT, _NULL, _BLOBS, _UNSIGNED, _BINARY = 246, 16, 6, range(249, 253), 32, 63
 _NO_SUCH_TABLE = (1146, 1049)

@@ -1,0 +1,173 @@
+import csv
+import json
+import logging
+
+import pytest
+from pydantic import BaseModel, field_validator
+
+from airflow_provider_drift import (
+    ConfigError,
+    CrossSourceConsistency,
+    DatatypeValidation,
+    Query,
+    ReferentialIntegrity,
+    SchemaDrift,
+    Table,
+    run_checks,
+)
+from tests.support.gates import found, only, source
+
+ENGINES = pytest.mark.parametrize("engine", ["database", "embedded"])
+
+
+@pytest.fixture
+def orders(database):
+    database.execute(
+        "CREATE TABLE orders (OrderId integer PRIMARY KEY, note varchar(10), amount numeric(10,4), "
+        "state varchar(5) NOT NULL DEFAULT 'new')",
+        "INSERT INTO orders (OrderId, note, amount) VALUES (10, '5%', 1), (20, 'it''s', -2), (30, '', -3)",
+    )
+    return lambda **options: Table(
+        "Orders" if database.kind != "mariadb" else "orders", **options, conn_id=database.conn_id
+    )
+
+
+def test_names_fold_and_sizes_count(orders):
+    contract = {
+        "OrderId": "int not null",
+        "note": "varchar(20)",
+        "amount": "decimal(10,2)",
+        "state": "varchar(5)",
+    }
+    report = run_checks(SchemaDrift(orders(contract=contract)))
+    assert found(report) == [("type_changed", "amount", 1), ("type_changed", "note", 1)]
+
+
+@ENGINES
+def test_where_binds_parameters_and_samples_name_the_primary_key(orders, engine, tmp_path):
+    table = orders(
+        contract={"amount": "decimal(10,4) >= 0"},
+        where="note = :note OR note LIKE '5%' OR note IN :others -- :unused",
+        parameters={"note": "it's", "others": ["x' OR '1' = '1"]},
+    )
+    report = run_checks(DatatypeValidation(table, evidence=tmp_path / "bad.csv"), engine=engine)
+    assert (only(report).record_id, report.coverage[0]["rows"]) == ("20", 2)
+    assert only(report).samples[0]["location"].lower() == "orders[orderid=20]"
+    assert "note=it's" in report.manifest[table.name]["location"][0]
+    assert len(list(csv.DictReader((tmp_path / "bad.csv").read_text().splitlines()))) == 1
+
+
+@ENGINES
+def test_a_sensitive_primary_key_is_not_in_a_location(orders, engine):
+    table = orders(contract={"OrderId": "int sensitive", "amount": "decimal(10,4) >= -2"})
+    assert "30" not in json.dumps(only(run_checks(DatatypeValidation(table), engine=engine)).to_dict())
+
+
+@ENGINES
+def test_a_query_has_a_schema_and_rows(database, orders, engine):
+    query = Query(
+        "SELECT OrderId AS id, amount FROM orders WHERE OrderId > %s;",
+        parameters=[10],
+        conn_id=database.conn_id,
+        contract={"id": "int not null unique", "amount": "decimal(10,4) >= -2"},
+    )
+    checks = [SchemaDrift(query), DatatypeValidation(query)]
+    checks.append(ReferentialIntegrity(orders(), query, on={"ORDERID": "id"}))
+    assert found(run_checks(checks, engine=engine)) == [
+        ("invalid_value", "amount", 1),
+        ("orphan", "ORDERID", 1),
+    ]
+
+
+def test_a_file_must_fit_its_target_but_may_leave_out_a_default(orders, tmp_path):
+    file = source(tmp_path / "new.csv", "orderid,note,amount\n1,eleven char,1\n1,a,1.00001\n,b,2\n")
+    report = run_checks(DatatypeValidation(file, inherit=orders()))
+    assert {(i.kind, i.field.lower()) for i in report.issues if i.severity == "critical"} == {
+        ("invalid_value", "note"),
+        ("invalid_value", "amount"),
+        ("duplicate_key", "orderid"),
+        ("null_value", "orderid"),
+    }
+
+
+def test_the_choice_of_engine_is_explained(orders, caplog, tmp_path):
+    class Order(BaseModel):
+        note: str
+
+        @field_validator("note")
+        @classmethod
+        def has_text(cls, note):
+            assert note
+            return note
+
+    with caplog.at_level(logging.INFO, "airflow_provider_drift"):
+        report = run_checks([SchemaDrift(table := orders(contract=Order)), DatatypeValidation(table)])
+    assert [entry["engine"] for entry in report.coverage] == ["database", "embedded"]
+    assert "no rows moved" in caplog.text
+    assert "pydantic" in " ".join(report.coverage[1]["notes"])
+    assert ("invalid_value", "note", 1) in found(report)
+    with pytest.raises(ConfigError, match="pydantic validators"):
+        run_checks(DatatypeValidation(table), engine="database")
+    with pytest.raises(ConfigError, match="one connection"):
+        run_checks(
+            ReferentialIntegrity(table, source(tmp_path / "a.csv", "note\na\n"), on="note"), engine="database"
+        )
+
+
+@ENGINES
+def test_more_conflicts_than_are_held_are_counted(database, engine):
+    values = ", ".join(f"({n}, {n}, 0)" for n in range(2500))
+    database.execute("CREATE TABLE t (id integer, a integer, b integer)", f"INSERT INTO t VALUES {values}")
+    table = Table("t", conn_id=database.conn_id)
+    check = CrossSourceConsistency(table, table, on="id", columns={"a": "b"})
+    assert found(run_checks(check, engine=engine)) == [("conflict", "a", 2499)]
+
+
+def test_postgres_types_aliases_zones_and_arrays(postgres):
+    postgres.execute(
+        "CREATE DOMAIN code AS varchar(3) NOT NULL",
+        "CREATE TABLE t (seen timestamp, zoned timestamptz, tags int4[], c code, doc jsonb, until date)",
+        """INSERT INTO t VALUES (now(), now(), '{1,200}', 'a', '{"n": "x"}', 'infinity')""",
+    )
+    contract = {
+        "seen": "timestamp",
+        "zoned": "timestamp",
+        "tags": "list<int <= 100>",
+        "c": "varchar(3) not null",
+    }
+    table = Table(
+        "public.t", conn_id=postgres.conn_id, contract=contract | {"doc.n": "int", "until": "date unique"}
+    )
+    assert found(run_checks(sources=table)) == [
+        ("invalid_value", "doc.n", 1),
+        ("invalid_value", "tags[]", 1),
+        ("type_changed", "zoned", 1),
+    ]
+
+
+@ENGINES
+@pytest.mark.parametrize(
+    ("kind", "declared", "good", "bad"),
+    [
+        ("postgres", "numeric(5,2)", "1", ["'NaN'"]),
+        ("mariadb", "date", "'2024-02-29'", ["'0000-00-00'", "'2024-00-01'", "'2023-02-29'"]),
+        ("mariadb", "time", "'23:59'", ["'25:00'", "'-01:00'"]),
+        ("sqlite", "integer", "1", ["'abc'", "1.5", "x'ff'"]),
+    ],
+)
+def test_a_column_may_hold_what_its_type_does_not(request, kind, declared, good, bad, engine):
+    database, rows = request.getfixturevalue(kind), "), (".join([good, *bad])
+    lax = ["SET sql_mode = 'ALLOW_INVALID_DATES'"] * (kind == "mariadb")
+    database.execute(*lax, f"CREATE TABLE t (x {declared})", f"INSERT INTO t VALUES ({rows})")
+    table = Table("t", conn_id=database.conn_id, contract={"x": declared})
+    assert found(run_checks(sources=table, engine=engine)) == [("invalid_value", "x", len(bad))]
+
+
+def test_any_other_hook_is_reflected_and_streamed(sqlite, monkeypatch):
+    """SQLite stands in for a database without a driver of its own."""
+    monkeypatch.setattr("airflow_provider_drift.sources.sql.session._DRIVERS", {})
+    sqlite.execute("CREATE TABLE t (id bigint PRIMARY KEY, c varchar(5))", "INSERT INTO t VALUES (1, 'abc')")
+    table = Table("t", conn_id=sqlite.conn_id, contract={"ID": "bigint", "c": "varchar(2)"})
+    report = run_checks(sources=table)
+    assert found(report) == [("invalid_value", "c", 1), ("type_changed", "c", 1)]
+    assert {entry["engine"] for entry in report.coverage} == {"embedded"}
