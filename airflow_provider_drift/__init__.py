@@ -11,6 +11,7 @@ __version__ = "0.1.0"
 if TYPE_CHECKING:
     from airflow_provider_drift.gate.manifest import changed_files as changed_files
     from airflow_provider_drift.gate.manifest import checked_files as checked_files
+    from airflow_provider_drift.gate.recheck import recheck as recheck
     from airflow_provider_drift.gate.run import run_checks as run_checks
     from airflow_provider_drift.model.checks import Column as Column
     from airflow_provider_drift.model.checks import CrossSourceConsistency as CrossSourceConsistency
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
     from airflow_provider_drift.model.lakes import Iceberg as Iceberg
     from airflow_provider_drift.model.report import Report as Report
     from airflow_provider_drift.model.sources import Files as Files
+    from airflow_provider_drift.model.spark import Spark as Spark
     from airflow_provider_drift.model.stored import Baseline as Baseline
     from airflow_provider_drift.model.stored import Stored as Stored
     from airflow_provider_drift.model.topics import Topic as Topic
@@ -49,9 +51,11 @@ if TYPE_CHECKING:
     from airflow_provider_drift.operators.propagation import (
         SchemaPropagationOperator as SchemaPropagationOperator,
     )
+    from airflow_provider_drift.operators.rechecking import recheck_dag as recheck_dag
 
 _EXPORTS = {
     "gate.manifest": ["changed_files", "checked_files"],
+    "gate.recheck": ["recheck"],
     "gate.run": ["run_checks"],
     "model.checks": [
         "Column",
@@ -67,6 +71,7 @@ _EXPORTS = {
     "model.lakes": ["Delta", "Iceberg"],
     "model.report": ["Report"],
     "model.sources": ["Files"],
+    "model.spark": ["Spark"],
     "model.stored": ["Baseline", "Stored"],
     "model.topics": ["Topic"],
     "model.tables": ["Query", "Table"],
@@ -78,6 +83,7 @@ _EXPORTS = {
         "SchemaDriftOperator",
     ],
     "operators.propagation": ["SchemaPropagationOperator"],
+    "operators.rechecking": ["recheck_dag"],
 }
 _MODULES = {name: module for module, names in _EXPORTS.items() for name in names}
 __all__ = list(_MODULES)

@@ -72,6 +72,7 @@ def get_provider_info() -> dict[str, Any]:
                 "python-modules": [
                     "airflow_provider_drift.operators.gates",
                     "airflow_provider_drift.operators.propagation",
+                    "airflow_provider_drift.operators.rechecking",
                 ],
             }
         ],

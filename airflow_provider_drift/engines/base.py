@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -18,6 +18,7 @@ from airflow_provider_drift.checks.plan import SourcePlan, Validation
 from airflow_provider_drift.dialects.base import Dialect, Sql, fill
 from airflow_provider_drift.engines.outputs import Evidence, Output
 from airflow_provider_drift.model.issue import Sample
+from airflow_provider_drift.model.progress import OnProgress
 from airflow_provider_drift.sources.base import Opened
 
 
@@ -33,6 +34,7 @@ class Workspace:
     cancel: threading.Event
     # By the names of the source and the check that it is wanted for.
     evidence: dict[tuple[str, str], Evidence]
+    progress: OnProgress | None = None
 
 
 @dataclass(frozen=True)
@@ -93,6 +95,13 @@ class Engine(ABC):
     def hold(self, query: Sql) -> Sql:
         """A relation with the query's rows, for an engine that can save computing them again."""
         return query
+
+    def add_evidence(
+        self, evidence: Evidence, query: Sql, write: Callable[[Evidence, pa.RecordBatch], None]
+    ) -> None:
+        """:param write: turns rows of the query into evidence. It may be sent to another process."""
+        for batch in self.batches(query):
+            write(evidence, batch)
 
     def count_keys(self, rows: Rows) -> tuple[int, int]:
         """How many rows there are, and how many of them have a whole key."""

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from airflow_provider_drift.checks.plan import Pairing, SourcePlan
 from airflow_provider_drift.engines.base import Scan, Workspace
-from airflow_provider_drift.engines.outputs import EVIDENCE, Evidence, Output, split_outputs
+from airflow_provider_drift.engines.outputs import Evidence, Output, split_outputs
 from airflow_provider_drift.gate import verdict
 from airflow_provider_drift.gate.coverage import coverage_of
 from airflow_provider_drift.gate.engines import Engines
@@ -52,8 +52,10 @@ class _Execution:
         self._started, self._options, self._cleanup = time.monotonic(), options, cleanup
         threads, memory = usable_threads(options.threads), usable_memory(options.memory_limit)
         folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="drift-")))
-        self._workspace = Workspace(folder, threads, memory, options.samples, options.cancel, {})
-        engines = Engines(options.engine, self._workspace, cleanup)
+        self._workspace = Workspace(
+            folder, threads, memory, options.samples, options.cancel, {}, options.progress
+        )
+        engines = self._engines = Engines(options.engine, self._workspace, cleanup)
         self._planner = Planner(self._workspace, engines, cleanup, options)
         self._scans: dict[SourcePlan, Scan] = {}
         self._splittings: list[Splitting] = []
@@ -63,7 +65,7 @@ class _Execution:
             self._planner.add(check)
         self._check_overrides()
         with ExitStack() as writers:
-            evidence = self._open_evidence(writers)
+            evidence = self._open_evidence(writers) if self._options.recheck_of is None else []
             self._scan_and_join()
         for output in evidence:
             output.publish()
@@ -89,7 +91,7 @@ class _Execution:
                 conn_id = check.source.conn_id if isinstance(check.source, Files) else None
                 output = Output(check.evidence, "evidence", conn_id, folder, for_people=True)
                 if output.path not in by_path:
-                    by_path[output.path] = Evidence(output, writers.enter_context(output.writer(EVIDENCE)))
+                    by_path[output.path] = self._engines.evidence_in(output, writers)
                 for source in _sources_of(check):
                     self._workspace.evidence[source.name, name] = by_path[output.path]
         splits = [
@@ -166,7 +168,9 @@ class _Execution:
             for p in passes
             for entry in coverage_of(self._scans[p.plan], p.engine.name, self._pairings_of(p.plan))
         ]
-        manifest = _by_name(self._published(pins, blocked=blocked))
+        manifest = _by_name(
+            self._published(pins, blocked=blocked) if options.recheck_of is None else pins.items()
+        )
         report = Report(
             blocked, shown, coverage, manifest, fail_on, len(hidden), time.monotonic() - self._started
         )

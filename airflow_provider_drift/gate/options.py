@@ -13,6 +13,7 @@ from airflow_provider_drift.model.checks import Check, require_positive
 from airflow_provider_drift.model.contract import Contract
 from airflow_provider_drift.model.errors import ConfigError
 from airflow_provider_drift.model.issue import Issue, Severity
+from airflow_provider_drift.model.progress import OnProgress
 from airflow_provider_drift.model.report import Report
 from airflow_provider_drift.model.run import RunRef
 from airflow_provider_drift.model.stored import Sighting
@@ -36,8 +37,9 @@ class Options:
     # Whether the store has a say: its waivers count, and the caller will record the outcome.
     persist: bool = False
     run: RunRef | None = None
-    # The id of the stored report whose checks these repeat.
+    # The id of the stored report whose checks these repeat. Such a run writes no output.
     recheck_of: int | None = None
+    progress: OnProgress | None = None
     cancel: threading.Event = default(default_factory=threading.Event)
 
     def __post_init__(self) -> None:

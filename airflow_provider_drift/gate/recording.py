@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from airflow_provider_drift.gate.description import describe
 from airflow_provider_drift.gate.options import Options, Outcome
 from airflow_provider_drift.model.errors import StoreError
 from airflow_provider_drift.model.issue import Issue
@@ -70,6 +71,7 @@ def record(outcome: Outcome, options: Options, *, by: str | None = None) -> Reco
         outcome.report,
         conn_id=options.store_conn_id,
         run=options.run,
+        rerun=describe(outcome, options) if options.recheck_of is None else None,
         hidden=outcome.hidden,
         recheck_of=options.recheck_of,
         by=by,

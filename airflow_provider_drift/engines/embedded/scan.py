@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import logging
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
 from typing import Any
 
 import pyarrow as pa
@@ -31,6 +32,7 @@ from airflow_provider_drift.engines.embedded.value_walk import ValidationWalk
 from airflow_provider_drift.engines.workers import finished, in_order, pool_of
 from airflow_provider_drift.model.issue import Sample
 from airflow_provider_drift.model.phrases import counted, short_name
+from airflow_provider_drift.model.progress import Progress
 from airflow_provider_drift.model.types import STRING, Field
 from airflow_provider_drift.sources.arrow_cells import storage_type
 from airflow_provider_drift.sources.base import Block, Job, Need, Opened
@@ -84,9 +86,18 @@ class EmbeddedScan(Scan):
         self._rejected: list[Spool] = []
 
     def run(self) -> None:
+        tally = Tally(self.plan, self._places, self.findings, self._workspace.evidence)
+        with closing(self._placed(tally)) as blocks:
+            for placed in blocks:
+                self._keep(placed)
+        tally.finish()
+
+    def _jobs(self) -> Iterator[Job]:
+        return self.opened.jobs(need_of(self.plan))
+
+    def _placed(self, tally: Tally) -> Generator[Placed]:
         for problem in self.opened.problems:
             self.findings.add_problem(problem.kind, problem.part, problem.text)
-        tally = Tally(self.plan, self._places, self.findings, self._workspace.evidence)
         threads = self.opened.concurrency or self._workspace.threads
         started = logged = time.monotonic()
         lost: set[int] = set()
@@ -96,23 +107,28 @@ class EmbeddedScan(Scan):
                     block = inspection.block
                     # After a piece of unknown length is lost, the rows of that file cannot be numbered.
                     if lost.isdisjoint(block.parts):
-                        self._keep(tally.add(inspection))
+                        yield tally.add(inspection)
                     lost.update(block.parts if block.records is None else ())
+                if self._workspace.progress:
+                    self._workspace.progress(self._progress())
                 if (now := time.monotonic()) - logged > PROGRESS_SECONDS:
                     logged = now
                     self._log_progress(now - started)
-        tally.finish()
 
     def _interrupt(self) -> None:
         self._duck.interrupt()
         self.opened.close()
 
     def _started(self, pool: ThreadPoolExecutor) -> Iterator[Future[list[Inspection]]]:
-        for job in self.opened.jobs(need_of(self.plan)):
+        for job in self._jobs():
             yield pool.submit(self._do, job) if callable(job) else finished(self._do(job))
 
+    def _progress(self) -> Progress:
+        opened, begun = self.opened, int(self._places.counts.astype(bool).sum())
+        return Progress(opened.source.name, opened.unit, len(opened.parts), begun, self.findings.rows_read)
+
     def _log_progress(self, seconds: float) -> None:
-        rows, begun = self.findings.rows_read, int(self._places.counts.astype(bool).sum())
+        *_, begun, rows = self._progress()
         total = counted(len(self.opened.parts), self.opened.unit)
         log.info(
             "%s: %s of %s, %s rows, %s rows/s",

@@ -1,0 +1,3 @@
+from airflow_provider_drift.cli.main import main
+
+raise SystemExit(main())

@@ -1,0 +1,155 @@
+"""``airflow-drift check``."""
+
+from __future__ import annotations
+
+from argparse import ArgumentTypeError, Namespace
+from decimal import Decimal, InvalidOperation
+from typing import Any
+
+from airflow_provider_drift.cli.arguments import BLOCKED, COULD_NOT_RUN, add_command, positive
+from airflow_provider_drift.cli.files import add_file_options, source_of
+from airflow_provider_drift.cli.output import Output
+from airflow_provider_drift.cli.progress import progress_bar
+from airflow_provider_drift.model.checks import (
+    Check,
+    CrossSourceConsistency,
+    DatatypeValidation,
+    ReferentialIntegrity,
+    SchemaDrift,
+)
+from airflow_provider_drift.model.errors import ConfigError
+from airflow_provider_drift.model.sources import Files, Source
+
+_NEED_REFERENCE = ("on", "compare", "complete", "reference_contract", "reference_conn_id")
+
+
+def register(commands: Any) -> None:
+    parser = add_command(commands, "check", check)
+    add_file_options(parser)
+    parser.add_argument("--contract", help="an ODCS file, or the name of a stored contract")
+    parser.add_argument("--schema-only", action="store_true", help="check for drift, but not every value")
+    parser.add_argument("--allow-empty", action="store_true", help="let a source with no rows pass")
+    parser.add_argument(
+        "--related",
+        action="append",
+        nargs=2,
+        default=[],
+        metavar=("PATH", "CONTRACT"),
+        help="a source that the contract's relationships lead to; repeatable",
+    )
+
+    group = parser.add_argument_group("comparing with a reference")
+    group.add_argument("--reference", action="append", metavar="PATH", help="repeat it for several paths")
+    group.add_argument("--reference-contract", metavar="CONTRACT", help="gives the reference's types")
+    group.add_argument("--reference-conn-id", metavar="ID")
+    group.add_argument("--on", action="append", metavar="NAME[=THEIRS]", help="the key; repeatable")
+    group.add_argument("--compare", action="append", metavar="NAME[=THEIRS]", help="must agree; repeatable")
+    group.add_argument("--tolerance", type=_number, help="the largest difference between numbers that agree")
+    group.add_argument("--complete", action="store_true", help="every row of the reference needs a partner")
+
+    group = parser.add_argument_group("the verdict")
+    group.add_argument("--fail-on", default="critical", metavar="SEVERITY", help="critical, medium or low")
+    group.add_argument("--severity", action="append", help="show only these issues; the verdict is unchanged")
+    group.add_argument("--samples", type=int, default=20, metavar="N", help="offending rows for each issue")
+    group.add_argument("--evidence", metavar="FILE", help="write every offending row to this file")
+    group.add_argument("--persist", action="store_true", help="honour waivers, and record the report")
+    group.add_argument("--memory-limit", metavar="SIZE", help="such as 2GB")
+    group.add_argument("--threads", type=positive, metavar="N")
+
+
+def _number(text: str) -> Decimal:
+    try:
+        if (number := Decimal(text)).is_finite():
+            return number
+    except InvalidOperation:
+        pass
+    raise ArgumentTypeError(f"{text!r} is not a number")
+
+
+def check(arguments: Namespace, output: Output) -> int:
+    """Gate files with no DAG. Exits 0 if they pass, 1 if they are blocked, 2 if the checks could not run."""
+    from airflow_provider_drift.gate.execution import run_gate
+    from airflow_provider_drift.gate.options import Options
+    from airflow_provider_drift.gate.recording import record
+
+    source = source_of(arguments, arguments.contract)
+    checks = _checks(source, arguments)
+    shared = ("fail_on", "severity", "samples", "persist", "memory_limit", "threads")
+    with progress_bar() as progress:
+        given = {name: getattr(arguments, name) for name in shared}
+        options = Options(store_conn_id=arguments.conn_id, progress=progress, **given)
+        outcome = run_gate([*checks, *_relationships(source, arguments)], [], options)
+    report = outcome.report
+    output.result(report.to_dict(), report)
+    if arguments.persist:
+        record(outcome, options)
+    return COULD_NOT_RUN if report.unreachable else BLOCKED if report.blocked else 0
+
+
+def _row_options(arguments: Namespace) -> dict[str, Any]:
+    return {"allow_empty": arguments.allow_empty, "evidence": arguments.evidence}
+
+
+def _checks(source: Source, arguments: Namespace) -> list[Check]:
+    if arguments.tolerance is not None and not arguments.compare:
+        raise ConfigError("--tolerance needs --compare.")
+    if not arguments.reference and (idle := [name for name in _NEED_REFERENCE if getattr(arguments, name)]):
+        raise ConfigError(f"--{idle[0].replace('_', '-')} needs --reference.")
+    if arguments.reference and not arguments.on:
+        raise ConfigError("--reference needs --on, which names the key.")
+    if not (source.contract or arguments.reference or arguments.schema_only):
+        raise ConfigError(
+            "Give --contract or --reference. With --schema-only, the files are compared with each other."
+        )
+    rows, checks = _row_options(arguments), list[Check]()
+    if source.contract or arguments.schema_only:
+        checks.append(SchemaDrift(source))
+    if source.contract and not arguments.schema_only:
+        checks.append(DatatypeValidation(source, **rows))
+    if arguments.reference:
+        reference = Files(
+            arguments.reference,
+            contract=arguments.reference_contract,
+            conn_id=arguments.reference_conn_id,
+        )
+        rows["on"] = _pairs(arguments.on)
+        checks.append(ReferentialIntegrity(source, reference, complete=arguments.complete, **rows))
+        if arguments.compare:
+            rows |= {"columns": _pairs(arguments.compare), "tolerance": arguments.tolerance}
+            checks.append(CrossSourceConsistency(source, reference, **rows))
+    return checks
+
+
+def _relationships(source: Source, arguments: Namespace) -> list[Check]:
+    """A relationship that the contract declares is checked or refused, and never passed over."""
+    if not source.contract or arguments.schema_only:
+        if arguments.related:
+            raise ConfigError("--related needs --contract, and does not go with --schema-only.")
+        return []
+    from airflow_provider_drift.contracts.load import is_stored_name, load_contract
+
+    def loaded(declared: str) -> Any:
+        if not is_stored_name(declared):
+            return load_contract(declared)
+        from airflow_provider_drift import registry
+
+        return registry.resolve(declared, conn_id=arguments.conn_id)
+
+    contract = loaded(source.contract)
+    related = {loaded(declared).name: Files(path, contract=declared) for path, declared in arguments.related}
+    if idle := related.keys() - {link.to for link in contract.relationships}:
+        raise ConfigError(f"The contract {contract.name!r} has no relationship to {min(idle)!r}.")
+    checks: list[Check] = []
+    for link in contract.relationships:
+        on = dict(zip(link.fields, link.to_fields, strict=True))
+        if target := ({contract.name: source} | related).get(link.to):
+            checks.append(ReferentialIntegrity(source, target, on=on, **_row_options(arguments)))
+        elif on != _pairs(arguments.on or []):
+            raise ConfigError(
+                f"The contract {contract.name!r} refers to {link.to!r}. Add --related PATH CONTRACT."
+            )
+    return checks
+
+
+def _pairs(given: list[str]) -> dict[str, str]:
+    return {ours: theirs or ours for ours, _, theirs in (text.partition("=") for text in given)}

@@ -1,0 +1,40 @@
+"""``airflow-drift infer``."""
+
+from __future__ import annotations
+
+from argparse import Namespace
+from typing import Any
+
+from airflow_provider_drift.cli.arguments import add_command, positive
+from airflow_provider_drift.cli.files import add_file_options, source_of
+from airflow_provider_drift.cli.output import Output
+from airflow_provider_drift.model.errors import ConfigError
+
+
+def register(commands: Any) -> None:
+    parser = add_command(commands, "infer", infer)
+    add_file_options(parser)
+    parser.add_argument(
+        "--sample-rows", type=positive, metavar="N", help="read only N rows of each text file"
+    )
+    parser.add_argument("-o", "--output", metavar="FILE", help="write a new file instead of printing")
+    parser.add_argument("--force", action="store_true", help="replace that file if it exists")
+
+
+def infer(arguments: Namespace, output: Output) -> None:
+    """Draft an ODCS contract that the files pass."""
+    import yaml
+
+    from airflow_provider_drift.gate.infer import infer_contract
+
+    contract = infer_contract(source_of(arguments), name=arguments.name, sample_rows=arguments.sample_rows)
+    text = contract.to_odcs()
+    if arguments.output is None:
+        output.result(yaml.safe_load(text), text)
+        return
+    try:
+        with open(arguments.output, "w" if arguments.force else "x", encoding="utf-8") as file:
+            file.write(text)
+    except FileExistsError:
+        raise ConfigError(f"{arguments.output} exists. To replace it, add --force.") from None
+    output.result({"written": arguments.output}, f"Wrote the contract to {arguments.output}.")

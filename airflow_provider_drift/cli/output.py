@@ -1,0 +1,53 @@
+"""All that the commands print passes through here, so that no data can steer a terminal."""
+
+from __future__ import annotations
+
+import json
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import datetime
+from typing import Any, TextIO
+
+from airflow_provider_drift.model.phrases import printable
+
+PROGRAM = "airflow-drift"
+
+
+class Output:
+    def __init__(self, stream: TextIO, *, as_json: bool) -> None:
+        self._stream, self._as_json = stream, as_json
+
+    def result(self, value: Any, text: object) -> None:
+        """Print plain ``value`` with ``--json``, and otherwise ``text``."""
+        # JSON escapes all that is not ASCII. Its indentation is the only line break.
+        shown = json.dumps(value, indent=2) if self._as_json else str(text).rstrip("\n")
+        encoding = self._stream.encoding or "utf-8"
+        for line in shown.split("\n"):
+            print(printable(line).encode(encoding, "backslashreplace").decode(encoding), file=self._stream)
+
+
+def table(rows: Iterable[Mapping[str, Any]], columns: Sequence[str], *, empty: str = "Nothing.") -> str:
+    """One line for each row. The last column is never padded, so it suits long text."""
+    cells = [[_cell(row[name]) for name in columns] for row in rows]
+    if not cells:
+        return empty
+    cells.insert(0, [name.replace("_", " ").upper() for name in columns])
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in cells)
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, datetime):
+        return f"{value:%Y-%m-%d %H:%M}"
+    if isinstance(value, list | tuple):
+        return ", ".join(map(_cell, value)) or "-"
+    return "-" if value is None else printable(str(value))
+
+
+def note(message: str) -> None:
+    """Say something beside the result."""
+    print(printable(message), file=sys.stderr)
+
+
+def complain(message: str) -> None:
+    note(f"{PROGRAM}: {' '.join(line.strip() for line in message.splitlines())}")

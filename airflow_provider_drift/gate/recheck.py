@@ -1,0 +1,141 @@
+"""Running the stored checks of issues again, to resolve those that are gone."""
+
+from __future__ import annotations
+
+import re
+import threading
+from collections.abc import Collection, Iterable
+from contextlib import chdir, nullcontext
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+from airflow_provider_drift import store
+from airflow_provider_drift.gate.description import Restored, restore
+from airflow_provider_drift.gate.execution import run_gate
+from airflow_provider_drift.gate.options import Options, Outcome
+from airflow_provider_drift.gate.recording import record
+from airflow_provider_drift.model.declaration import listed
+from airflow_provider_drift.model.errors import ConfigError, UnreachableError
+from airflow_provider_drift.model.issue import Issue, IssueKind
+from airflow_provider_drift.model.phrases import counted, printable
+from airflow_provider_drift.model.report import Report
+
+_ABSENT = (IssueKind.CONNECTION, IssueKind.EMPTY_SOURCE)
+
+
+@dataclass(frozen=True)
+class Rechecked:
+    """The ids of issues by what became of them."""
+
+    # With those of the same gate that nobody asked about.
+    resolved: list[int]
+    # Found again.
+    remaining: list[int]
+    # Neither found nor shown to be gone, with the reason. They stay as they were.
+    unchecked: dict[int, str]
+    # New or reopened.
+    opened: list[int]
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self) | {"unchecked": [{"id": n, "reason": why} for n, why in self.unchecked.items()]}
+
+    def __str__(self) -> str:
+        groups = {"resolved": self.resolved, "still there": self.remaining, "newly found": self.opened}
+        lines = [
+            f"{counted(len(ids), 'issue')} {word}: {', '.join(map(str, ids))}"
+            for word, ids in groups.items()
+            if ids
+        ]
+        lines += [f"Issue {number} could not be rechecked: {why}." for number, why in self.unchecked.items()]
+        return "\n".join(map(printable, lines)) or "No open issue matches."
+
+
+def recheck(
+    issue_ids: int | Iterable[int] | None = None,
+    *,
+    contract: str | None = None,
+    by: str,
+    conn_id: str | None = None,
+    dag_ids: Collection[str] | None = None,
+    cancel: threading.Event | None = None,
+) -> Rechecked:
+    """Repeat the gates that found these open issues, a contract's, or all. No output is written.
+
+    It reads the sources, so it belongs on a worker. For a relative path it changes directory meanwhile.
+
+    :param by: the person who asks, for the history.
+    :param conn_id: the store's connection.
+    :param dag_ids: reach only what these DAGs reported.
+    """
+    if not by or not by.strip():
+        raise ConfigError("by names the person who acts, and cannot be empty.")
+    ids = None if issue_ids is None else listed(issue_ids)
+    where = store.IssueFilter(ids=ids, contract=contract, dag_ids=dag_ids)
+    wanted = {issue.id: issue for issue in store.fetch_issues(where, conn_id=conn_id, limit=None)}
+    for number in sorted(set(ids or ()) - wanted.keys()):
+        # A closed issue needs no recheck, but a mistyped id must not look like good news.
+        store.get_issue(number, conn_id=conn_id, dag_ids=dag_ids)
+    common = Options(persist=True, store_conn_id=conn_id, cancel=cancel or threading.Event())
+    resolved, found, opened, reasons = set[int](), set[int](), set[int](), dict[int, str]()
+    for plan in store.plan_rechecks(where, conn_id=conn_id):
+        try:
+            gate = restore(plan.rerun)
+            options = replace(common, recheck_of=plan.report_id, **gate.options)
+            outcome = _repeat(gate, options, store.load_report(plan.report_id, conn_id=conn_id).report)
+        except (ConfigError, UnreachableError) as error:
+            reasons |= dict.fromkeys(plan.issue_ids, str(error).rstrip("."))
+            continue
+        recorded = record(outcome, options, by=by)
+        found.update(recorded.issue_ids)
+        resolved = resolved - set(recorded.issue_ids) | {issue.id for issue in recorded.resolved}
+        opened.update(issue.id for issue in (*recorded.opened, *recorded.reopened))
+        for number in wanted.keys() & plan.issue_ids:
+            reasons.setdefault(number, _doubt(wanted[number], gate, outcome))
+    unchecked = {n: reasons[n] for n in sorted(reasons.keys() - resolved - found)}
+    remaining = (found & wanted.keys()) - resolved
+    return Rechecked(sorted(resolved), sorted(remaining), unchecked, sorted(opened - resolved - remaining))
+
+
+def _repeat(gate: Restored, options: Options, earlier: Report) -> Outcome:
+    """Run all of the gate's checks: alone, one would report anew what another had reported for both."""
+    try:
+        with chdir(gate.folder) if gate.folder else nullcontext():
+            outcome = run_gate(gate.checks, [], options)
+    except OSError as error:
+        raise ConfigError(f"{error.filename or 'a file'} cannot be used here: {error.strerror}") from None
+    report = outcome.report
+    # That a batch has since been archived, or is out of reach from here, is no fault of its data.
+    known = {(issue.source, issue.kind) for issue in earlier.issues}
+    absent = [i for i in report.issues if i.kind in _ABSENT and (i.source, i.kind) not in known]
+    shown = [issue for issue in report.issues if issue not in absent]
+    absent += _moved_on(earlier, report)
+    report = replace(report, issues=shown, filtered=report.filtered + len(absent))
+    # With no sightings, it proposes nothing and records no baseline.
+    return replace(outcome, report=report, hidden=[*outcome.hidden, *absent], sightings=[])
+
+
+def _moved_on(earlier: Report, report: Report) -> list[Issue]:
+    """Clean messages of today say nothing about those that have left a topic's window."""
+    moved = set()
+    for name, pinned in report.manifest.items():
+        then = earlier.manifest.get(name, pinned).get("details", {}).get("offsets", {})
+        now = pinned.get("details", {}).get("offsets", {})
+        if any(start < stop and now.get(part, [stop])[0] > start for part, (start, stop) in then.items()):
+            moved.add(name)
+    text = "the topic no longer gives the messages that were checked"
+    return [
+        replace(issue, kind=IssueKind.EMPTY_SOURCE, message=text)
+        for issue in earlier.issues
+        if issue.source in moved and issue.kind.is_about_rows
+    ]
+
+
+def _doubt(issue: Issue, gate: Restored, outcome: Outcome) -> str:
+    """Why an issue that was not found again may not have been resolved either."""
+    if refusal := gate.refusals.get(re.sub(r"#\d+$", "", issue.check)):
+        return refusal
+    unread = [
+        i for i in (*outcome.hidden, *outcome.report.issues) if i.kind in (*_ABSENT, IssueKind.UNREADABLE)
+    ]
+    unread.sort(key=lambda other: other.source != issue.source)
+    return unread[0].message.rstrip(".") if unread else "the checks did not cover all that it is about"

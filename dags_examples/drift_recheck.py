@@ -1,0 +1,3 @@
+from airflow_provider_drift import recheck_dag
+
+dag = recheck_dag()
