@@ -2,75 +2,61 @@
 
 from __future__ import annotations
 
-import argparse
-import getpass
-import json
-import sys
-from collections.abc import Callable, Sequence
+from argparse import Namespace
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from airflow_provider_drift import registry
+from airflow_provider_drift.cli.arguments import BLOCKED, add_command, add_group, person
+from airflow_provider_drift.cli.output import Output, table
 from airflow_provider_drift.model.errors import ConfigError
-from airflow_provider_drift.model.phrases import printable
 from airflow_provider_drift.model.stored import Stored
 from airflow_provider_drift.model.type_speller import spell_field
 
-Arguments = argparse.Namespace
+if TYPE_CHECKING:
+    from airflow_provider_drift.registry import Change
+
+_NOTHING_DERIVED = "No contract is derived from another."
 
 
-def add_commands(commands: Any) -> None:
-    """Each command sets ``run``, which takes the arguments and returns the exit code."""
-    group = commands.add_parser("contracts", help="stored contracts and the proposals to change them")
-    verbs = group.add_subparsers(required=True, metavar="COMMAND")
+def register(commands: Any) -> None:
+    group = add_group(commands, "contracts", "Keep contracts, and decide on changes to them.")
+    add_command(group, "list", _list).add_argument("--contract", metavar="NAME")
 
-    def verb(name: str, run: Callable[[Arguments], int], help_: str, *, acts: bool = False) -> Any:
-        parser = verbs.add_parser(name, help=help_, description=help_)
-        parser.set_defaults(run=run)
-        parser.add_argument("--json", action="store_true", help="print JSON")
-        parser.add_argument("--store-conn-id", metavar="ID", help="drift_default by default")
-        if acts:
-            parser.add_argument("--by", metavar="NAME", help="who acts; by default your login")
-        return parser
-
-    verb("list", _list, "list the stored contracts").add_argument("--contract", metavar="NAME")
-
-    show = verb("show", _show, "show a contract with its versions and pending proposals")
+    show = add_command(group, "show", _show)
     show.add_argument("name", help="NAME, NAME@VERSION or NAME@DATE")
     show.add_argument("--odcs", action="store_true", help="print only the ODCS document")
 
-    register = verb("register", _register, "store a contract, or say how one is derived", acts=True)
-    register.add_argument("file", nargs="?", help="an ODCS file")
-    register.add_argument("--name", help="by default that of the file's schema object")
-    register.add_argument("--base-version", type=int, help="refuse unless this is the latest version")
-    register.add_argument("--auto-accept", choices=registry.AUTO_ACCEPT, help="what a run may accept")
-    register.add_argument("--owner")
-    register.add_argument("--table", help="the table to print ALTER TABLE for")
-    register.add_argument("--dialect", help="of that table: postgres, mysql or duckdb")
-    register.add_argument("--used-by", action="append", default=[], metavar="DAG_ID")
-    register.add_argument(
-        "--from", dest="inputs", action="append", default=[], metavar="NAME", help="an input"
-    )
-    register.add_argument("--kind", help="of derivation: copy, by_name, sql or code")
-    register.add_argument("--sql", help="the query that derives it")
-    register.add_argument("--sql-dialect", default="duckdb")
-    register.add_argument("--database-conn-id", metavar="ID", help="the database that runs the query")
+    store = add_command(group, "register", _register, acts=True)
+    store.add_argument("file", nargs="?", help="an ODCS file")
+    store.add_argument("--name", help="by default that of the file's schema object")
+    store.add_argument("--base-version", type=int, help="refuse unless this is the latest version")
+    store.add_argument("--auto-accept", help="what a run may accept: none, safe or all")
+    store.add_argument("--owner")
+    store.add_argument("--table", help="the table to print ALTER TABLE for")
+    store.add_argument("--dialect", help="of that table: postgres, mysql or duckdb")
+    store.add_argument("--used-by", action="append", default=[], metavar="DAG_ID")
+    store.add_argument("--from", dest="inputs", action="append", default=[], metavar="NAME", help="an input")
+    store.add_argument("--kind", help="of derivation: copy, by_name, sql or code")
+    store.add_argument("--sql", help="the query that derives it")
+    store.add_argument("--sql-dialect", default="duckdb")
+    store.add_argument("--database-conn-id", metavar="ID", help="the database that runs the query")
 
-    diff = verb("diff", _diff, "compare two contracts; exit with 1 if a change is breaking")
+    diff = add_command(group, "diff", _diff)
     for side in ("old", "new"):
         diff.add_argument(side, help="an ODCS file, NAME or NAME@VERSION")
 
-    accept = verb("accept", _accept, "accept a proposal", acts=True)
+    accept = add_command(group, "accept", _accept, acts=True)
     accept.add_argument("--write", action="store_true", help="for a contract in a file, overwrite that file")
-    ignore = verb("ignore", _ignore, "keep the contract as it is", acts=True)
+    ignore = add_command(group, "ignore", _ignore, acts=True)
     for parser in (accept, ignore):
         parser.add_argument("proposal", type=int)
         parser.add_argument("--base-version", type=int, required=True, help="the version that you reviewed")
 
-    impact = verb("impact", _impact, "show what a change would reach")
+    impact = add_command(group, "impact", _impact)
     impact.add_argument("--proposal", type=int, help="by default the contract's one pending proposal")
     impact.add_argument("--to", metavar="FILE", help="an ODCS file that the contract would become")
-    propagate = verb("propagate", _propagate, "propose changes to derived contracts", acts=True)
+    propagate = add_command(group, "propagate", _propagate, acts=True)
     propagate.add_argument("--accept", action="store_true", help="accept them all at once")
 
     for parser in (impact, propagate):
@@ -78,128 +64,135 @@ def add_commands(commands: Any) -> None:
         parser.add_argument("--ask-database", action="store_true", help="have databases describe the SQL")
     for parser in (accept, impact):
         parser.add_argument("--only", action="append", metavar="CHANGE", help="such as add:price; may repeat")
-    for parser in (register, accept, ignore):
+    for parser in (store, accept, ignore):
         parser.add_argument("--note")
-    for parser in (register, accept):
+    for parser in (store, accept):
         parser.add_argument("--effective-from", metavar="DATE", help="the logical date it is in force from")
-    for parser in (register, accept, propagate):
+    for parser in (store, accept, propagate):
         parser.add_argument("--confirm-unreadable", action="store_true", help="even if partitions break")
 
 
-def _given(args: Arguments, *names: str) -> dict[str, Any]:
-    options = {name: getattr(args, name) for name in names} | {"conn_id": args.store_conn_id}
-    return options | ({"by": args.by or getpass.getuser()} if "by" in args else {})
+def _given(arguments: Namespace, *names: str) -> dict[str, Any]:
+    options = {name: getattr(arguments, name) for name in (*names, "conn_id")}
+    return options | ({"by": person(arguments)} if "by" in arguments else {})
 
 
-def _say(args: Arguments, data: Any, lines: Sequence[str]) -> int:
-    print(json.dumps(data, indent=2) if args.json else "\n".join(map(printable, lines)))
-    return 0
+def _changes(changes: Sequence[Change]) -> str:
+    return table((one.to_dict() for one in changes), ["id", "effect", "before", "after"], empty="No changes.")
 
 
-def _table(*rows: Sequence[object]) -> list[str]:
-    cells = [[printable("" if cell is None else str(cell)) for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
+def _list(arguments: Namespace, output: Output) -> None:
+    """List the stored contracts."""
+    from airflow_provider_drift import registry
 
-
-def _list(args: Arguments) -> int:
-    store = _given(args)
-    entries = (
-        [registry.get_contract(args.contract, **store)] if args.contract else registry.list_contracts(**store)
+    name, store = arguments.contract, _given(arguments)
+    entries = [registry.get_contract(name, **store)] if name else registry.list_contracts(**store)
+    rows = (vars(one) | {"derived_from": one.derivation and one.derivation.inputs} for one in entries)
+    text = table(
+        rows, ["name", "version", "pending", "derived_from", "dag_ids"], empty="No contract is stored."
     )
-    rows = [
-        (e.name, e.version, e.pending, e.derivation and ", ".join(e.derivation.inputs), ", ".join(e.dag_ids))
-        for e in entries
-    ]
-    lines = _table(("NAME", "VERSION", "PROPOSALS", "DERIVED FROM", "DAGS"), *rows)
-    return _say(args, [entry.to_dict() for entry in entries], lines if rows else ["No contract is stored."])
+    output.result([entry.to_dict() for entry in entries], text)
 
 
-def _show(args: Arguments) -> int:
-    wanted, store = Stored.parse(args.name), _given(args)
+def _show(arguments: Namespace, output: Output) -> None:
+    """Show a contract with its versions and pending proposals."""
+    from airflow_provider_drift import registry
+
+    wanted, store = Stored.parse(arguments.name), _given(arguments)
     shown = registry.show(wanted.name, version=wanted.version, as_of=wanted.as_of, **store)
-    if args.odcs:
-        sys.stdout.write(shown.odcs)
-        return 0
     history, pending = registry.versions(shown.name, **store), registry.proposals(shown.name, **store)
-    lines = [f"{shown.name}, version {shown.version}", ""]
-    lines += _table(("FIELD", "TYPE"), *((field.name, spell_field(field)) for field in shown.contract.fields))
-    rows = ((v.version, f"{v.effective_from:%Y-%m-%d %H:%M}", v.by, v.note) for v in history)
-    lines += ["", *_table(("VERSION", "IN FORCE FROM (UTC)", "BY", "NOTE"), *rows)]
-    for proposal in pending:
-        lines += ["", f"Proposal {proposal.id}, against version {proposal.base_version}:"]
-        lines += _changes(proposal.changes)
+    fields = ({"field": field.name, "type": spell_field(field)} for field in shown.contract.fields)
+    parts = [
+        f"{shown.name}, version {shown.version}",
+        table(fields, ["field", "type"]),
+        table(map(vars, history), ["version", "effective_from", "by", "note"]),
+        *(
+            f"Proposal {one.id}, against version {one.base_version}:\n{_changes(one.changes)}"
+            for one in pending
+        ),
+    ]
     more = {"versions": [one.to_dict() for one in history], "proposals": [one.to_dict() for one in pending]}
-    return _say(args, shown.to_dict() | more, lines)
+    output.result(shown.to_dict() | more, shown.odcs if arguments.odcs else "\n\n".join(parts))
 
 
-def _changes(changes: Sequence[registry.Change]) -> list[str]:
-    return _table(
-        ("CHANGE", "EFFECT", "BEFORE", "AFTER"), *((c.id, c.effect, c.before, c.after) for c in changes)
-    )
+def _register(arguments: Namespace, output: Output) -> None:
+    """Store a contract, or say how one is derived."""
+    from airflow_provider_drift import registry
 
-
-def _register(args: Arguments) -> int:
-    name, settings = args.name, _given(args, "auto_accept", "owner", "table", "dialect", "used_by")
-    if args.file:
-        options = _given(args, "name", "base_version", "effective_from", "note", "confirm_unreadable")
-        name = registry.register(Path(args.file), **options | settings).name
+    name, settings = arguments.name, _given(arguments, "auto_accept", "owner", "table", "dialect", "used_by")
+    if arguments.file:
+        options = _given(arguments, "name", "base_version", "effective_from", "note", "confirm_unreadable")
+        name = registry.register(Path(arguments.file), **options | settings).name
     elif name is None:
         raise ConfigError("Give an ODCS file, or the --name of the contract to derive or configure.")
-    if args.inputs or args.sql or args.kind:
-        how = _given(args, "kind", "sql", "sql_dialect", "database_conn_id")
-        entry = registry.derive(name, args.inputs, **how | settings)
+    if arguments.inputs or arguments.sql or arguments.kind:
+        how = _given(arguments, "kind", "sql", "sql_dialect", "database_conn_id")
+        entry = registry.derive(name, arguments.inputs, **how | settings)
     else:
         entry = registry.configure(name, **settings)
-    return _say(args, entry.to_dict(), [f"{entry.name} is at version {entry.version}."])
+    output.result(entry.to_dict(), f"{entry.name} is at version {entry.version}.")
 
 
-def _diff(args: Arguments) -> int:
-    changes = registry.diff(args.old, args.new, **_given(args))
-    _say(args, [change.to_dict() for change in changes], _changes(changes) if changes else ["No changes."])
-    return int(not all(change.safe for change in changes))
+def _diff(arguments: Namespace, output: Output) -> int:
+    """Compare two contracts. Exit with 1 if a change is breaking."""
+    from airflow_provider_drift import registry
+
+    changes = registry.diff(arguments.old, arguments.new, **_given(arguments))
+    output.result([change.to_dict() for change in changes], _changes(changes))
+    return 0 if all(change.safe for change in changes) else BLOCKED
 
 
-def _accept(args: Arguments) -> int:
-    options = _given(args, "base_version", "only", "confirm_unreadable", "effective_from", "note")
-    store = {"conn_id": args.store_conn_id}
-    file = registry.get_contract(registry.get_proposal(args.proposal, **store).name, **store).file
-    if args.write and not (file and Path(file).is_file()):
+def _accept(arguments: Namespace, output: Output) -> None:
+    """Accept a proposal, or some of its changes."""
+    from airflow_provider_drift import registry
+
+    name = registry.get_proposal(arguments.proposal, conn_id=arguments.conn_id).name
+    file = registry.get_contract(name, conn_id=arguments.conn_id).file
+    if arguments.write and not (file and Path(file).is_file()):
         raise ConfigError("--write is for a contract that is kept in a file on this machine.")
-    done = registry.accept(args.proposal, **options)
+    options = _given(arguments, "base_version", "only", "confirm_unreadable", "effective_from", "note")
+    try:
+        done = registry.accept(arguments.proposal, **options)
+    except registry.UnreadablePartitionsError as error:
+        raise registry.RefusedError(f"{error} Give it with --confirm-unreadable.") from None
     if file is None or done.edited is None:
-        return _say(args, done.to_dict(), [f"{done.name} is at version {done.version}."])
-    if args.write:
+        text = f"{done.name} is at version {done.version}."
+    elif arguments.write:
         Path(file).write_bytes(done.edited.encode())
-    elif not args.json:
-        sys.stdout.write(done.edited)
-        return 0
-    return _say(args, done.to_dict(), [f"Wrote {file}."])
+        text = f"Wrote {file}."
+    else:
+        text = done.edited.removeprefix("\ufeff").replace("\r\n", "\n")
+    output.result(done.to_dict(), text)
 
 
-def _ignore(args: Arguments) -> int:
-    done = registry.ignore(args.proposal, **_given(args, "base_version", "note"))
-    return _say(args, done.to_dict(), [f"{done.name} stays at version {done.base_version}."])
+def _ignore(arguments: Namespace, output: Output) -> None:
+    """Decline a proposal, and keep the contract as it is."""
+    from airflow_provider_drift import registry
+
+    done = registry.ignore(arguments.proposal, **_given(arguments, "base_version", "note"))
+    output.result(done.to_dict(), f"{done.name} stays at version {done.base_version}.")
 
 
-def _impact(args: Arguments) -> int:
-    proposal_id = args.proposal
-    if args.name and proposal_id is None and args.to is None:
-        pending = [one.id for one in registry.proposals(args.name, **_given(args))]
+def _impact(arguments: Namespace, output: Output) -> None:
+    """Show what a change would reach."""
+    from airflow_provider_drift import registry
+
+    proposal_id, file = arguments.proposal, arguments.to and Path(arguments.to)
+    if arguments.name and proposal_id is None and file is None:
+        pending = [one.id for one in registry.proposals(arguments.name, **_given(arguments))]
         if len(pending) > 1:
             raise ConfigError(f"Choose a --proposal: {', '.join(map(str, pending))}.")
         proposal_id = next(iter(pending), None)
-    options = _given(args, "name", "only", "ask_database")
-    impact = registry.impact(proposal_id=proposal_id, contract=args.to and Path(args.to), **options)
-    return _say(args, impact.to_dict(), _steps(impact))
+    options = _given(arguments, "name", "only", "ask_database")
+    impact = registry.impact(proposal_id=proposal_id, contract=file, **options)
+    output.result(impact.to_dict(), str(impact) or _NOTHING_DERIVED)
 
 
-def _propagate(args: Arguments) -> int:
-    impact = registry.propagate(**_given(args, "name", "accept", "confirm_unreadable", "ask_database"))
+def _propagate(arguments: Namespace, output: Output) -> int:
+    """Propose changes to derived contracts. Exit with 1 while any is out of step."""
+    from airflow_provider_drift import registry
+
+    impact = registry.propagate(**_given(arguments, "name", "accept", "confirm_unreadable", "ask_database"))
     verdict = "Every derived contract is in step." if impact.in_step else "Some contracts are out of step."
-    _say(args, impact.to_dict(), [*_steps(impact), verdict])
-    return int(not impact.in_step)
-
-
-def _steps(impact: registry.Impact) -> list[str]:
-    return str(impact).splitlines() or ["No contract is derived from another."]
+    output.result(impact.to_dict(), f"{impact}\n{verdict}" if impact.steps else _NOTHING_DERIVED)
+    return 0 if impact.in_step else BLOCKED

@@ -1,13 +1,12 @@
 """``airflow-drift contracts``."""
 
-import argparse
 import json
 import shlex
 
 import pytest
 
 from airflow_provider_drift import Contract, registry
-from airflow_provider_drift.cli.contracts import add_commands
+from airflow_provider_drift.cli.main import main
 from tests.support.gates import write
 
 pytestmark = pytest.mark.usefixtures("local_store")
@@ -21,10 +20,7 @@ def cli(tmp_path, monkeypatch, capsys):
 
     def run(line, code=0):
         capsys.readouterr()
-        parser = argparse.ArgumentParser()
-        add_commands(parser.add_subparsers())
-        args = parser.parse_args(["contracts", *shlex.split(line)])
-        assert args.run(args) == code
+        assert main(["contracts", *shlex.split(line)]) == code
         printed = capsys.readouterr().out
         return json.loads(printed) if "--json" in line else printed
 
@@ -43,10 +39,11 @@ def test_from_drift_to_the_derived_contract(cli, tmp_path, gate):
     cli("register --name lake --from orders --table dw.lake")
     gate(write(tmp_path / "a.csv", "id,price,note\n1,2.5,x\n"), "orders")
     assert [(one["name"], one["pending"]) for one in cli("list --json")] == [("lake", 0), ("orders", 1)]
-    assert cli("list").splitlines()[2].split() == ["orders", "1", "1", "load"]
+    assert cli("list").splitlines()[2].split() == ["orders", "1", "1", "-", "load"]
     assert "add:price" in cli("show orders")
     assert 'ALTER TABLE "dw"."lake" ADD COLUMN "price" DOUBLE PRECISION;' in cli("impact orders")
     (proposal,) = cli("show orders --json")["proposals"]
+    cli(f"accept {proposal['id']} --base-version 7", 2)
     cli(f"accept {proposal['id']} --base-version 1 --only add:price")
     cli(f"ignore {cli('propagate --json', 1)['steps'][1]['proposal_id']} --base-version 1")
     assert "ignored" in cli("propagate")
