@@ -52,6 +52,10 @@ if TYPE_CHECKING:
         SchemaPropagationOperator as SchemaPropagationOperator,
     )
     from airflow_provider_drift.operators.rechecking import recheck_dag as recheck_dag
+    from airflow_provider_drift.sensors.drift import ContractAcceptedSensor as ContractAcceptedSensor
+    from airflow_provider_drift.sensors.drift import NoOpenIssuesSensor as NoOpenIssuesSensor
+    from airflow_provider_drift.sensors.drift import SchemaChangedSensor as SchemaChangedSensor
+    from airflow_provider_drift.sensors.drift import SchemaMatchesSensor as SchemaMatchesSensor
 
 _EXPORTS = {
     "gate.manifest": ["changed_files", "checked_files"],
@@ -84,6 +88,12 @@ _EXPORTS = {
     ],
     "operators.propagation": ["SchemaPropagationOperator"],
     "operators.rechecking": ["recheck_dag"],
+    "sensors.drift": [
+        "ContractAcceptedSensor",
+        "NoOpenIssuesSensor",
+        "SchemaChangedSensor",
+        "SchemaMatchesSensor",
+    ],
 }
 _MODULES = {name: module for module, names in _EXPORTS.items() for name in names}
 __all__ = list(_MODULES)

@@ -66,6 +66,12 @@ def get_provider_info() -> dict[str, Any]:
         "task-decorators": [
             {"name": "drift_gate", "class-name": "airflow_provider_drift.operators.decorator.drift_gate_task"}
         ],
+        "sensors": [
+            {"integration-name": "Drift", "python-modules": ["airflow_provider_drift.sensors.drift"]}
+        ],
+        "triggers": [
+            {"integration-name": "Drift", "python-modules": ["airflow_provider_drift.triggers.condition"]}
+        ],
         "operators": [
             {
                 "integration-name": "Drift",

@@ -55,6 +55,13 @@ class Airflow:
     client: httpx.Client
     processes: list
 
+    def start(self, *arguments):
+        """Run one more of Airflow's services, which ends with the others."""
+        with open(self.home / f"{arguments[0]}.log", "wb") as log:
+            command = [sys.executable, "-m", "airflow", *arguments]
+            options = {"stdout": log, "stderr": log, "stdin": subprocess.DEVNULL}
+            self.processes.append(subprocess.Popen(command, env=self.env, process_group=0, **options))
+
     def call(self, method, path, **options):
         response = self.client.request(method, path, **options)
         assert response.is_success, f"{method} {path}: {response.text}"
@@ -165,21 +172,15 @@ def running_airflow(home, dags_folder, **variables):
     with httpx.Client(base_url=f"{url}/api/v2", timeout=60, trust_env=False) as client:
         airflow = Airflow(Path(home), env, client, [])
 
-        def start(*arguments):
-            with open(airflow.home / f"{arguments[0]}.log", "wb") as log:
-                command = [sys.executable, "-m", "airflow", *arguments]
-                options = {"stdout": log, "stderr": log, "stdin": subprocess.DEVNULL}
-                airflow.processes.append(subprocess.Popen(command, env=env, process_group=0, **options))
-
         def answers():
             with suppress(httpx.TransportError):
                 return client.get("/version").is_success
 
         try:
-            start("api-server")
+            airflow.start("api-server")
             airflow_command(env, "dags", "reserialize")
             # The log server would listen on every interface.
-            start("scheduler", "--skip-serve-logs")
+            airflow.start("scheduler", "--skip-serve-logs")
             airflow.wait("the API server", answers)
             client.headers["Authorization"] = (
                 f"Bearer {client.get(f'{url}/auth/token').json()['access_token']}"

@@ -1,0 +1,1 @@
+"""Sensors for schemas, issues and contracts."""

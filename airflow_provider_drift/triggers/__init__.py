@@ -1,0 +1,1 @@
+"""Triggers, which wait in the triggerer for deferred sensors."""

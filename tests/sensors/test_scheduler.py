@@ -1,0 +1,92 @@
+"""The sensors, the recheck DAG and the approval example under a real scheduler and triggerer."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from airflow_provider_drift import Contract, Files, SchemaDrift, registry, run_checks, store
+from tests.support.airflow import running_airflow
+
+EXAMPLES = Path(__file__).parents[2] / "dags_examples"
+WAITING_STATES = {"poke": "running", "reschedule": "up_for_reschedule", "deferrable": "deferred"}
+
+
+@pytest.fixture(scope="module")
+def airflow(tmp_path_factory):
+    home = tmp_path_factory.mktemp("airflow")
+    dags = shutil.copytree(Path(__file__).parent / "dags", home / "dags")
+    shutil.copytree(EXAMPLES / "data", dags / "data")
+    for name in ("approve_drift.py", "drift_recheck.py"):
+        shutil.copy(EXAMPLES / name, dags)
+    connection = json.dumps({"conn_type": "sqlite", "host": str(home / "store.db")})
+    # Four sensors hold a slot while they poke.
+    variables = {"AIRFLOW_CONN_DRIFT_DEFAULT": connection, "AIRFLOW__CORE__PARALLELISM": "7"}
+    with pytest.MonkeyPatch.context() as patch, running_airflow(home, dags, **variables) as running:
+        patch.setenv("AIRFLOW_CONN_DRIFT_DEFAULT", connection)
+        running.start("triggerer", "--skip-serve-logs")
+        yield running
+
+
+def instances(run):
+    return f"/dags/{run.dag_id}/dagRuns/{run.run_id}/taskInstances"
+
+
+def states_now(run):
+    return {ti["task_id"]: ti["state"] for ti in run.airflow.call("GET", instances(run))["task_instances"]}
+
+
+def test_every_sensor_waits_and_then_passes_in_every_mode(airflow, tmp_path):
+    drifted = "id,coupon\n1,SPRING\n"
+    (tmp_path / "feed.csv").write_text(drifted)
+    registry.register(Contract("feed", {"id": "int"}), by="me")
+    run_checks(SchemaDrift(Files(tmp_path / "feed.csv", contract="feed")), persist=True)
+    (issue,), (proposal,) = store.fetch_issues(contract="feed"), registry.proposals("feed")
+    run = airflow.trigger("waiting", folder=str(tmp_path), contract="feed")
+    logs, waited = airflow.home / "logs" / "dag_id=waiting" / f"run_id={run.run_id}", set()
+
+    def all_have_waited():
+        for task, state in states_now(run).items():
+            assert state not in ("success", "failed"), task
+            has_looked = any("Waiting." in log.read_text() for log in logs.glob(f"task_id={task}/*.log"))
+            if state == WAITING_STATES[task.partition("_")[2]] and has_looked:
+                waited.add(task)
+        return len(waited) == 12
+
+    airflow.wait("the sensors to wait", all_have_waited)
+    (tmp_path / "feed.tmp").write_text(drifted)
+    (tmp_path / "feed.tmp").rename(tmp_path / "late.csv")
+    registry.accept(proposal.id, by="me", base_version=1)
+    recheck = airflow.trigger("drift_recheck", issue_ids=[issue.id])
+
+    assert recheck.state == "success", recheck.log("recheck")
+    assert recheck.xcom("recheck", "result")["resolved"] == [issue.id]
+    assert {event.action: event.by for event in store.issue_events(issue.id)}["resolved"] == "Anonymous"
+    assert run.states == dict.fromkeys(waited, "success")
+    for mode in WAITING_STATES:
+        assert run.xcom(f"accepted_{mode}", "return_value") == {"contract": "feed", "version": 2}
+        assert [one["field"] for one in run.xcom(f"changed_{mode}", "return_value")["issues"]] == ["coupon"]
+
+
+def test_only_an_approval_accepts_the_drift_and_loads(airflow):
+    def answer(run, option):
+        airflow.wait("the review", lambda: states_now(run)["review"] in ("awaiting_input", "failed"))
+        details = f"{instances(run)}/review/-1/hitlDetails"
+        assert "add:coupon" in airflow.call("GET", details)["body"]
+        airflow.call("PATCH", details, json={"chosen_options": [option]})
+
+    first = airflow.trigger("approve_drift", batch="clean")
+    assert (first.states["review"], first.states["load"]) == ("skipped", "success")
+
+    rejected, approved = (airflow.trigger("approve_drift", batch="coupons") for _ in range(2))
+    answer(rejected, "Reject")
+    assert [rejected.states[task] for task in ("accept", "gate", "load")] == ["skipped"] * 3
+    assert registry.show("reviewed_orders").version == 1
+
+    answer(approved, "Approve")
+    assert approved.state == "success"
+    assert approved.xcom("load", "return_value") == [str(airflow.home / "dags/data/coupons/orders.csv")]
+    latest = registry.show("reviewed_orders")
+    assert (latest.version, latest.by, latest.contract.fields[-1].name) == (2, "Anonymous", "coupon")
+    assert store.fetch_issues(contract="reviewed_orders").total == 0
