@@ -68,6 +68,7 @@ def plan_validation(
             path: _transform(path, c.transform, contract) for path, c in columns.items() if c.transform
         },
         reports_extra=mode == "target" or (mode == "contract" and check.split is not None),
+        listed=frozenset(contract.paths.keys() - (inherited.paths if inherited else {}).keys()),
         reports_optional=mode != "source",
     )
     if check.split is not None:

@@ -84,11 +84,17 @@ class Validation:
     reports_extra: bool
     # Whether it is worth a word that a file lacks an optional column.
     reports_optional: bool
+    # The paths that ``columns=`` names and the inherited types lack.
+    listed: frozenset[str]
     unique: tuple[tuple[Slot, ...], ...] = ()
 
     def is_on(self, path: str) -> bool:
         above = [known for known in self.switches if is_within(path, known)]
         return self.switches[max(above, key=len)] if above else self.check.validate
+
+    def only_lists(self, path: str) -> bool:
+        """Whether ``columns=`` alone says that the field exists, which JSON need not show in every record."""
+        return path in self.listed and not self.contract.paths[path][-1].required
 
     def reaches(self, path: str) -> bool:
         return self.is_on(path) or any(on and is_within(known, path) for known, on in self.switches.items())

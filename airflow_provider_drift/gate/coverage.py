@@ -25,7 +25,7 @@ def coverage_of(scan: Scan, engine: str, pairings: Sequence[tuple[Pairing, bool]
             fields, rows, chosen = list(drift.contract.paths), None, drift.parts or chosen
             if findings.has_text:
                 sampled = counted(drift.check.sample_rows, "row")
-                notes.append(f"Types of text were judged on the first {sampled} of each file.")
+                notes.append(f"Types of text were judged on the first {sampled} of each {scan.opened.unit}.")
             if drift.parts is not None:
                 notes.append("The files are a repeatable sample.")
             if plan.contract is None:
@@ -53,6 +53,7 @@ def coverage_of(scan: Scan, engine: str, pairings: Sequence[tuple[Pairing, bool]
             "contract": contract.name if contract else None,
             "status": status,
             "engine": engine,
+            "unit": scan.opened.unit,
             "files": total,
             "files_checked": checked,
             "rows": rows,

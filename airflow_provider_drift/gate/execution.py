@@ -28,7 +28,7 @@ from airflow_provider_drift.model.checks import (
     ReferentialIntegrity,
     RowCheck,
 )
-from airflow_provider_drift.model.errors import ConfigError, UnreachableError, UnreadableError
+from airflow_provider_drift.model.errors import ConfigError, ResourceError, UnreachableError, UnreadableError
 from airflow_provider_drift.model.issue import Issue, IssueKind, Severity
 from airflow_provider_drift.model.report import Pinned, Report
 from airflow_provider_drift.model.sources import Files, Source
@@ -40,8 +40,15 @@ def run_gate(checks: Sequence[Check], sources: Sequence[Source], options: Option
         raise ConfigError("There are no checks, and a gate that checks nothing must not pass.")
 
     def once() -> Outcome:
-        with ExitStack() as cleanup:
-            return _Execution(options, cleanup).run(checks, sources)
+        try:
+            with ExitStack() as cleanup:
+                return _Execution(options, cleanup).run(checks, sources)
+        except OSError as error:
+            # Readers turn theirs into issues, so this one comes from writing.
+            raise ResourceError(
+                f"The gate could not write a file: {error}. Check its outputs' folders, "
+                f"and the room in {tempfile.gettempdir()}, which TMPDIR sets."
+            ) from error
 
     outcome = once()
     return once() if accepts_drift(outcome, options) else outcome

@@ -267,6 +267,11 @@ class Planner:
         if check.source.contract is None:
             need = Need(head=check.sample_rows, parts=None if parts is None else sorted(parts))
             contract = self._of_data(member, "majority", need)
+            if contract is not None and len(member.opened.parts if parts is None else parts) == 1:
+                raise ConfigError(
+                    f"{check.source.name} has no contract, and no second file to compare the first with. "
+                    "Give it a contract, or contract=Baseline() to keep its first schema."
+                )
         if contract is not None:
             pass_.plan.drifts.append(Drift(name, check, contract, parts))
 

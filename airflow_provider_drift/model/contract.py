@@ -160,6 +160,11 @@ class Contract:
         read = _above("contracts.json_schema").read_json_schema
         return cast(Contract, read(document, name=name, ignore=ignore))
 
+    @classmethod
+    def from_avro(cls, document: Any, name: str | None = None) -> Contract:
+        """Read the schema of a record, given as a path or a dict."""
+        return cast(Contract, _above("sources.avro_contract").read_avro(document, name=name))
+
     def to_odcs(self, path: str | os.PathLike[str] | None = None, *, version: str = "3.2") -> str:
         """Return the contract as YAML in ODCS ``"3.1"`` or ``"3.2"``, and write it to ``path`` if given."""
         return cast(str, _above("contracts.odcs").write_odcs(self, path, version=version))

@@ -20,6 +20,10 @@ class CancelledError(DriftError):
     """A gate was told to stop, and has no verdict."""
 
 
+class ResourceError(DriftError):
+    """A gate ran out of disk or memory, or may not write its outputs. It has no verdict."""
+
+
 class StoreError(DriftError):
     """The store cannot be read or written."""
 

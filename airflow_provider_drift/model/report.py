@@ -28,6 +28,8 @@ class Coverage(TypedDict):
     # "partial": some of the input could not be read. A sample that was asked for is "complete".
     status: Literal["complete", "partial", "not_run"]
     engine: str
+    # What ``files`` counts: a file, a table or a partition.
+    unit: NotRequired[str]
     files: int
     files_checked: int
     # None where only headers or footers were read.
@@ -168,7 +170,9 @@ def _covered(entry: Coverage) -> str:
     if entry["rows"] is not None:
         extent.insert(0, counted(entry["rows"], "row"))
     if entry["files"]:
-        extent.insert(0, f"{entry['files_checked']:,} of {counted(entry['files'], 'file')}")
+        extent.insert(
+            0, f"{entry['files_checked']:,} of {counted(entry['files'], entry.get('unit', 'file'))}"
+        )
     what = f"{entry['check'].partition('(')[0]} on {short_name(entry['source'])}"
     status = entry["status"].replace("_", " ")
     return f"{status:<9} {what} ({entry['engine']}): {', '.join(extent)}. {' '.join(entry['notes'])}"

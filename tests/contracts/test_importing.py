@@ -157,3 +157,29 @@ def test_damaged_documents_give_a_contract_or_a_clear_error(seed):
         except ContractError as error:
             outcomes.add(type(error))
     assert outcomes == {Contract, ContractError}
+
+
+def test_an_avro_schema(tmp_path):
+    state = {"type": "enum", "name": "state", "symbols": ["on", "off"]}
+    members = [
+        {"name": "id", "type": {"type": "string", "logicalType": "uuid"}},
+        {"name": "weight", "type": "double", "default": 0.5},
+        {"name": "state", "type": ["null", state], "default": None},
+        {"name": "history", "type": {"type": "array", "items": "state"}},
+        {"name": "hash", "type": {"type": "fixed", "name": "hash", "size": 2}},
+    ]
+    path = write(tmp_path / "order.avsc", {"type": "record", "name": "shop.order", "fields": members})
+    expected = {
+        "id": "uuid not null",
+        "weight": {"type": "double not null", "present": False},
+        "state": "enum('on','off')",
+        "history": "list<enum('on','off') not null> not null",
+        "hash": {"type": "binary not null", "min_length": 2, "max_length": 2},
+    }
+    assert Contract.from_avro(path) == Contract("order", expected)
+
+
+@pytest.mark.parametrize(("type_", "complaint"), [(["int", "string"], "union"), ("nowhere", "nowhere")])
+def test_avro_schemas_that_cannot_be_enforced(type_, complaint):
+    with pytest.raises(ContractError, match=complaint):
+        Contract.from_avro({"type": "record", "name": "r", "fields": [{"name": "x", "type": type_}]})

@@ -6,7 +6,7 @@ import pyarrow.parquet as pq
 import pytest
 from pydantic import BaseModel, ConfigDict
 
-from airflow_provider_drift import Contract, DatatypeValidation, Files, SchemaDrift, run_checks
+from airflow_provider_drift import ConfigError, Contract, DatatypeValidation, Files, SchemaDrift, run_checks
 from tests.support.gates import found, only, source, write
 
 ORDERS = {"id": "bigint not null", "amount": "decimal(8,2)", "note": "string"}
@@ -213,3 +213,14 @@ def test_a_model_that_forbids_extra_fields_blocks_on_one(tmp_path):
 
     report = drift(source(tmp_path / "t.json", {"id": 1, "x": 2}, Strict))
     assert (only(report).kind, report.blocked) == ("extra_field", True)
+
+
+def test_a_lone_file_without_a_contract_is_compared_with_nothing(tmp_path):
+    with pytest.raises(ConfigError, match="no second file"):
+        drift(source(tmp_path / "t.csv", "id\n1\n"))
+
+
+@pytest.mark.parametrize(("name", "expected"), [("note", []), ("nite", [("missing_field", "nite", 1)])])
+def test_json_may_leave_a_listed_column_out_of_some_records(tmp_path, name, expected):
+    files = source(tmp_path / "t.jsonl", [{"id": 1}, {"id": 2, "note": "x"}])
+    assert found(run_checks(DatatypeValidation(files, inherit="none", columns=["id", name]))) == expected

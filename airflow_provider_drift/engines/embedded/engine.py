@@ -21,6 +21,7 @@ from airflow_provider_drift.engines.embedded.listed_keys import ListedKeys
 from airflow_provider_drift.engines.embedded.scan import EmbeddedScan
 from airflow_provider_drift.engines.embedded.spool import Spools
 from airflow_provider_drift.engines.workers import interruptibly, stop_if
+from airflow_provider_drift.model.errors import ResourceError
 from airflow_provider_drift.sources.base import BLOCK_ROWS, Opened
 
 Result = TypeVar("Result")
@@ -42,9 +43,15 @@ class EmbeddedEngine(Engine):
         return scan
 
     def _run(self, query: Sql, work: Callable[[Any, str], Result]) -> Result:
+        import duckdb
+
         self._spools.attach(query)
         cursor, sql = self._duck.cursor(), DUCKDB.sql(query)
-        return interruptibly(lambda: work(cursor, sql), self._workspace.cancel, self._duck.interrupt)
+        try:
+            return interruptibly(lambda: work(cursor, sql), self._workspace.cancel, self._duck.interrupt)
+        except (duckdb.OutOfMemoryException, duckdb.IOException) as error:
+            cause = str(error).splitlines()[0]
+            raise ResourceError(f"{cause}. Raise memory_limit, or give TMPDIR more room.") from None
 
     def fetch(self, query: Sql) -> list[tuple[Any, ...]]:
         rows: list[tuple[Any, ...]] = self._run(query, lambda cursor, sql: cursor.execute(sql).fetchall())

@@ -49,8 +49,8 @@ class Tally:
     ) -> None:
         self._plan, self._places, self._findings, self._evidence = plan, places, findings, evidence
         self._sampled = {drift.name: drift.parts for drift in plan.drifts if drift.parts is not None}
-        self._seen: set[str] = set()
-        self._parts_with_records: set[int] = set()
+        self.seen: set[str] = set()
+        self.parts_with_records: set[int] = set()
         # For files of several blocks: the paths that each has, and what hangs on that.
         self._seen_in: defaultdict[int, set[str]] = defaultdict(set)
         self._unless_seen: dict[tuple[Topic, int], tuple[Difference, Difference | None]] = {}
@@ -70,9 +70,9 @@ class Tally:
             return placed
         self._findings.rows_read += block.records.size
         self._findings.has_text |= block.records.origin is not Origin.TYPED
-        self._seen |= inspection.seen
+        self.seen |= inspection.seen
         if block.records.size:
-            self._parts_with_records.update(block.parts)
+            self.parts_with_records.update(block.parts)
         if not block.whole:
             self._seen_in[block.parts[0]] |= inspection.seen
         for schema_fault in inspection.schema_faults:
@@ -164,19 +164,27 @@ class Tally:
             reason=fault.all_reasons(),
         )
 
-    def finish(self) -> None:
+    def finish_parts(self) -> None:
         for (topic, part), (difference, otherwise) in self._unless_seen.items():
             if outcome := otherwise if topic.field in self._seen_in[part] else difference:
                 self._findings.add_schema(topic, outcome, [part])
         for (topic, part), (counts, samples) in self._if_seen.items():
             if topic.field in self._seen_in[part]:
                 self._findings.add_rows(topic, sum(counts), Counter(absent=sum(counts)), samples)
+
+    def finish(self) -> None:
+        self.finish_parts()
+        for step in self._plan.validations:
+            for path in sorted(step.listed - self.seen):
+                if self.parts_with_records and step.reaches(path) and len(step.contract.paths[path]) == 1:
+                    topic = Topic(step.name, IssueKind.MISSING_FIELD, path)
+                    self._findings.add_schema(topic, Difference(CRITICAL), self.parts_with_records)
         for slot, check in self._plan.asked_by.items():
             # Optional or not: a check of a column that is nowhere has checked nothing.
             lacking = next(
-                (path for path in slot.paths if path not in self._seen and path[-1] not in "]}"), None
+                (path for path in slot.paths if path not in self.seen and path[-1] not in "]}"), None
             )
             is_in_list = lacking is not None and slot.paths.index(lacking) >= slot.depth > 0
-            if lacking and self._parts_with_records and not (is_in_list and slot.grain not in self._seen):
+            if lacking and self.parts_with_records and not (is_in_list and slot.grain not in self.seen):
                 topic = Topic(check, IssueKind.MISSING_FIELD, lacking)
-                self._findings.add_schema(topic, Difference(CRITICAL), self._parts_with_records)
+                self._findings.add_schema(topic, Difference(CRITICAL), self.parts_with_records)

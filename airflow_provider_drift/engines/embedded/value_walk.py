@@ -180,6 +180,8 @@ class ValidationWalk(ValueWalk):
 
     def absence(self, field: Field, path: str, is_json: bool) -> Severity | None:
         # Leaving a key out is how JSON says that an optional value is not there.
+        if is_json and self._validation.only_lists(path):
+            return None
         is_quiet = is_json or not self._validation.reports_optional
         if not self._validation.reaches(path) or (is_quiet and not field.must_exist):
             return None
