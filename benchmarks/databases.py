@@ -28,7 +28,7 @@ ROWS = 5_000_000
 CONTRACT = {"id": "bigint not null", "customer": "int not null", "amount": "decimal(8,2) >= 0", "code": "int"}
 ORDERS = Table("orders", conn_id="bench", contract=CONTRACT)
 CUSTOMERS = Table("customers", conn_id="bench")
-# Each check, with SQL that gives its counts and its first offenders.
+# Each check, with SQL that gives just its counts or its offenders.
 IN_DATABASE = {
     "values": (
         DatatypeValidation(ORDERS),
@@ -40,14 +40,14 @@ IN_DATABASE = {
     ),
     "orphans": (
         ReferentialIntegrity(ORDERS, CUSTOMERS, on={"customer": "id"}),
-        """SELECT id, customer, count(*) OVER () FROM orders o WHERE customer IS NOT NULL
-           AND NOT EXISTS (SELECT FROM customers c WHERE c.id = o.customer) ORDER BY id LIMIT 20""",
+        """SELECT id, customer FROM orders o WHERE customer IS NOT NULL
+           AND NOT EXISTS (SELECT FROM customers c WHERE c.id = o.customer)""",
     ),
     "conflicts": (
         CrossSourceConsistency(ORDERS, CUSTOMERS, on={"customer": "id"}, columns="country"),
-        """SELECT o.id, o.country, c.country, count(*) OVER () FROM orders o
+        """SELECT o.id, o.country, c.country FROM orders o
            LEFT JOIN customers c ON c.id = o.customer
-           WHERE c.id IS NULL OR o.country IS DISTINCT FROM c.country ORDER BY o.id LIMIT 20""",
+           WHERE c.id IS NULL OR o.country IS DISTINCT FROM c.country""",
     ),
 }
 
@@ -57,7 +57,8 @@ def fill(server, rows, path):
     server.execute(
         "CREATE TABLE customers AS SELECT i AS id, 'c' || i % 50 AS country "
         f"FROM generate_series(1, {customers}) i",
-        f"""CREATE TABLE orders AS SELECT i::bigint AS id, CASE WHEN i % 50000 = 0 THEN -i ELSE c END AS customer,
+        f"""CREATE TABLE orders AS SELECT i::bigint AS id,
+            CASE WHEN i % 50000 = 0 THEN -i ELSE c END AS customer,
             (i % 9999 / 10.0)::numeric(8,2) AS amount, (i % 1000)::text AS code,
             CASE WHEN i % 70001 = 0 THEN 'x' ELSE 'c' || c % 50 END AS country
             FROM (SELECT i, (i::bigint * 7919 % {customers} + 1)::int AS c

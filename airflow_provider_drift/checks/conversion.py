@@ -115,11 +115,15 @@ def _parsed(text: Sql, target: DataType, dialect: Dialect) -> Sql:
         is_true, is_false = word.isin(*grammar.TRUE_WORDS), word.isin(*grammar.FALSE_WORDS)
         return fill("CASE WHEN :yes THEN TRUE WHEN :no THEN FALSE END", yes=is_true, no=is_false)
     well_spelled = dialect.call("matches", x=text, pattern=grammar.pattern_of(target))
-    value = only_if(well_spelled, _value_of(text, target, dialect))
-    if target.kind not in INTEGERS or "is_plain_integer" not in dialect.operations:
+    return only_if(well_spelled, _value_of(text, target, dialect))
+
+
+def with_shortcut(value: Sql, raw: Sql, found: DataType, target: DataType, dialect: Dialect) -> Sql:
+    """The same value, sparing a database the trimming and the wide arithmetic where text is plain digits."""
+    if found.kind not in TEXTS or target.kind not in INTEGERS or "is_plain_integer" not in dialect.operations:
         return value
-    is_plain = dialect.call("is_plain_integer", x=text)
-    plain = _resized(dialect.cast(text, BIGINT), BIGINT, target, dialect)
+    is_plain = dialect.call("is_plain_integer", x=raw)
+    plain = _resized(dialect.cast(raw, BIGINT), BIGINT, target, dialect)
     return fill("CASE WHEN :is_plain THEN :plain ELSE :x END", is_plain=is_plain, plain=plain, x=value)
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from sqlglot import exp
 
-from airflow_provider_drift.checks.conversion import converted, prepared
+from airflow_provider_drift.checks.conversion import converted, prepared, with_shortcut
 from airflow_provider_drift.checks.spelling import ANY_CLOCK
 from airflow_provider_drift.dialects.base import Dialect, Sql, column, fill, only_if
 from airflow_provider_drift.model.phrases import clipped, some
@@ -80,7 +80,9 @@ def judged(
         value, type_ = prepared(reading.raw, reading.found, reading.field, dialect)
         value = value if reading.sound is None else only_if(reading.sound, value)
         first += [exp.alias_(reading.raw, f"{name}_raw"), exp.alias_(value, f"{name}_text")]
-        second.append(exp.alias_(converted(column(f"{name}_text"), type_, reading.field.type, dialect), name))
+        typed = converted(column(f"{name}_text"), type_, reading.field.type, dialect)
+        typed = with_shortcut(typed, column(f"{name}_raw"), reading.found, reading.field.type, dialect)
+        second.append(exp.alias_(typed, name))
         fault = _fault(column(f"{name}_raw"), column(name), reading.field, dialect)
         third += [column(name), exp.alias_(fault, f"{name}_fault")]
     query = exp.select(*first).from_(relation)

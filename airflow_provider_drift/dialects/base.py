@@ -130,11 +130,11 @@ class Dialect:
     def stored(self, query: Sql) -> Sql:
         return self.call("stored", query=exp.paren(query))
 
-    def first_rows(self, query: Sql, most: int) -> Sql:
-        """Any rows of a query that mostly has fewer, and so should be planned to run to its end."""
-        if "first_rows" in self.operations:
-            return self.call("first_rows", query=exp.paren(query), most=most)
-        return exp.select("*").from_(exp.alias_(exp.Subquery(this=query.copy()), "s", table=True)).limit(most)
+    def planned_whole(self, query: Sql) -> Sql:
+        """A relation planned to run to its end. Under a limit, a planner bets on finding rows early."""
+        if "planned_whole" not in self.operations:
+            return query
+        return exp.Table(this=self.call("planned_whole", query=exp.paren(query)))
 
     def literal_rows(self, names: Sequence[str], rows: Sequence[Sequence[object]]) -> Sql:
         spelling = sqlglot.Dialect.get_or_raise(self.name).generator()

@@ -46,7 +46,7 @@ POSTGRES = Dialect(
         ),
         "whole_of_float": WHOLE_BY_HALVES.format(integer="BIGINT"),
         "is_plain_integer": """:x COLLATE "C" ~ '^-?[0-9]+$' AND OCTET_LENGTH(:x) < 19""",
-        "first_rows": "WITH found AS MATERIALIZED :query SELECT * FROM found LIMIT :most",
+        "planned_whole": "WITH found AS MATERIALIZED :query SELECT * FROM found",
         "is_nan": ":x = 'NaN'",
         "is_finite": "ABS(:x) < 'Infinity'",
         "minus_minutes": ":x - :minutes * INTERVAL '1 minute'",

@@ -24,7 +24,8 @@ ENGINES = pytest.mark.parametrize("engine", ["database", "embedded"])
 SLOW = {
     "postgres": "SELECT CAST(pg_sleep(60) IS NULL AS int) AS id",
     "mariadb": "SELECT SLEEP(60) AS id",
-    "sqlite": "WITH RECURSIVE n(id) AS (SELECT 1 UNION ALL SELECT id + 1 FROM n) SELECT id FROM n WHERE id < 0",
+    "sqlite": "WITH RECURSIVE n(id) AS (SELECT 1 UNION ALL SELECT id + 1 FROM n) "
+    "SELECT id FROM n WHERE id < 0",
 }
 SESSIONS = {
     "postgres": "SELECT pid, state = 'active' AND wait_event = 'PgSleep' FROM pg_stat_activity "
@@ -138,6 +139,8 @@ def test_a_timeout_gets_through_and_stops_the_query(database, engine):
         raise Timeout
 
     database.execute("CREATE TABLE t (id integer)")
+    # The signal must not land in an import.
+    run_checks(sources=Table("t", conn_id=database.conn_id, contract={"id": "int"}), engine=engine)
     before = signal.signal(signal.SIGALRM, time_out)
     signal.setitimer(signal.ITIMER_REAL, 0.5)
     try:

@@ -15,6 +15,7 @@ from airflow_provider_drift import (
     Table,
     run_checks,
 )
+from airflow_provider_drift.dialects.warehouses import TRINO
 from tests.support.gates import found, only, source
 
 ENGINES = pytest.mark.parametrize("engine", ["database", "embedded"])
@@ -123,6 +124,15 @@ def test_more_conflicts_than_are_held_are_counted(database, engine):
     assert found(run_checks(check, engine=engine)) == [("conflict", "a", 2499)]
 
 
+def test_a_primary_key_proves_nothing_of_inherited_rows(postgres):
+    postgres.execute(
+        "CREATE TABLE t (id int PRIMARY KEY); CREATE TABLE heir () INHERITS (t)",
+        "INSERT INTO t VALUES (1); INSERT INTO heir VALUES (1)",
+    )
+    tables = [Table(name, conn_id=postgres.conn_id, contract={"id": "int unique"}) for name in ("t", "heir")]
+    assert found(run_checks(list(map(DatatypeValidation, tables)))) == [("duplicate_key", "id", 2)]
+
+
 def test_postgres_types_aliases_zones_and_arrays(postgres):
     postgres.execute(
         "CREATE DOMAIN code AS varchar(3) NOT NULL",
@@ -171,3 +181,18 @@ def test_any_other_hook_is_reflected_and_streamed(sqlite, monkeypatch):
     report = run_checks(sources=table)
     assert found(report) == [("invalid_value", "c", 1), ("type_changed", "c", 1)]
     assert {entry["engine"] for entry in report.coverage} == {"embedded"}
+
+
+def test_a_warehouse_runs_key_checks_only_on_request(sqlite, monkeypatch):
+    """SQLite stands in, since it can read the SQL that is written for Trino."""
+    monkeypatch.setattr("airflow_provider_drift.sources.sql.session._DRIVERS", {})
+    monkeypatch.setattr("airflow_provider_drift.sources.sql.other._WAREHOUSES", {"sqlite": TRINO})
+    sqlite.execute(
+        "CREATE TABLE t (a varchar(5), b varchar(5))", "INSERT INTO t VALUES ('x', 'x'), ('y', 'Y')"
+    )
+    table = Table("t", conn_id=sqlite.conn_id, contract={"a": "text", "b": "text"})
+    for asked, used in ((None, "embedded"), ("database", "database")):
+        report = run_checks(ReferentialIntegrity(table, table, on={"a": "b"}), engine=asked)
+        assert (found(report), report.coverage[0]["engine"]) == ([("orphan", "a", 1)], used)
+    with pytest.raises(ConfigError, match="only key checks"):
+        run_checks(DatatypeValidation(table), engine="database")

@@ -11,6 +11,7 @@ from sqlglot import exp
 
 from airflow_provider_drift.checks import keys
 from airflow_provider_drift.checks.keys import Rows
+from airflow_provider_drift.checks.matrix import Matrix, Rule
 from airflow_provider_drift.checks.plan import Pairing, SourcePlan
 from airflow_provider_drift.checks.spelling import joined
 from airflow_provider_drift.dialects.base import Sql, column
@@ -47,6 +48,19 @@ class DatabaseScan(SqlScan):
         texts = (dialect.shown(part.value, part.held.kind) for part in key)
         pieces: list[Sql | str] = [piece for text in texts for piece in (_SEPARATOR, text)]
         return joined(pieces[1:])
+
+    def is_unique(self, key: Sequence[keys.Kept]) -> bool:
+        """Whether the table's primary key proves it. Only integers are sure to be compared as we do."""
+        names, found = {part.name for part in key}, self.selection().columns
+        integers = {
+            own.field.name
+            for slot, name in self.plan.slots.items()
+            if name in names and (own := found.get(slot.path))
+            if own.held.kind in INTEGERS and Matrix().rule(own.held, slot.field.type) is Rule.ALLOW
+            if slot.field.type.kind in INTEGERS
+        }
+        shape = self.opened.shape
+        return shape.enforces_key and bool(shape.primary_key) and integers >= set(shape.primary_key)
 
     def schema_blocks(self, need: Need) -> list[Block]:
         return [self.opened.schema_block(need)] if self.opened.parts else []
@@ -103,15 +117,19 @@ class DatabaseEngine(Engine):
         They are asked for once for each column, while the other queries run once.
         """
         assert isinstance(query, exp.Query)
-        names = query.named_selects
+        names, whole = query.named_selects, self.dialect.planned_whole(query)
         if keys.ALONE not in names or not self._session.driver.checks_values:
-            return query
-        rows = self.fetch(self.dialect.first_rows(query, _HELD_ROWS + 1))
+            return whole
+        rows = self.fetch(exp.select("*").from_(keys.named(whole, "s")).limit(_HELD_ROWS + 1))
         if len(rows) > _HELD_ROWS or any("\0" in str(value) for row in rows for value in row):
-            return query
+            return whole
         if not rows:
             return exp.select(*(exp.alias_(exp.convert(0), name) for name in names)).where("1 = 0")
         return self.dialect.literal_rows(names, rows)
+
+    def narrow_repeats(self, rows: Rows) -> Rows | None:
+        is_proven = any(scan.kept is rows.relation and scan.is_unique(rows.key) for scan in self._scans)
+        return None if is_proven else rows
 
     def count_keys(self, rows: Rows) -> tuple[int, int]:
         for scan in self._scans:

@@ -47,6 +47,8 @@ class Shape:
     unique: tuple[tuple[str, ...], ...] = ()
     states_nulls: bool = False
     row_id: str | None = None
+    # Warehouses take a primary key on trust, and a parent table's key says nothing of its heirs' rows.
+    enforces_key: bool = False
 
     def named(self, names: Iterable[str], fold: Callable[[str, str], bool]) -> dict[str, SqlColumn]:
         """The columns in their order, each under the given names that mean it, or else under its own."""

@@ -72,15 +72,15 @@ class Driver:
 
     def stream(self, statement: Statement, width: int) -> Iterator[Callable[[], list[pa.Array]]]:
         """Yield, for each batch, the work that makes its columns."""
-        cursor, size = self.cursor(), _FIRST_ROWS
-        cursor.execute(*statement)
-        while rows := cursor.fetchmany(size):
-            arrays = list(map(_array, zip(*rows, strict=True)))
-            yield arrays.copy
-            # As Python objects, values take several times their size.
-            weight = sum(array.nbytes for array in arrays) + 16 * width * len(rows)
-            size = max(1, min(BLOCK_ROWS, 8 * size, BLOCK_BYTES * len(rows) // weight))
-        cursor.close()
+        size = _FIRST_ROWS
+        with closing(self.cursor()) as cursor:
+            cursor.execute(*statement)
+            while rows := cursor.fetchmany(size):
+                arrays = list(map(_array, zip(*rows, strict=True)))
+                yield arrays.copy
+                # As Python objects, values take several times their size.
+                weight = sum(array.nbytes for array in arrays) + 16 * width * len(rows)
+                size = max(1, min(BLOCK_ROWS, 8 * size, BLOCK_BYTES * len(rows) // weight))
 
     def is_outage(self, error: Exception) -> bool:
         """Whether a retry may cure it."""

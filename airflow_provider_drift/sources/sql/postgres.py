@@ -38,7 +38,8 @@ SELECT set_config(name, wanted, true) FROM pg_settings JOIN (VALUES
     ('client_connection_check_interval', '1000')) AS settings(name, wanted) USING (name)
 """
 _TABLE = """
-SELECT c.oid, n.nspname, c.relname, c.relkind FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
+SELECT c.oid, n.nspname, c.relname, c.relkind, c.relhassubclass
+FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
 WHERE c.oid = COALESCE(to_regclass(%s), to_regclass(%s)) AND c.relkind IN ('r', 'p', 'v', 'm', 'f')
 """
 _COLUMNS = """
@@ -49,7 +50,8 @@ _KEYS = """
 SELECT CASE WHEN indisprimary THEN 'primary' ELSE CAST(indexrelid AS TEXT) END, attname
 FROM pg_index CROSS JOIN unnest(indkey) WITH ORDINALITY AS k(number, place)
 LEFT JOIN pg_attribute ON attrelid = indrelid AND attnum = number
-WHERE indrelid = %s AND indisunique AND indpred IS NULL AND place <= indnkeyatts ORDER BY indexrelid, place
+WHERE indrelid = %s AND indisunique AND indisvalid AND indpred IS NULL AND place <= indnkeyatts
+ORDER BY indexrelid, place
 """
 # A domain is followed down to its base type.
 _TYPES = """
@@ -105,7 +107,7 @@ class Postgres(Driver):
         spellings = [POSTGRES.sql(table_named(names)) for names in (folded, [part for part, _ in parts])]
         if not (found := self.fetch(_TABLE, spellings)):
             raise no_such_table(parts)
-        number, schema, name, kind = found[0]
+        number, schema, name, kind, has_heirs = found[0]
         keys = grouped(self.fetch(_KEYS, [number]))
         shape = Shape(
             self._columns(self.fetch(_COLUMNS, [number])),
@@ -113,6 +115,7 @@ class Postgres(Driver):
             tuple(keys.values()),
             states_nulls=kind in "rp",
             row_id="ctid" if kind == "r" else None,
+            enforces_key=kind == "r" and not has_heirs,
         )
         return table_named([schema, name]), shape
 
