@@ -1,33 +1,10 @@
 import datetime
-import io
 
-import fastavro
-import openpyxl
 import pytest
 
 from airflow_provider_drift import Contract, DatatypeValidation, Files, run_checks
-from tests.support.gates import only, source
-
-
-def check(path, content, fields, **options):
-    return run_checks([DatatypeValidation(source(path, content, fields, **options))])
-
-
-def avro(values, codec="null"):
-    stream = io.BytesIO()
-    schema = {"type": "record", "name": "r", "fields": [{"name": "n", "type": "long"}]}
-    fastavro.writer(stream, schema, [{"n": n} for n in values], codec=codec)
-    return stream.getvalue()
-
-
-def workbook(**sheets):
-    book, stream = openpyxl.Workbook(), io.BytesIO()
-    for name, rows in sheets.items():
-        sheet = book.create_sheet(name)
-        for row in rows:
-            sheet.append(row)
-    book.save(stream)
-    return stream.getvalue()
+from tests.files.support import avro, check, workbook
+from tests.support.gates import only
 
 
 @pytest.mark.parametrize("codec", ["null", "deflate", "snappy", "zstandard", "bzip2", "xz"])

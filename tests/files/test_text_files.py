@@ -6,7 +6,7 @@ import pyarrow as pa
 import pytest
 
 from airflow_provider_drift.sources.cells import python_value
-from tests.files.test_avro_and_xlsx import avro, check, workbook
+from tests.files.support import avro, check, workbook
 from tests.support.gates import write
 
 FIELDS = {"n": "int", "name": "string"}
