@@ -196,3 +196,16 @@ def test_a_warehouse_runs_key_checks_only_on_request(sqlite, monkeypatch):
         assert (found(report), report.coverage[0]["engine"]) == ([("orphan", "a", 1)], used)
     with pytest.raises(ConfigError, match="only key checks"):
         run_checks(DatatypeValidation(table), engine="database")
+
+
+def test_integers_are_read_from_every_page(postgres, monkeypatch):
+    monkeypatch.setattr("airflow_provider_drift.sources.sql.postgres._PAGES", 2)
+    postgres.execute(
+        'CREATE TABLE "t%" (id bigint PRIMARY KEY, n smallint)',
+        'INSERT INTO "t%" SELECT i, NULLIF(i % 100, 0) - 2 FROM generate_series(1, 5000) i',
+        'DELETE FROM "t%" WHERE id BETWEEN 1001 AND 3000',
+    )
+    table = Table('"t%"', conn_id=postgres.conn_id, contract={"n": "int not null >= 0"})
+    report = run_checks(DatatypeValidation(table), engine="embedded")
+    assert found(report) == [("invalid_value", "n", 30), ("null_value", "n", 30)]
+    assert (report.coverage[0]["rows"], report.issues[0].samples[10]["key"]) == (3000, "3001")

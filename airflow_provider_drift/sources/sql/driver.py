@@ -18,6 +18,7 @@ from airflow_provider_drift.sources.sql.columns import EVERY_KIND, Shape, SqlCol
 Rows = list[tuple[Any, ...]]
 # The arguments of a cursor's ``execute``.
 Statement = tuple[Any, ...]
+Batches = Iterator[Callable[[], list[pa.Array]]]
 # Rows whose size is not known yet.
 _FIRST_ROWS = 64
 
@@ -81,6 +82,10 @@ class Driver:
                 # As Python objects, values take several times their size.
                 weight = sum(array.nbytes for array in arrays) + 16 * width * len(rows)
                 size = max(1, min(BLOCK_ROWS, 8 * size, BLOCK_BYTES * len(rows) // weight))
+
+    def packed(self, table: str, shape: Shape, columns: Sequence[SqlColumn]) -> Batches | None:
+        """A quicker ``stream`` of a whole table, where the database has one for these columns."""
+        return None
 
     def is_outage(self, error: Exception) -> bool:
         """Whether a retry may cure it."""

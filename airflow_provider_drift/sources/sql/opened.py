@@ -23,6 +23,7 @@ from airflow_provider_drift.model.types import CONTAINERS, STRING, Field, Kind
 from airflow_provider_drift.sources.arrow_cells import Columns, check_names
 from airflow_provider_drift.sources.base import Block, Job, Need, Opened, Problem, digest_of
 from airflow_provider_drift.sources.sql.columns import Shape, SqlColumn
+from airflow_provider_drift.sources.sql.driver import Batches
 from airflow_provider_drift.sources.sql.row_keys import RowKeys
 from airflow_provider_drift.sources.sql.session import SHARED, Session, Sessions
 from airflow_provider_drift.sources.sql.statements import marked, name_parts
@@ -31,7 +32,7 @@ from airflow_provider_drift.sources.sql.values import typed
 
 def problem_of(error: UnreachableError | UnreadableError) -> Problem:
     kind = IssueKind.CONNECTION if isinstance(error, UnreachableError) else IssueKind.UNREADABLE
-    return Problem(kind, None, str(error))
+    return Problem(kind, None, str(error).rstrip("."))
 
 
 class OpenedSql(Opened):
@@ -42,7 +43,7 @@ class OpenedSql(Opened):
     def __init__(self, source: Table | Query) -> None:
         self.source, self.parts, self.notes = source, [], []
         self._own_sessions = Sessions(threading.Event())
-        self._row_keys: RowKeys | None = None
+        self.row_keys: RowKeys | None = None
         self.session: Session | None = None
         self.shape = Shape([])
         # Its rows under the name ``t``, which the columns' values refer to. None if it could not be opened.
@@ -164,11 +165,17 @@ class OpenedSql(Opened):
             records = Columns(fields, {name: array for name, (array, _) in read.items()}, size)
             return [Block(records, [0], [size], whole=False, stated=stated)]
 
-        self._row_keys = row_keys = RowKeys() if key else None
+        self.row_keys = row_keys = RowKeys() if key else None
         # A table without rows has a schema all the same.
         yield [replace(self.schema_block(need), records=_without_rows(columns), counts=[0])]
+
+        def packed() -> Batches | None:
+            if isinstance(self.source, Table) and self.source.where is None and self.relation:
+                return driver.packed(self.relation.name, self.shape, selected)
+            return None
+
         try:
-            for batch in self.session.stream(sql, max(len(selected), 1)):
+            for batch in self.session.stream(sql, max(len(selected), 1), packed):
                 arrays = batch()
                 if row_keys is not None:
                     row_keys.add(arrays[: len(key)])
@@ -180,9 +187,9 @@ class OpenedSql(Opened):
         return self.hides is not None and self.hides(column)
 
     def sample(self, part: int, row: int | None = None) -> Sample:
-        if row is None or self._row_keys is None:
+        if row is None or self.row_keys is None:
             return super().sample(part, row)
-        return self.sample_of(self._row_keys.of(row - 1))
+        return self.sample_of(self.row_keys.of(row - 1))
 
     def sample_of(self, key: Sequence[str]) -> Sample:
         """An empty sample for the row with this primary key or row id."""
@@ -199,8 +206,8 @@ class OpenedSql(Opened):
 
     def close(self) -> None:
         self._own_sessions.close()
-        if self._row_keys:
-            self._row_keys.close()
+        if self.row_keys:
+            self.row_keys.close()
 
 
 def _without_rows(columns: Mapping[str, SqlColumn]) -> Columns:

@@ -9,6 +9,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 from pyarrow import csv
 
@@ -16,7 +17,7 @@ from airflow_provider_drift.connections import server_driver
 from airflow_provider_drift.dialects.base import Sql
 from airflow_provider_drift.dialects.postgres import POSTGRES
 from airflow_provider_drift.model.errors import missing_extra
-from airflow_provider_drift.model.types import STRING, TEXTS, DataType, Field, Kind
+from airflow_provider_drift.model.types import INTEGERS, STRING, TEXTS, DataType, Field, Kind
 from airflow_provider_drift.sources.arrow_cells import is_kept_as_text
 from airflow_provider_drift.sources.sql.columns import (
     SHAPELESS,
@@ -26,7 +27,7 @@ from airflow_provider_drift.sources.sql.columns import (
     declared,
     grouped,
 )
-from airflow_provider_drift.sources.sql.driver import Driver, Statement, no_such_table, table_named
+from airflow_provider_drift.sources.sql.driver import Batches, Driver, Statement, no_such_table, table_named
 
 # All end with the transaction, so a pooler may hand the connection on. The time zone stays the user's,
 # since their conditions depend on it. Compiling the checks takes longer than running them.
@@ -69,6 +70,7 @@ FROM walk JOIN pg_type ON oid = id WHERE typtype <> 'd' ORDER BY place
 # Connection, resources, operator intervention, system, serialisation, and a lock that timed out.
 _OUTAGES = ("08", "53", "57", "58", "40", "55P03")
 _CHUNK_BYTES = 2 << 20
+_PAGES = 1024
 
 
 class Postgres(Driver):
@@ -164,6 +166,29 @@ class Postgres(Driver):
         template = {Kind.BINARY: "ENCODE(:x, 'hex')", Kind.BOOLEAN: "CAST(:x AS INT)"}.get(column.held.kind)
         return POSTGRES.written(template, x=column.value) if template else column.value
 
+    def packed(self, table: str, shape: Shape, columns: Sequence[SqlColumn]) -> Batches | None:
+        # Older servers would read the whole table for each range of pages.
+        has_pages = shape.enforces_key and self.connection.info.server_version >= 140000
+        are_integers = bool(columns) and all(column.held.kind in INTEGERS for column in columns)
+        return self._by_pages(table, columns) if has_pages and are_integers else None
+
+    def _by_pages(self, table: str, columns: Sequence[SqlColumn]) -> Batches:
+        """Integers travel as one string of bytes for many rows. Another says which are null."""
+        import psycopg
+
+        selected = []
+        for column in columns:
+            value = POSTGRES.sql(column.value)
+            flags = "NULL" if column.field.required else f"string_agg(boolsend({value} IS NOT NULL), '')"
+            selected += [f"string_agg(int8send(COALESCE({value}, 0)), '')", flags]
+        size = "SELECT pg_relation_size(CAST(%s AS regclass)) / CAST(current_setting('block_size') AS int)"
+        for page in range(0, self.fetch(size, [table])[0][0], _PAGES):
+            within = f"t.ctid >= '({page},0)' AND t.ctid < '({page + _PAGES},0)'"
+            query = f"SELECT {', '.join(selected)} FROM {table} t WHERE {within}"
+            (row,) = psycopg.Cursor(self.connection).execute(query, binary=True, prepare=False).fetchall()
+            if row[0] is not None:
+                yield partial(_unpacked, row)
+
     def stream(self, statement: Statement, width: int) -> Iterator[Callable[[], list[pa.Array]]]:
         """Through libpq itself, since psycopg's own COPY runs Python code for every row."""
         from psycopg import errors, pq
@@ -207,6 +232,13 @@ def _copied(server: Any, receive: Callable[[], None]) -> Iterator[bytearray]:
             receive()
     if lines:
         yield lines
+
+
+def _unpacked(row: Sequence[Any]) -> list[pa.Array]:
+    return [
+        pa.array(np.frombuffer(values, ">i8").astype(np.int64), mask=flags and ~np.frombuffer(flags, bool))
+        for values, flags in zip(row[::2], row[1::2], strict=True)
+    ]
 
 
 def _parsed(lines: bytearray, width: int) -> list[pa.Array]:

@@ -23,7 +23,7 @@ from airflow_provider_drift.sources.sql.statements import bound
 if TYPE_CHECKING:
     import pyarrow as pa
 
-    from airflow_provider_drift.sources.sql.driver import Driver, Rows, Statement
+    from airflow_provider_drift.sources.sql.driver import Batches, Driver, Rows, Statement
 
 Result = TypeVar("Result")
 _DRIVERS = {"postgres": "postgres:Postgres", "mysql": "mysql:MySql", "sqlite": "sqlite:Sqlite"}
@@ -104,8 +104,13 @@ class Session:
     def fetch(self, sql: str) -> Rows:
         return self.run(lambda: self.driver.fetch(*self.bind(sql)))
 
-    def stream(self, sql: str, width: int) -> Generator[Callable[[], list[pa.Array]], None, None]:
-        """Yield the work that makes each batch, while the next is being read."""
+    def stream(
+        self, sql: str, width: int, packed: Callable[[], Batches | None] = lambda: None
+    ) -> Generator[Callable[[], list[pa.Array]], None, None]:
+        """Yield the work that makes each batch, while the next is being read.
+
+        :param packed: gives the same rows in a quicker way, if there is one.
+        """
         batches: queue.Queue[Callable[[], list[pa.Array]] | None] = queue.Queue(2)
         is_left = threading.Event()
 
@@ -116,7 +121,7 @@ class Session:
             return None
 
         def read() -> None:
-            for batch in self.driver.stream(self.bind(sql), width):
+            for batch in packed() or self.driver.stream(self.bind(sql), width):
                 hand_over(batch)
 
         future = self._thread.submit(self._guarded, read)
