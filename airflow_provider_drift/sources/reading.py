@@ -46,8 +46,10 @@ class Reading:
         most = 4 if self.storage.is_remote else most
         group: list[int] = []
         size = 0
-        for part in self.parts:
-            weight = self.weight(part)
+        sizes = (self.files[part].size for part in self.parts)
+        for part, weight in zip(
+            self.parts, map(self.weight, self.parts) if self._has_packed else sizes, strict=True
+        ):
             if group and (weight > small or size > BLOCK_BYTES or len(group) == most):
                 yield group
                 group, size = [], 0

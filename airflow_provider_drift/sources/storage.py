@@ -141,7 +141,8 @@ def _matching(folder: str, below: str, steps: list[str]) -> Iterator[tuple[File,
     # Looking names up from the open folder saves walking its path for each.
     descriptor = os.open(folder, os.O_RDONLY)
     try:
-        for name in fnmatch.filter(names, step):
+        # In order, so that later passes over the files run through memory in order too.
+        for name in sorted(fnmatch.filter(names, step)):
             path = prefix + name
             try:
                 status = os.stat(name, dir_fd=descriptor)

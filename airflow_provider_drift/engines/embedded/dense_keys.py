@@ -5,18 +5,21 @@ An array indexed by key stands in for the join. Rows that it cannot clear go on 
 
 from __future__ import annotations
 
-import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
 
 from airflow_provider_drift.checks.keys import Rows
+from airflow_provider_drift.engines.base import Workspace
 from airflow_provider_drift.engines.embedded.spool import Piece, Spool, Spools
-from airflow_provider_drift.engines.workers import stop_if
+from airflow_provider_drift.engines.workers import in_order, pool_of
+from airflow_provider_drift.sources.base import BLOCK_ROWS
 from airflow_provider_drift.sources.cells import Positions
+
+Result = TypeVar("Result")
 
 # More slots than this for each row, and filling the array takes longer than hashing would.
 MAX_SLOTS_A_ROW = 64
@@ -61,8 +64,8 @@ def _bits(values: pa.Array) -> Any:
 
 
 class DenseKeys:
-    def __init__(self, spools: Spools, room: int, cancel: threading.Event) -> None:
-        self._spools, self._room, self._cancel = spools, room, cancel
+    def __init__(self, spools: Spools, room: int, workspace: Workspace) -> None:
+        self._spools, self._room, self._workspace = spools, room, workspace
         self._last_marked: tuple[_Column, Any] | None = None
 
     def _key(self, rows: Rows) -> _Column | None:
@@ -77,21 +80,37 @@ class DenseKeys:
         fits = index.size <= min(self._room // bytes_a_slot, MAX_SLOTS_A_ROW * key.spool.size + 4096)
         return index if fits and max(-index.low, index.high) < 2**62 else None
 
+    def _each(
+        self, spool: Spool, names: list[str] | None, work: Callable[[Piece], Result]
+    ) -> Iterator[Result]:
+        """NumPy lets go of Python's lock, so pieces are worked on side by side."""
+        pieces, threads = (piece for piece in spool.pieces(names) if piece.size), self._workspace.threads
+        if spool.size < BLOCK_ROWS:
+            yield from map(work, pieces)
+            return
+        with pool_of(threads, lambda: None) as pool:
+            yield from in_order(
+                (pool.submit(work, piece) for piece in pieces), 4 * threads, self._workspace.cancel
+            )
+
     def _marked(self, key: _Column, index: _Index) -> Any:
         if self._last_marked is None or self._last_marked[0] != key:
             marks = np.zeros(index.size, bool)
-            for piece in key.spool.pieces([key.name]):
-                stop_if(self._cancel)
-                marks[index.slots(piece.columns[key.name])] = True
+            list(
+                self._each(
+                    key.spool, [key.name], lambda p: marks.__setitem__(index.slots(p.columns[key.name]), True)
+                )
+            )
             marks[0] = False
             self._last_marked = key, marks
         return self._last_marked[1]
 
     def _suspects(self, rows: Rows, spool: Spool, is_suspect: Callable[[Piece], Any]) -> Rows | None:
         kept = self._spools.new(spool.types)
-        for piece in spool.pieces():
-            stop_if(self._cancel)
-            if piece.size and len(chosen := np.flatnonzero(is_suspect(piece))):
+        for piece, chosen in self._each(
+            spool, None, lambda piece: (piece, np.flatnonzero(is_suspect(piece)))
+        ):
+            if len(chosen):
                 kept.add(piece if len(chosen) == piece.size else piece.take(chosen))
         return replace(rows, relation=kept.relation) if kept.size else None
 
@@ -102,7 +121,7 @@ class DenseKeys:
         for piece in own.spool.pieces([own.name]):
             wanted[index.slots(piece.columns[own.name])] = True
         partners = self._suspects(
-            reference, key.spool, lambda piece: wanted[index.slots(piece.columns[key.name])]
+            reference, key.spool, lambda piece: wanted.take(index.slots(piece.columns[key.name]))
         )
         return partners or replace(reference, relation=self._spools.new(key.spool.types).relation)
 
@@ -120,7 +139,7 @@ class DenseKeys:
         is_unknown = ~self._marked(other, index)
         is_unknown[0] = False
         suspects = self._suspects(
-            rows, own.spool, lambda piece: is_unknown[index.slots(piece.columns[own.name])]
+            rows, own.spool, lambda piece: is_unknown.take(index.slots(piece.columns[own.name]))
         )
         return (suspects, self._partners(reference, other, index, suspects)) if suspects else None
 
@@ -141,10 +160,10 @@ class DenseKeys:
 
         def is_suspect(piece: Piece) -> Any:
             slots = index.slots(piece.columns[own.name])
-            suspect = is_unknown[slots]
+            suspect = is_unknown.take(slots)
             for name, other_name in pairs:
                 values, (bits, is_null) = piece.columns[name], expected[other_name]
-                differs = _bits(values) != bits[slots]
+                differs = _bits(values) != bits.take(slots)
                 if values.null_count or is_null is not None:
                     here, there = _nulls(values), False if is_null is None else is_null[slots]
                     differs = np.where(here | there, here != there, differs)
@@ -157,11 +176,12 @@ class DenseKeys:
     def _by_key(self, key: _Column, name: str, index: _Index) -> tuple[Any, Any]:
         bits = np.zeros(index.size, _WIDTHS[max(key.spool.types[name].bit_width // 8, 1)])
         is_null = np.zeros(index.size, bool) if key.spool.nulls[name] else None
-        for piece in key.spool.pieces(list({key.name, name})):
-            stop_if(self._cancel)
-            if piece.size:
-                slots = index.slots(piece.columns[key.name])
-                bits[slots] = _bits(piece.columns[name])
-                if is_null is not None:
-                    is_null[slots] = _nulls(piece.columns[name])
+
+        def scatter(piece: Piece) -> None:
+            slots = index.slots(piece.columns[key.name])
+            bits[slots] = _bits(piece.columns[name])
+            if is_null is not None:
+                is_null[slots] = _nulls(piece.columns[name])
+
+        list(self._each(key.spool, list({key.name, name}), scatter))
         return bits, is_null

@@ -35,7 +35,7 @@ class EmbeddedEngine(Engine):
         self._workspace, self._duck = workspace, Duck(workspace)
         self._spools = Spools(self._duck, workspace.folder, workspace.memory_bytes // 4)
         self._listed = ListedKeys(self._spools)
-        self._dense = DenseKeys(self._spools, workspace.memory_bytes * 2 // 5, workspace.cancel)
+        self._dense = DenseKeys(self._spools, workspace.memory_bytes * 2 // 5, workspace)
 
     def scan(self, plan: SourcePlan, opened: Opened) -> Scan:
         scan = EmbeddedScan(plan, opened, self._workspace, self._spools)
