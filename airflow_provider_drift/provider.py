@@ -9,6 +9,7 @@ SETTINGS = [
     ("samples", "integer", "20", "How many offending rows each issue shows."),
     ("memory_limit", "string", "", "For one gate, such as 2GB. By default 1 GiB, or half the container's."),
     ("threads", "integer", "", "For one gate. By default the usable cores, at most 8."),
+    ("ui_store_conn_id", "string", "", "The store that the web pages show. By default drift_default."),
 ]
 
 
@@ -63,6 +64,7 @@ def get_provider_info() -> dict[str, Any]:
                 },
             }
         ],
+        "extra-links": ["airflow_provider_drift.operators.links.ReportLink"],
         "task-decorators": [
             {"name": "drift_gate", "class-name": "airflow_provider_drift.operators.decorator.drift_gate_task"}
         ],

@@ -19,6 +19,7 @@ from airflow_provider_drift.model.run import RunRef
 from airflow_provider_drift.model.sources import as_source
 from airflow_provider_drift.operators.announcing import announce, describe_asset_events
 from airflow_provider_drift.operators.downstream import Downstream
+from airflow_provider_drift.operators.links import ReportLink
 from airflow_provider_drift.operators.skipping import skip_now, skip_when_done
 from airflow_provider_drift.operators.templating import Pending, labelled, rendered, template_text, xcom_args
 from airflow_provider_drift.operators.wiring import DriftGuard, add_verdict, verdict_id
@@ -52,6 +53,7 @@ class BaseGateOperator(BaseOperator, SkipMixin):
 
     template_fields: Sequence[str] = ("store_conn_id", "engine")
     ui_color = "#fdebd0"
+    operator_extra_links = (ReportLink(),)
     # The scheduler reads the list of skipped tasks only with this flag, or, for a mapped task, the mixin.
     inherits_from_skipmixin = True
 

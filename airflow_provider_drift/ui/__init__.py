@@ -1,0 +1,1 @@
+"""The pages and the JSON API that Airflow's API server mounts at ``/drift``."""

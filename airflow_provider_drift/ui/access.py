@@ -1,0 +1,109 @@
+"""Who is calling, and which DAGs they may read and edit."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Annotated, Any, Literal, TypeVar
+from urllib.parse import urlsplit
+
+import sqlalchemy as sa
+from airflow.api_fastapi.app import API_BASE_URL, get_auth_manager
+from airflow.api_fastapi.auth.managers.models.resource_details import DagDetails
+from airflow.api_fastapi.core_api.security import GetUserDep
+from airflow.models.dag import DagModel
+from airflow.utils.session import create_session
+from fastapi import Depends, HTTPException, Request
+
+from airflow_provider_drift.provider import setting
+from airflow_provider_drift.store import NotFoundError
+
+T = TypeVar("T")
+# No DAG can have this id, so only a permission for all DAGs covers it.
+_ANY_DAG = "drift:any"
+
+
+class Caller:
+    def __init__(self, request: Request, user: GetUserDep) -> None:
+        self.request, self._user = request, user
+        self.name = user.get_name()
+        self.conn_id: str | None = setting("ui_store_conn_id", None)
+
+    def _dag_ids(self, method: Literal["GET", "PUT"]) -> set[str] | None:
+        """None for all DAGs, which includes what belongs to none, or to one that was deleted."""
+        manager = get_auth_manager()
+        allowed = manager.get_authorized_dag_ids(user=self._user, method=method)
+        if not manager.is_authorized_dag(method=method, user=self._user, details=DagDetails(id=_ANY_DAG)):
+            return allowed
+        # That permission does not reach the DAGs of other teams.
+        with create_session() as session:
+            return None if allowed.issuperset(session.scalars(sa.select(DagModel.dag_id))) else allowed
+
+    @cached_property
+    def readable(self) -> set[str] | None:
+        return self._dag_ids("GET")
+
+    @cached_property
+    def editable(self) -> set[str] | None:
+        allowed = self._dag_ids("PUT")
+        if self.readable is None:
+            return allowed
+        return self.readable if allowed is None else allowed & self.readable
+
+    @property
+    def reading(self) -> dict[str, Any]:
+        """Arguments for a function of the store or the registry that reads."""
+        return {"conn_id": self.conn_id, "dag_ids": self.readable}
+
+    @property
+    def acting(self) -> dict[str, Any]:
+        """Arguments for one that writes."""
+        return {"conn_id": self.conn_id, "dag_ids": self.editable, "by": self.name}
+
+    def require_read(self, dag_id: str) -> None:
+        if self.readable is not None and dag_id not in self.readable:
+            raise NotFoundError(f"There is no DAG {dag_id!r} that you may read.")
+
+    def may_edit_dag(self, dag_id: str) -> bool:
+        return self.editable is None or dag_id in self.editable
+
+    def may_edit(self, load: Callable[..., object], key: object) -> bool:
+        """Whether an issue, contract or proposal that the caller can read belongs to a DAG they may edit."""
+        try:
+            return self.editable == self.readable or bool(
+                load(key, conn_id=self.conn_id, dag_ids=self.editable)
+            )
+        except NotFoundError:
+            return False
+
+    def require_edit(self, load: Callable[..., T], key: object) -> T:
+        found = load(key, **self.reading)
+        if not self.may_edit(load, key):
+            raise forbidden()
+        return found
+
+
+CallerDep = Annotated[Caller, Depends(Caller)]
+
+
+def forbidden() -> HTTPException:
+    return HTTPException(403, "This needs permission to edit the DAG.")
+
+
+async def refuse_cross_site(request: Request) -> None:
+    """Airflow accepts its login cookie on a request from any site."""
+    if request.method in ("GET", "HEAD"):
+        return
+    headers = request.headers
+    if "sec-fetch-site" in headers:
+        is_own = headers["sec-fetch-site"] == "same-origin"
+    elif "origin" in headers:
+        # Over plain HTTP, browsers send only this one.
+        hosts = filter(None, (headers.get("host"), urlsplit(API_BASE_URL).netloc))
+        is_own = headers["origin"].partition("://")[2] in hosts
+    else:
+        is_own = headers.get("authorization", "").lower().startswith("bearer ")
+    if not is_own:
+        raise HTTPException(
+            403, "Actions are accepted only from Airflow's own pages, or with a bearer token."
+        )

@@ -1,0 +1,62 @@
+"""The web app: a login on every route, strict headers on every answer, and errors that say what to do."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from airflow.api_fastapi.core_api.security import get_user
+from fastapi import Depends, FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+
+from airflow_provider_drift import __version__
+from airflow_provider_drift.model.errors import DriftError, StoreError
+from airflow_provider_drift.store import NotFoundError, RefusedError
+from airflow_provider_drift.ui import api, pages
+from airflow_provider_drift.ui.access import refuse_cross_site
+from airflow_provider_drift.ui.rendering import page
+
+HEADERS = {
+    "Content-Security-Policy": "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; "
+    "form-action 'self'; frame-ancestors 'self'; base-uri 'none'",
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "same-origin",
+    "Cache-Control": "no-store",
+}
+_STATUS = {NotFoundError: 404, RefusedError: 409, StoreError: 503, DriftError: 422}
+
+
+def create_app() -> FastAPI:
+    # FastAPI's own documentation routes would skip the login, and load scripts from elsewhere.
+    app = FastAPI(
+        title="Drift API",
+        version=__version__,
+        openapi_url=None,
+        dependencies=[Depends(get_user), Depends(refuse_cross_site)],
+    )
+    app.include_router(api.router)
+    app.include_router(pages.router)
+    app.middleware("http")(_with_headers)
+    for kind in (DriftError, HTTPException, RequestValidationError):
+        app.add_exception_handler(kind, _explain)
+    return app
+
+
+async def _with_headers(request: Request, answer: Callable[[Request], Awaitable[Response]]) -> Response:
+    response = await answer(request)
+    for name, value in HEADERS.items():
+        response.headers.setdefault(name, value)
+    return response
+
+
+def _explain(request: Request, error: Any) -> Response:
+    if isinstance(error, HTTPException):
+        status, detail = error.status_code, error.detail
+    elif isinstance(error, RequestValidationError):
+        status, detail = 422, " ".join(f"{one['loc'][-1]}: {one['msg']}." for one in error.errors())
+    else:
+        status, detail = next(code for kind, code in _STATUS.items() if isinstance(error, kind)), str(error)
+    if request.url.path.removeprefix(request.scope.get("root_path", "")).startswith("/api/"):
+        return api.as_json({"detail": detail}, status)
+    return page(request, "error", status, code=status, detail=detail)
