@@ -158,10 +158,13 @@ class Run:
 
 
 @contextmanager
-def running_airflow(home, dags_folder, **variables):
-    """Parse the DAGs once, then serve them. ``variables`` join the environment of the tasks."""
+def running_airflow(home, dags_folder, *, prefix="", login=None, **variables):
+    """Parse the DAGs once, then serve them. ``variables`` join the environment of the tasks.
+
+    ``prefix`` is the path of the base URL, and ``login`` the client's username and password, if it needs any.
+    """
     port = free_port()
-    url = f"http://127.0.0.1:{port}"
+    url = f"http://127.0.0.1:{port}{prefix}"
     env = airflow_env(home, dags_folder) | variables
     env |= {
         "AIRFLOW__API__PORT": str(port),
@@ -182,9 +185,8 @@ def running_airflow(home, dags_folder, **variables):
             # The log server would listen on every interface.
             airflow.start("scheduler", "--skip-serve-logs")
             airflow.wait("the API server", answers)
-            client.headers["Authorization"] = (
-                f"Bearer {client.get(f'{url}/auth/token').json()['access_token']}"
-            )
+            granted = client.request("POST" if login else "GET", f"{url}/auth/token", json=login)
+            client.headers["Authorization"] = f"Bearer {granted.json()['access_token']}"
             assert airflow.call("GET", "/importErrors")["import_errors"] == []
             yield airflow
         finally:
