@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
@@ -11,6 +12,8 @@ from typing import Any, TextIO
 from airflow_provider_drift.model.phrases import printable
 
 PROGRAM = "airflow-drift"
+# Not all that is unprintable: a contract piped to a file must keep a no-break space in a name.
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 class Output:
@@ -22,8 +25,8 @@ class Output:
         # JSON escapes all that is not ASCII. Its indentation is the only line break.
         shown = json.dumps(value, indent=2) if self._as_json else str(text).rstrip("\n")
         encoding = self._stream.encoding or "utf-8"
-        for line in shown.split("\n"):
-            print(printable(line).encode(encoding, "backslashreplace").decode(encoding), file=self._stream)
+        shown = _CONTROLS.sub(lambda found: printable(found[0]), shown)
+        print(shown.encode(encoding, "backslashreplace").decode(encoding), file=self._stream)
 
 
 def table(rows: Iterable[Mapping[str, Any]], columns: Sequence[str], *, empty: str = "Nothing.") -> str:

@@ -8,7 +8,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import fields
+from dataclasses import fields, replace
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from functools import reduce
@@ -81,14 +81,12 @@ class Writer:
         is_contract = name in ("contract", "inherit") and isinstance(owner, Source | Check)
         if not is_contract or isinstance(value, str | os.PathLike | Declaration | None):
             return self.plain(value, holds_data=name not in _ABOUT_COLUMNS)
-        contract = load_contract(value, name=stem(getattr(owner, "source", owner).name))
+        source: Any = getattr(owner, "source", owner)
+        contract = load_contract(value, name=stem(source.name))
         if contract not in self._contracts:
-            written = Contract(**{f.name: getattr(contract, f.name) for f in fields(contract)} | _NO_MODEL)
+            written = replace(contract, model=None)
             self._contracts[contract] = [written.to_odcs(), contract.model and _reference(contract.model)]
         return {"contract": self._contracts[contract]}
-
-
-_NO_MODEL: dict[str, Any] = {"model": None}
 
 
 def _text(text: str) -> str:

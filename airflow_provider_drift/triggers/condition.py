@@ -22,7 +22,7 @@ class ConditionTrigger(BaseTrigger):
     """
 
     def __init__(self, condition: str, poke_interval: float) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self.condition = condition
         self.poke_interval = poke_interval
 
@@ -42,7 +42,7 @@ class ConditionTrigger(BaseTrigger):
         finally:
             # Cancelling the coroutine does not stop its thread.
             cancel.set()
-        yield TriggerEvent(json.dumps(answer))
+        yield TriggerEvent(json.dumps(answer))  # type: ignore[no-untyped-call]
 
     def _look(self, cancel: threading.Event) -> Answer:
         # These imports too would hold up the event loop.

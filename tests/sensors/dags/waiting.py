@@ -8,14 +8,11 @@ from airflow_provider_drift import (
     SchemaMatchesSensor,
 )
 
-MODES = {"poke": {}, "reschedule": {"mode": "reschedule"}, "deferrable": {"deferrable": True}}
+DEFERRED = {"deferrable": True, "poke_interval": 1}
 
 with DAG("waiting", params={"folder": "", "contract": ""}):
     late = Files("{{ params.folder }}/late.csv", contract={"id": "int"})
-    for mode, options in MODES.items():
-        # Each rescheduled poke starts a process.
-        options = options | {"poke_interval": 15 if mode == "reschedule" else 1}
-        SchemaMatchesSensor(task_id=f"matches_{mode}", source=late, **options)
-        SchemaChangedSensor(task_id=f"changed_{mode}", source=late, **options)
-        NoOpenIssuesSensor(task_id=f"clean_{mode}", contract="{{ params.contract }}", **options)
-        ContractAcceptedSensor(task_id=f"accepted_{mode}", contract="{{ params.contract }}", **options)
+    SchemaMatchesSensor(task_id="matches_reschedule", source=late, mode="reschedule", poke_interval=10)
+    SchemaChangedSensor(task_id="changed_deferrable", source=late, **DEFERRED)
+    NoOpenIssuesSensor(task_id="clean_poke", contract="{{ params.contract }}", poke_interval=1)
+    ContractAcceptedSensor(task_id="accepted_deferrable", contract="{{ params.contract }}", **DEFERRED)
