@@ -3,15 +3,22 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraints constraints.txt
 
-.PHONY: demo test install lint constraints
+.PHONY: demo ui test install bench lint constraints
 
 demo: .venv/.core
 	$(BIN)/python dags_examples/demo.py
+
+ui: install
+	exec $(BIN)/python -m scripts.ui
 
 test: install
 	$(BIN)/pytest $(ARGS)
 
 install: .venv/.all
+
+# For example `make bench ARGS='entities --scale 0.1'`. Data and the peers' environments go to .bench/.
+bench: install
+	$(BIN)/python -m benchmarks.peers $(ARGS)
 
 lint: install
 	$(BIN)/ruff check .
