@@ -270,6 +270,21 @@ def kafka_consumer(conn_id: str, defaults: dict[str, Any], enforced: dict[str, A
         raise ConfigError(without_secrets(advice, conn_id)) from None
 
 
+def spark_url(conn_id: str) -> str:
+    """The address of a Spark Connect server, with the connection's token in it."""
+    try:
+        from airflow.providers.apache.spark.hooks.spark_connect import SparkConnectHook
+    except ImportError:
+        raise missing_extra("Spark", "spark") from None
+    connection = require_connection(conn_id)
+    if connection.conn_type not in ("spark_connect", "spark-connect") or not connection.host:
+        raise ConfigError(f"The connection {conn_id!r} needs the type spark_connect, and a host.")
+    try:
+        return SparkConnectHook(conn_id).get_connection_url()
+    except ValueError:
+        raise ConfigError(f"The host of the connection {conn_id!r} must be a name without a path.") from None
+
+
 def server_driver(connection: Any) -> tuple[str, Callable[[], Any]]:
     """Return SQLAlchemy's scheme for a PostgreSQL or MySQL connection, and a function that connects.
 

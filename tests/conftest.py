@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-pytest_plugins = ["tests.support.services"]
+pytest_plugins = ["tests.support.services", "tests.support.spark"]
 
 SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 

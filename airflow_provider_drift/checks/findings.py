@@ -79,6 +79,27 @@ class Findings:
     has_text: bool = False
     # Remarks for the coverage of each check.
     notes: dict[str, list[str]] = default(default_factory=dict)
+    # Parts that a problem of the whole source kept from being read.
+    unreached: set[int] = default(default_factory=set)
+
+    def add(self, later: Findings) -> None:
+        """Add what a scan of later parts found."""
+        self.rows_read += later.rows_read
+        self.has_text |= later.has_text
+        for topic, rows in later.rows.items():
+            self.add_rows(topic, rows.count, rows.reasons, rows.samples)
+        for topic, schema in later.schema.items():
+            for difference, parts in schema.parts.items():
+                self.add_schema(topic, difference, parts)
+            samples = self.schema[topic].samples
+            samples.update(islice(schema.samples.items(), self.sample_size - len(samples)))
+        for kind, problems in later.problems.items():
+            for part, causes in problems.causes.items():
+                for cause, (row, count) in causes.items():
+                    self.add_problem(kind, part, cause, row, count)
+            self.problems[kind].parts |= problems.parts
+        for check, notes in later.notes.items():
+            self.notes[check] = list(dict.fromkeys([*self.notes.get(check, ()), *notes]))
 
     def add_rows(
         self, topic: Topic, count: int, reasons: Counter[str], samples: Iterable[Sample]
@@ -116,7 +137,7 @@ class Findings:
         failed = (
             found.parts for kind, found in self.problems.items() if kind is not IssueKind.LAYOUT_CHANGED
         )
-        return set().union(*failed)
+        return set().union(self.unreached, *failed)
 
     def parts_without(self, path: str | None) -> set[int | None]:
         """The parts that could not be read, or do not have the field."""

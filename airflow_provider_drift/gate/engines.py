@@ -10,13 +10,16 @@ from typing import TYPE_CHECKING, Any, cast
 from airflow_provider_drift.checks.plan import Pairing, SourcePlan
 from airflow_provider_drift.engines.base import Engine, Workspace
 from airflow_provider_drift.engines.embedded.engine import EmbeddedEngine
+from airflow_provider_drift.engines.outputs import EVIDENCE, Evidence, Output
 from airflow_provider_drift.model.checks import Check
 from airflow_provider_drift.model.errors import ConfigError, suggest
+from airflow_provider_drift.model.spark import Spark
 from airflow_provider_drift.model.tables import SqlSource
 from airflow_provider_drift.sources.base import Opened
 from airflow_provider_drift.sources.sql.session import Session, shared_sessions
 
 if TYPE_CHECKING:
+    from airflow_provider_drift.engines.spark.engine import SparkEngine
     from airflow_provider_drift.engines.sql.database import DatabaseEngine
     from airflow_provider_drift.sources.sql.opened import OpenedSql
 
@@ -28,16 +31,29 @@ Draft = Callable[[Engine], tuple[list[SourcePlan], Pairing | None]]
 
 class Engines:
     def __init__(self, asked: Any, workspace: Workspace, cleanup: ExitStack) -> None:
-        if asked not in (None, *NAMES):
-            raise ConfigError(f"Unknown engine {asked!r}. {suggest(asked, NAMES)}")
+        if asked not in (None, *NAMES) and not isinstance(asked, Spark):
+            raise ConfigError(f"Unknown engine {asked!r}. {suggest(asked, (*NAMES, 'Spark(...)'))}")
         self._asked, self._workspace = asked, workspace
         self._embedded = EmbeddedEngine(workspace)
         self._databases: dict[Session, DatabaseEngine] = {}
         cleanup.callback(self._embedded.close)
         cleanup.enter_context(shared_sessions(workspace.cancel))
+        self._spark: SparkEngine | None = None
+        if isinstance(asked, Spark):
+            from airflow_provider_drift.engines.spark import engine
+
+            self._spark = engine.SparkEngine(asked, workspace)
+            cleanup.callback(self._spark.close)
+
+    def evidence_in(self, output: Output, writers: ExitStack) -> Evidence:
+        if self._spark:
+            return self._spark.evidence_in(output)
+        return Evidence(output, writers.enter_context(output.writer(EVIDENCE)))
 
     def choose(self, check: Check, sources: Sequence[Opened], draft: Draft) -> tuple[Engine, str | None]:
         """The engine, and where there was a choice, a sentence that explains it."""
+        if self._spark:
+            return self._spark, None
         is_sql = [isinstance(opened.source, SqlSource) for opened in sources]
         if self._asked == "embedded" or (self._asked is None and not any(is_sql)):
             return self._embedded, None

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -119,21 +119,26 @@ class Offenders:
         """:param by_key: show the rows of one key together, instead of different keys."""
         scan, count = self._side.scan, self.rows
         if evidence := self._workspace.evidence.get((scan.plan.source.name, topic.check)):
-            for batch in self._engine.batches(self._query):
-                self._write(evidence, batch, topic, reason)
+            self._engine.add_evidence(evidence, self._query, self._writer(topic, reason))
         chosen = _chosen(self._first, self._key, self._workspace.sample_size, by_key=by_key)
         samples = (_sample(self._side, row, self._reference) for row in chosen)
         return scan.findings.add_rows(topic, count, Counter({reason: count}), samples)
 
-    def _write(self, evidence: Evidence, batch: pa.RecordBatch, topic: Topic, reason: str) -> None:
-        scan = self._side.scan
-        key = pc.binary_join_element_wise(*(batch[name].cast(pa.string()) for name in self._key_names), ",")
-        columns: dict[str, Any] = {"key": key, "value": key, "reason": reason, "field": topic.field}
-        columns["file"], columns["row"] = scan.origins(batch[AT])
-        if self._reference is not None:
-            columns["value"], columns["reference_value"], places = (batch[name] for name in self._value_names)
-            columns["reference_file"], columns["reference_row"] = self._reference.scan.origins(places)
-        evidence.add(len(batch), source=scan.plan.source.name, kind=topic.kind.value, **columns)
+    def _writer(self, topic: Topic, reason: str) -> Callable[[Evidence, pa.RecordBatch], None]:
+        """It refers to no engine, since it may be sent to another process."""
+        scan, reference = self._side.scan, self._reference and self._reference.scan
+        source, key_names, value_names = scan.plan.source.name, self._key_names, self._value_names
+
+        def write(evidence: Evidence, batch: pa.RecordBatch) -> None:
+            key = pc.binary_join_element_wise(*(batch[name].cast(pa.string()) for name in key_names), ",")
+            columns: dict[str, Any] = {"key": key, "value": key, "reason": reason, "field": topic.field}
+            columns["file"], columns["row"] = scan.origins(batch[AT])
+            if reference is not None:
+                columns["value"], columns["reference_value"], places = (batch[name] for name in value_names)
+                columns["reference_file"], columns["reference_row"] = reference.origins(places)
+            evidence.add(len(batch), source=source, kind=topic.kind.value, **columns)
+
+        return write
 
 
 def _chosen(rows: list[tuple[Any, ...]], key: slice, size: int, *, by_key: bool) -> list[tuple[Any, ...]]:

@@ -32,6 +32,14 @@ class Places:
         self.total += int(block.starts[-1])
         return first
 
+    def stretches(self) -> list[bytes]:
+        return [known.tobytes() for known in self._stretches]
+
+    def extend(self, stretches: list[bytes]) -> None:
+        """Take over the places of a scan whose numbers are all higher."""
+        for known, more in zip(self._stretches, stretches, strict=True):
+            known.frombytes(more)
+
     def find(self, at: Positions) -> tuple[Positions, Positions]:
         """The part of each record, and its row counted from 1."""
         starts, parts, before = (np.frombuffer(known, np.int64) for known in self._stretches)

@@ -35,13 +35,14 @@ class Splitter:
     def __init__(self, validation: Validation, places: Places, workspace: Workspace) -> None:
         self._validation, self._places, self._workspace = validation, places, workspace
         self._waiting: list[Path] = []
-        self._raw_names: dict[str, None] = {}
+        self.raw_names: dict[str, None] = {}
 
-    def add(self, placed: Placed) -> None:
+    def tables_of(self, placed: Placed) -> list[pa.Table] | None:
+        """A block as it waits: its places, its typed rows, its raw rows and its faults."""
         inspection = placed.inspection
         records, typed = inspection.block.records, inspection.typed.get(self._validation.name)
         if records is None or typed is None or not records.size:
-            return
+            return None
         faults = [
             pa.table(
                 [placed.at(f.rows), pa.repeat(f.topic.field or "", len(f.rows)), f.all_reasons()],
@@ -50,7 +51,7 @@ class Splitter:
             for f in inspection.row_faults
             if f.topic.check == self._validation.name
         ]
-        self._raw_names |= dict.fromkeys(records.names)
+        self.raw_names |= dict.fromkeys(records.names)
         is_safe = not faults and not self._validation.unique
         members = {} if is_safe else {name: records.member(name) for name in records.names}
         tables = {
@@ -59,9 +60,14 @@ class Splitter:
             "raw": pa.table({name: cells_text(cells) for name, cells in members.items() if cells}),
             "faults": pa.concat_tables([FAULTS.empty_table(), *faults]),
         }
+        return list(tables.values())
+
+    def add(self, placed: Placed) -> None:
+        if (tables := self.tables_of(placed)) is None:
+            return
         self._waiting.append(self._workspace.folder / uuid.uuid4().hex)
         with pa.OSFile(str(self._waiting[-1]), "wb") as file:
-            for table in tables.values():
+            for table in tables:
                 with pa.ipc.new_stream(
                     file, table.schema, options=pa.ipc.IpcWriteOptions(compression="lz4")
                 ) as stream:
@@ -76,19 +82,25 @@ class Splitter:
             yield tables
 
     def write(
-        self, repeats: Callable[[int, int], pa.Table], note_rejected: Callable[[Positions], None]
+        self,
+        repeats: Callable[[int, int], pa.Table],
+        note_rejected: Callable[[Positions], None],
+        blocks: Iterator[list[pa.Table]] | None = None,
     ) -> Parted:
-        """:param repeats: gives the faults of repeated keys between two places."""
+        """:param repeats: gives the faults of repeated keys between two places.
+
+        :param blocks: where they have waited elsewhere.
+        """
         good, rejected = split_outputs(self._validation.check.split, self._workspace.folder)
         good_schema = pa.schema(
             (f.name, built_type(f.type, type_to_arrow)) for f in self._validation.contract.fields
         )
         # Rejects that are checked again already have such columns, with or without the added mark.
-        names = [f"{name}_" if name.rstrip("_") in ORIGIN.names else name for name in self._raw_names]
+        names = [f"{name}_" if name.rstrip("_") in ORIGIN.names else name for name in self.raw_names]
         rejected_schema = pa.schema([*((name, pa.string()) for name in names), *ORIGIN])
         good_rows = rejected_rows = 0
         with good.writer(good_schema) as write_good, rejected.writer(rejected_schema) as write_rejected:
-            for places, typed, raw, faults in self._blocks():
+            for places, typed, raw, faults in blocks or self._blocks():
                 at = places[AT].to_numpy()
                 by_row = _by_row(pa.concat_tables([faults, repeats(int(at[0]), int(at[-1]))]))
                 rows = np.searchsorted(at, by_row[AT].to_numpy())
@@ -103,7 +115,7 @@ class Splitter:
     def _rejects(self, raw: pa.Table, by_row: pa.Table, schema: pa.Schema) -> pa.Table:
         nothing = pa.nulls(raw.num_rows, pa.string())
         present = dict(zip(raw.column_names, raw.columns, strict=True))
-        columns = [present.get(name, nothing) for name in self._raw_names]
+        columns = [present.get(name, nothing) for name in self.raw_names]
         said = [pc.binary_join(by_row[f"{name}_list"], "; ") for name in ("column", "reason")]
         return pa.table([*columns, *self._places.origins(by_row[AT].to_numpy()), *said], schema=schema)
 
