@@ -61,6 +61,26 @@ def check_names(names: Collection[str]) -> None:
         raise UnreadableError(f"duplicate column name: {name!r} appears {count} times")
 
 
+def check_values(columns: Mapping[str, Any]) -> None:
+    """Refuse what a type cannot hold. Parquet's reader lets it through, and later steps trust the type."""
+    for name, column in columns.items():
+        try:
+            column.validate(full=True)
+            for array in getattr(column, "chunks", [column]):
+                _check_instants(array)
+        except pa.ArrowInvalid as error:
+            what = "text that is not UTF-8" if "UTF8" in str(error) else "a value out of range for its type"
+            raise UnreadableError(f"the column {name!r} has {what}") from None
+
+
+def _check_instants(array: pa.Array) -> None:
+    if pa.types.is_timestamp(array.type) and array.type.unit in ("s", "ms"):
+        array.cast(pa.timestamp("us", array.type.tz))
+    elif pa.types.is_nested(array.type):
+        for below in array.flatten() if pa.types.is_struct(array.type) else [array.values]:
+            _check_instants(below)
+
+
 class Columns(Structs):
     """Columns of one length. A field that has no array was not read, and shows its type alone."""
 

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from functools import cache
 
 from airflow_provider_drift.model.errors import UnreadableError
-from airflow_provider_drift.model.sources import Files
 from airflow_provider_drift.sources.base import Need
 from airflow_provider_drift.sources.header import (
     SEARCHED_ROWS,
@@ -19,6 +18,7 @@ from airflow_provider_drift.sources.header import (
     find_header,
     title_note,
 )
+from airflow_provider_drift.sources.reading import Reading
 
 DELIMITERS = (",", ";", "\t", "|")
 
@@ -61,8 +61,9 @@ def _head(text: bytes, start: int, delimiter: str, most: int) -> _Head:
     return head
 
 
-def find_layout(text: bytes, source: Files, default: str, need: Need) -> Layout | None:
+def find_layout(text: bytes, reading: Reading) -> Layout | None:
     """:param text: the start of the file. None comes back if it has nothing but blank rows."""
+    source, need, default = reading.source, reading.need, "\t" if reading.format == "tsv" else ","
     start = len(codecs.BOM_UTF8) if text.startswith(codecs.BOM_UTF8) else 0
     usual = source.delimiter or default
     choices = [usual] if source.delimiter else list(dict.fromkeys([default, *DELIMITERS]))
@@ -84,7 +85,7 @@ def find_layout(text: bytes, source: Files, default: str, need: Need) -> Layout 
     cells = head.rows[header.row]
     if any(cell.startswith('"') and cell.count('"') == 1 for cell in cells):
         raise UnreadableError("a quote in the header is never closed")
-    names, notes = column_names(cells, expected)
+    names, notes = column_names(cells, reading)
     notes += title_note(head.rows, header)
     return _layout(head, head.ends[header.row], names, notes, usual)
 

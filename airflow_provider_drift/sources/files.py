@@ -143,7 +143,8 @@ class OpenedFiles(Opened):
         return self.parts[part][self._root_length :].lstrip("/")
 
     def _reading(self, parts: Sequence[int], format_: str, need: Need) -> Reading:
-        return Reading(self.source, self.storage, self.files, parts, format_, need)
+        secrets = [*self.source.sensitive, *(filter(self.hides, need.flat_names) if self.hides else ())]
+        return Reading(self.source, self.storage, self.files, parts, format_, need, secrets)
 
     def stated_fields(self) -> tuple[Field, ...] | None:
         """Those of the first file. If it cannot be read, the scan will say so."""

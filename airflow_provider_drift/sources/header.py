@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from airflow_provider_drift.model.phrases import counted, some
 from airflow_provider_drift.sources.arrow_cells import check_names
 from airflow_provider_drift.sources.base import Need
+from airflow_provider_drift.sources.reading import Reading
 
 # How far down a header is looked for.
 SEARCHED_ROWS = 30
@@ -62,8 +63,21 @@ def _has_only_titles_above(rows: Sequence[Sequence[str]], place: int) -> bool:
     return is_set_apart or all(filled(row) < width for row in above) or (width == 1 and len(above) == 1)
 
 
-def column_names(cells: Sequence[str], expected: Collection[str]) -> tuple[list[str], list[str]]:
+def safe_to_show(cells: Sequence[str], reading: Reading) -> Sequence[str]:
+    """A row that hardly looks like the header may be data, and then its cells must not become names."""
+    if not reading.secrets or not reading.need.expected:
+        return cells
+    found, secrets = set(map(folded, cells)), set(map(folded, reading.secrets))
+    expected = set(map(folded, expected_names(reading.need)))
+    if secrets <= found or 2 * len(expected & found) > len(reading.need.flat_names):
+        return cells
+    places = {cell: number for number, cell in reversed(list(enumerate(cells, start=1)))}
+    return [c if folded(c) in expected or not c.strip() else f"{UNNAMED}{places[c]})" for c in cells]
+
+
+def column_names(cells: Sequence[str], reading: Reading) -> tuple[list[str], list[str]]:
     """Name the columns as the checks expect them, and say what differed."""
+    cells, expected = safe_to_show(cells, reading), expected_names(reading.need)
     unclaimed = {folded(name): name for name in expected if name not in cells}
     names, respelled = [], []
     for number, cell in enumerate(cells, start=1):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import codecs
 import io
 import lzma
+import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -40,6 +41,8 @@ class Reading:
     parts: Sequence[int]
     format: str
     need: Need
+    # The fields whose values no message may show.
+    secrets: Sequence[str] = ()
 
     def groups(self, *, small: int = SMALL_FILE_BYTES, most: int = 5000) -> Iterator[list[int]]:
         """Gather small files, so that a job is worth its overhead. Any other file comes alone."""
@@ -129,17 +132,26 @@ class Reading:
         """Turn an error that the file or its store caused into a problem. Any other is raised."""
         if self.storage.is_outage(error):
             return Block.failed(part, self.storage.describe(error), IssueKind.CONNECTION)
+        if not self.storage.is_remote and self._was_rewritten(part):
+            return Block.failed(part, CHANGED)
         if isinstance(error, UnicodeError):
             used = self.source.encoding or "UTF-8"
-            return Block.failed(
-                part, f"it is not {used} text. Set encoding=, for example to 'cp1252' or 'utf-16'"
-            )
+            advice = "Set encoding=, for example to 'cp1252' or 'utf-16', or format= if it is no text"
+            return Block.failed(part, f"it is not {used} text. {advice}")
         if isinstance(error, UnreadableError):
             return Block.failed(part, str(error))
         if not isinstance(error, _BAD_DATA) or isinstance(error, MemoryError):
             raise error
-        cause = self.storage.describe(error).strip().rstrip(".")
-        return Block.failed(part, f"it cannot be read as {self.format}: {cause}")
+        cause = self.storage.describe(error)
+        if isinstance(error, pa.ArrowException) or (type(error) is OSError and error.errno is None):
+            cause = _without_values(cause)
+        return Block.failed(part, f"it cannot be read as {self.format}: {cause.strip().rstrip('.')}")
+
+    def _was_rewritten(self, part: int) -> bool:
+        try:
+            return self.storage.look_up(self.files[part].path) not in (None, self.files[part])
+        except OSError:
+            return False
 
     @contextmanager
     def decoding(self) -> Iterator[None]:
@@ -170,6 +182,12 @@ class Reading:
                 return [self.failure(part, error)]
 
         return attempt
+
+
+def _without_values(cause: str) -> str:
+    """Arrow's errors give a value as a number, in quotes or brackets, or after a colon."""
+    words = re.split(r"""[:"(\[{\n]|(?<!\w)'""", cause, maxsplit=1)[0]
+    return re.sub(r"(?<!\w)-?\d[\w.]*", "N", words)
 
 
 def done(jobs: Iterator[Job]) -> Iterator[Block]:

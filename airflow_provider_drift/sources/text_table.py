@@ -16,12 +16,12 @@ from airflow_provider_drift.sources.header import UNNAMED
 
 
 def blank_rows(table: pa.Table) -> Positions:
-    """Rows of empty cells, which a spreadsheet leaves where someone cleared it."""
+    """Rows of null or blank cells, which a spreadsheet leaves where someone cleared it."""
     if table.num_columns < 2:
         return NOWHERE
     blank = None
     for column in table.columns:
-        is_empty = pc.less_equal(pc.binary_length(column), 0).fill_null(True)
+        is_empty = pc.ascii_is_space(column).fill_null(True)
         blank = is_empty if blank is None else pc.and_(blank, is_empty)
         if not pc.any(blank).as_py():
             return NOWHERE

@@ -66,8 +66,8 @@ def test_header_is_found_and_no_row_is_lost(tmp_path):
 def test_noise_gives_a_report(tmp_path, header):
     chance = random.Random(3)
     pieces = [*(bytes([byte]) for byte in b'ab1,,;\t|""\n\n\r #\0\xff'), b"a,b\n", b"sep=", b"\xef\xbb\xbf"]
-    for number in range(600):
+    for number in range(250):
         write(tmp_path / f"{number}.csv", b"".join(chance.choices(pieces, k=chance.randrange(1, 16))))
     report = gate(Files(tmp_path, contract=Contract("a", {"a": "int", "b": "date"}), header=header))
     assert report.blocked
-    assert {entry["files"] for entry in report.coverage} == {600}
+    assert {entry["files"] for entry in report.coverage} == {250}

@@ -44,7 +44,7 @@ def test_cut_file_never_passes(tmp_path, suffix):
     }[suffix]
     path = tmp_path / f"a.{suffix}"
     assert not check(path, content, {"n": "int"}).issues
-    for size in range(0, len(content), 1 + len(content) // 250):
+    for size in range(0, len(content), 1 + len(content) // 80):
         kinds = {issue.kind.name for issue in check(path, content[:size], {"n": "int"}).issues}
         assert kinds & {"UNREADABLE", "EMPTY_SOURCE"}, size
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,7 +10,6 @@ from functools import partial
 from typing import Any
 
 from airflow_provider_drift.model.errors import UnreadableError, missing_extra
-from airflow_provider_drift.model.limits import MAX_DOCUMENT_BYTES
 from airflow_provider_drift.model.types import Field
 from airflow_provider_drift.sources.arrow_cells import Columns, check_names
 from airflow_provider_drift.sources.avro_message_types import message_columns, message_fields
@@ -18,6 +18,8 @@ from airflow_provider_drift.sources.reading import Reading
 
 try:
     import fastavro
+
+    from airflow_provider_drift.sources.avro_blocks import Container
 except ImportError:
     raise missing_extra("Avro", "avro") from None
 
@@ -39,37 +41,27 @@ def jobs(reading: Reading) -> Iterator[Job]:
 @contextmanager
 def _open(reading: Reading, part: int) -> Iterator[tuple[Any, tuple[Field, ...]]]:
     with reading.stream(part) as stream, reading.decoding():
-        counted: Any = _Counted(stream)
-        reader = fastavro.reader(counted)
+        container = Container(stream)
         named: dict[str, Any] = {}
-        schema = fastavro.parse_schema(json.loads(reader.metadata["avro.schema"]), named)
+        schema = fastavro.parse_schema(json.loads(container.schema_text), named)
         fields = message_fields(schema, named)
         check_names([field.name for field in fields])
-        yield _batches(reader, counted), fields
+        yield _batches(container, schema), fields
 
 
-class _Counted:
-    """A stream that knows how far it was read, and refuses a length that only damage explains."""
-
-    def __init__(self, stream: Any) -> None:
-        self._stream, self.position = stream, 0
-
-    def read(self, size: int) -> bytes:
-        if not 0 <= size <= MAX_DOCUMENT_BYTES:
-            raise UnreadableError(f"it is no Avro file, or has a block over {MAX_DOCUMENT_BYTES >> 20} MiB")
-        content: bytes = self._stream.read(size)
-        self.position += len(content)
-        return content
-
-
-def _batches(reader: Any, stream: _Counted) -> Iterator[list[Any]]:
+def _batches(container: Container, schema: Any) -> Iterator[list[Any]]:
     records: list[Any] = []
-    start = stream.position
-    for record in reader:
-        if len(records) == CHUNK_ROWS or (records and stream.position - start > CHUNK_BYTES):
-            yield records
-            records, start = [], stream.position
-        records.append(record)
+    start = 0
+    for count, content in container.blocks():
+        block = io.BytesIO(content)
+        for _ in range(count):
+            if len(records) == CHUNK_ROWS or block.tell() - start > CHUNK_BYTES:
+                yield records
+                records, start = [], block.tell()
+            records.append(fastavro.schemaless_reader(block, schema))
+        if block.tell() < len(content):
+            raise UnreadableError("it is damaged: a block holds more records than it says")
+        start -= len(content)
     yield records
 
 

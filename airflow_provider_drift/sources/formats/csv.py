@@ -47,6 +47,11 @@ def _heads(reading: Reading, parts: list[int], rows: int) -> list[Block]:
             blocks.append(block)
             seen += sum(block.counts)
             if seen >= rows and not block.whole:
+                # A stream checks this at its end, which is not reached here.
+                try:
+                    reading.check_unchanged(part)
+                except Exception as error:
+                    blocks.append(reading.failure(part, error))
                 break
     return list(merged(blocks))
 
@@ -84,17 +89,22 @@ def _reread(reading: Reading, part: int, size: int) -> Iterator[Block]:
 
 
 def _start(reading: Reading, stream: Any) -> tuple[bytes, Layout | None]:
-    start, default = b"", "\t" if reading.format == "tsv" else ","
-    while more := stream.read(max(HEAD_BYTES, len(start))):
+    start, line_ends = b"", 0
+    while more := stream.read(max(HEAD_BYTES, len(start) // 2)):
         start += more
         # A very wide header must be seen to its end, and some rows after it in case it is a title.
-        if start.count(b"\n") + start.count(b"\r") > 64 or len(start) > MAX_RECORD_BYTES:
+        line_ends += more.count(b"\n") + more.count(b"\r")
+        if line_ends > 64:
             break
-    layout = find_layout(start, reading.source, default, reading.need)
+        if len(start) > MAX_RECORD_BYTES:
+            if not line_ends:
+                raise UnreadableError(
+                    f"its first line is longer than the limit of {MAX_RECORD_BYTES >> 20} MiB"
+                )
+            break
+    layout = find_layout(start, reading)
     if more and (layout is None or layout.start == len(start) > MAX_RECORD_BYTES):
-        raise UnreadableError(
-            f"it starts with blank lines only, or with a line over {MAX_RECORD_BYTES >> 20} MiB"
-        )
+        raise UnreadableError("its start has no header, but only blank lines or one endless line")
     return start, layout
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import codecs
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -14,6 +14,7 @@ from airflow_provider_drift.model.issue import IssueKind
 from airflow_provider_drift.sources.arrow_cells import check_names
 from airflow_provider_drift.sources.base import Block, Job
 from airflow_provider_drift.sources.formats.jsonl import CHUNK_BYTES, lines_of
+from airflow_provider_drift.sources.header import safe_to_show
 from airflow_provider_drift.sources.json_text import (
     broken,
     decode_all,
@@ -101,6 +102,7 @@ def _array(reading: Reading, part: int, content: bytes) -> Iterator[Job]:
         names = decode_one(bytes(elements.pop(0))) if reading.source.header else reading.need.flat_names
         if not all(isinstance(name, str) for name in names):
             raise UnreadableError("it is an array of arrays, and the first is no header. Set header=False")
+        names = safe_to_show(names, reading)
         check_names(names)
     step = max(1, len(elements) * CHUNK_BYTES // len(content))
     for start in range(0, max(len(elements), 1), step):
@@ -112,7 +114,7 @@ def _array(reading: Reading, part: int, content: bytes) -> Iterator[Job]:
         yield [block]
 
 
-def _named(row: Any, names: list[str]) -> Any:
+def _named(row: Any, names: Sequence[str]) -> Any:
     if isinstance(row, list) and len(row) == len(names):
         return dict(zip(names, row, strict=True))
     return (

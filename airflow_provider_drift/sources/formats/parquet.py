@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from airflow_provider_drift.model.types import CONTAINERS, NULL, Field
-from airflow_provider_drift.sources.arrow_cells import Columns, fields_of
+from airflow_provider_drift.sources.arrow_cells import Columns, check_values, fields_of
 from airflow_provider_drift.sources.base import BLOCK_BYTES, BLOCK_ROWS, Block, Job, Need
 from airflow_provider_drift.sources.reading import SMALL_FILE_BYTES, Reading, compression_of, done
 from airflow_provider_drift.sources.text_table import merged
@@ -72,6 +72,9 @@ def _open(reading: Reading, part: int, metadata: pq.FileMetaData | None = None) 
             page_checksum_verification=True,
         )
         yield reader
+    # For a small object, another request would double the time.
+    if not reading.storage.is_remote or file.size > SMALL_FILE_BYTES:
+        reading.check_unchanged(part)
 
 
 def _starts_as_parquet(reading: Reading, part: int) -> bool:
@@ -177,7 +180,6 @@ def _file(reading: Reading, part: int, known: list[_Shape]) -> Iterator[Job]:
             rows = max(1, min(BLOCK_ROWS, facts.num_rows * BLOCK_BYTES // max(size, 1)))
             for batch in reader.iter_batches(rows, [group], column_indices=leaves, use_threads=False):
                 yield partial(list, [_block(part, fields, batch, batch.num_rows)])
-    reading.check_unchanged(part)
 
 
 def _group(
@@ -192,4 +194,5 @@ def _block(part: int, fields: tuple[Field, ...], table: Any, rows: int, *, whole
     # Some writers leave the footer's total at zero.
     rows = table.num_rows if table.num_columns else rows
     arrays = dict(zip(table.schema.names, table.columns, strict=True))
+    check_values(arrays)
     return Block(Columns(fields, arrays, rows), [part], [rows], whole=whole)

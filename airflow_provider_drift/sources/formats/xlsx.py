@@ -6,7 +6,9 @@ import io
 import re
 import zipfile
 from collections.abc import Iterator
-from datetime import datetime
+from datetime import date, datetime, time
+from decimal import Decimal
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
@@ -14,6 +16,7 @@ import pyarrow as pa
 from airflow_provider_drift.model.errors import UnreadableError, missing_extra
 from airflow_provider_drift.model.issue import IssueKind
 from airflow_provider_drift.model.limits import MAX_DOCUMENT_BYTES, MAX_SHEET_CELLS
+from airflow_provider_drift.model.types import Field, descendants, struct_of
 from airflow_provider_drift.sources import header
 from airflow_provider_drift.sources.base import Block, Job, Problem
 from airflow_provider_drift.sources.reading import Reading
@@ -37,26 +40,32 @@ def _file(reading: Reading, part: int) -> Iterator[Job]:
     content = reading.document(part)
     with reading.decoding():
         cells = _sheet(CalamineWorkbook.from_filelike(_prepared(content)), reading.source.sheet)
-    rows = [list(map(_text, row)) for row in cells]
-    expected = header.expected_names(reading.need)
-    start = next((place for place, row in enumerate(rows) if any(row)), 0)
-    head = rows[start : start + header.SEARCHED_ROWS]
-    found = header.find_header(head, expected)
+    start = next((place for place, row in enumerate(cells) if _is_filled(row)), 0)
+    head = [list(map(_text, row)) for row in cells[start : start + header.SEARCHED_ROWS]]
+    found = header.find_header(head, header.expected_names(reading.need))
     if found is None:
         yield [Block.failed(part, "its sheet is blank", IssueKind.EMPTY_SOURCE)]
         return
     names, notes = reading.need.flat_names, list[str]()
     if reading.source.header:
-        names, notes = header.column_names(head[found.row], expected)
+        names, notes = header.column_names(head[found.row], reading)
         notes += header.title_note(head, found)
         start += found.row + 1
     elif len(head[0]) != len(names):
         raise UnreadableError(f"its sheet has {len(head[0])} columns, and the contract has {len(names)}")
-    rows = list(filter(any, rows[start:]))
-    columns = [pa.array([row[at] or None for row in rows], pa.string()) for at in range(len(names))]
+    rows = list(filter(_is_filled, cells[start:]))
+    fields = {path: chain[-1] for path, chain in descendants(struct_of(reading.need.expected))}
+    columns = [
+        pa.array([_text(row[at], field) or None for row in rows], pa.string())
+        for at, field in enumerate(map(fields.get, names))
+    ]
     records = text_columns(pa.table(columns, names), reading.source.null_values)
     problems = [Problem(IssueKind.LAYOUT_CHANGED, part, note) for note in notes]
     yield [Block(records, [part], [len(rows)], problems=problems)]
+
+
+def _is_filled(row: list[Any]) -> bool:
+    return any(not isinstance(cell, str) or cell.strip() for cell in row)
 
 
 def _prepared(content: bytes) -> io.BytesIO:
@@ -85,10 +94,10 @@ def _check_extent(sheet: bytes) -> None:
 
 
 def _sheet(workbook: CalamineWorkbook, chosen: str | int | None) -> list[list[Any]]:
-    names = workbook.sheet_names
+    names, sheet = workbook.sheet_names, partial(workbook.get_sheet_by_name, load_merged_cells=False)
     listing = ", ".join(map(repr, names))
     if chosen is None:
-        filled = [name for name in names if workbook.get_sheet_by_name(name).height]
+        filled = [name for name in names if sheet(name).height]
         if len(filled) > 1:
             raise UnreadableError(f"it has several sheets: {listing}. Choose one with sheet=")
         chosen = filled[0] if filled else 0
@@ -96,13 +105,28 @@ def _sheet(workbook: CalamineWorkbook, chosen: str | int | None) -> list[list[An
         chosen = names[chosen]
     if not isinstance(chosen, str) or chosen not in names:
         raise UnreadableError(f"it has no sheet {chosen!r}, only {listing}")
-    return workbook.get_sheet_by_name(chosen).to_python()
+    return sheet(chosen).to_python()
 
 
-def _text(cell: Any) -> str:
+def _text(cell: Any, field: Field | None = None) -> str:
+    """A real number or date has no spelling, so it is given the one that its field declares."""
+    if isinstance(cell, str):
+        return cell
     if isinstance(cell, bool):
         return str(cell).lower()
     if isinstance(cell, float):
         # Excel keeps 15 digits. Any more are the noise of binary fractions.
-        return str(int(cell)) if cell.is_integer() and abs(cell) < 2**53 else f"{cell:.15g}"
+        text = str(int(cell)) if cell.is_integer() and abs(cell) < 2**53 else f"{Decimal(f'{cell:.15g}'):f}"
+        return text.replace(".", ",") if field and field.decimal_mark == "," else text
+    if field and field.format and isinstance(cell, date | time) and _keeps(field.format, cell):
+        return cell.strftime(field.format)
     return cell.isoformat() if isinstance(cell, datetime) else str(cell)
+
+
+def _keeps(format_: str, cell: date | time) -> bool:
+    """Whether the cell loses nothing in this format."""
+    try:
+        back = datetime.strptime(cell.strftime(format_), format_)
+    except ValueError:
+        return False
+    return cell in (back, back.time()) or (back.time() == time() and cell == back.date())

@@ -1,0 +1,98 @@
+"""The framing of an Avro container file.
+
+fastavro's own reader unpacks a block of any size, ignores Snappy's checksum, and takes some cuts for the end.
+"""
+
+from __future__ import annotations
+
+import bz2
+import io
+import lzma
+import zlib
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import fastavro
+import pyarrow as pa
+
+from airflow_provider_drift.model.errors import UnreadableError
+from airflow_provider_drift.model.limits import MAX_DOCUMENT_BYTES
+from airflow_provider_drift.sources.base import BLOCK_BYTES
+
+_SYNC_BYTES = 16
+_METADATA = fastavro.parse_schema({"type": "map", "values": "bytes"})
+
+
+def _within_limit(size: int) -> int:
+    if not 0 <= size <= MAX_DOCUMENT_BYTES:
+        raise UnreadableError(f"it is damaged, or has a block over {MAX_DOCUMENT_BYTES >> 20} MiB, the limit")
+    return size
+
+
+def _drained(stream: Any) -> bytes:
+    content = io.BytesIO()
+    while content.write(stream.read(BLOCK_BYTES)):
+        _within_limit(content.tell())
+    return content.getvalue()
+
+
+def _snappy(packed: bytes) -> bytes:
+    size = 0
+    for place, byte in enumerate(packed[:5]):
+        size |= (byte & 0x7F) << 7 * place
+        if byte < 0x80:
+            break
+    content: bytes = pa.decompress(packed[:-4], _within_limit(size), "snappy", asbytes=True)
+    if zlib.crc32(content) != int.from_bytes(packed[-4:], "big"):
+        raise UnreadableError("it is damaged: the checksum of a block is wrong")
+    return content
+
+
+def _lz4(packed: bytes) -> bytes:
+    size = _within_limit(int.from_bytes(packed[:4], "little"))
+    return bytes(pa.decompress(packed[4:], size, "lz4_raw"))
+
+
+_CODECS: dict[bytes, Callable[[bytes], bytes]] = {
+    b"null": bytes,
+    b"deflate": lambda packed: zlib.decompressobj(-zlib.MAX_WBITS).decompress(packed, MAX_DOCUMENT_BYTES + 1),
+    b"bzip2": lambda packed: bz2.BZ2Decompressor().decompress(packed, MAX_DOCUMENT_BYTES + 1),
+    b"xz": lambda packed: lzma.LZMADecompressor().decompress(packed, MAX_DOCUMENT_BYTES + 1),
+    b"zstandard": lambda packed: _drained(pa.input_stream(pa.py_buffer(packed), "zstd")),
+    b"snappy": _snappy,
+    b"lz4": _lz4,
+}
+
+
+class Container:
+    def __init__(self, stream: Any) -> None:
+        self._stream, self._ahead = stream, b""
+        if stream.read(4) != b"Obj\x01":
+            raise UnreadableError("it is no Avro container file")
+        metadata = self._next(_METADATA)
+        self.schema_text: bytes = metadata["avro.schema"]
+        self._codec, self._sync = metadata.get("avro.codec", b"null"), self.read(_SYNC_BYTES)
+        if self._codec not in _CODECS:
+            raise UnreadableError(f"its codec is none of {b', '.join(_CODECS).decode()}")
+
+    def read(self, size: int) -> bytes:
+        ahead, self._ahead = self._ahead, b""
+        content: bytes = ahead + self._stream.read(_within_limit(size) - len(ahead))
+        if len(content) < size:
+            raise EOFError
+        return content
+
+    def _next(self, schema: Any) -> Any:
+        stream: Any = self
+        return fastavro.schemaless_reader(stream, schema)
+
+    def blocks(self) -> Iterator[tuple[int, bytes]]:
+        """The number of records in each block, and their unpacked bytes."""
+        while ahead := self._stream.read(1):
+            self._ahead = ahead
+            count, packed = self._next("long"), self._next("bytes")
+            if self.read(_SYNC_BYTES) != self._sync:
+                raise UnreadableError("it is damaged: a block does not end with the file's marker")
+            content = _CODECS[self._codec](packed)
+            _within_limit(len(content))
+            yield count, content
