@@ -3,6 +3,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraints constraints.txt
 
+# Without cached bytecode every Airflow process takes several seconds longer to start.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo ui test install bench lint constraints
 
 demo: .venv/.core

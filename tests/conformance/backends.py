@@ -24,7 +24,6 @@ _LOOSE = "CREATE COLLATION IF NOT EXISTS loose (provider=icu, locale='und-u-ks-l
 
 class Backend:
     engine = "embedded"
-    holds_nan = True
 
     def run(self, *checks, **options):
         report = run_checks(checks, engine=self.engine, **options)
@@ -45,7 +44,7 @@ class InFiles(Backend):
 
 class InTables(Backend):
     def __init__(self, database, engine):
-        self.database, self.engine, self.holds_nan = database, engine, database.kind == "postgres"
+        self.database, self.engine = database, engine
 
     def _quoted(self, name):
         mark = "`" if self.database.kind == "mariadb" else '"'

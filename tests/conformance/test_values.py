@@ -89,9 +89,9 @@ def test_typed_values_are_tested_against_narrower_types_and_rules(backend):
     }
 
 
+# MariaDB and SQLite cannot hold NaN.
+@pytest.mark.parametrize("backend", ["files", "postgres-database", "postgres-embedded"], indirect=True)
 def test_nan_keeps_no_bound(backend):
-    if not backend.holds_nan:
-        pytest.skip("this database cannot hold NaN")
     source = backend.source("t", {"x": "double"}, [(float("nan"),), (1.0,), (None,)], {"x": "double >= 0"})
     assert found(backend.run(DatatypeValidation(source))) == [("invalid_value", "x", 1)]
 
