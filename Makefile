@@ -6,7 +6,7 @@ INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraints co
 # Without cached bytecode every Airflow process takes several seconds longer to start.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo ui test install bench lint constraints
+.PHONY: demo ui test install spark bench lint constraints
 
 demo: .venv/.core
 	$(BIN)/python dags_examples/demo.py
@@ -18,6 +18,9 @@ test: install
 	$(BIN)/pytest $(ARGS)
 
 install: .venv/.all
+
+# The server that the Spark tests start, which also needs Java. Without it they are skipped.
+spark: .venv/.spark
 
 # For example `make bench ARGS='entities --scale 0.1'`. Data and the peers' environments go to .bench/.
 bench: install
@@ -41,6 +44,11 @@ $(BIN)/uv:
 
 .venv/.core: pyproject.toml constraints.txt | $(BIN)/uv
 	$(INSTALL) --editable .
+	@touch $@
+
+# In a folder of its own, since it would overwrite pyspark-client, whose version it must have.
+.venv/.spark: constraints.txt | $(BIN)/uv
+	$(INSTALL) --no-deps --target .venv/spark $$(sed -n 's/^pyspark-client\(==[^ ]*\).*/pyspark\1/p' constraints.txt)
 	@touch $@
 
 .venv/.all: pyproject.toml constraints.txt | $(BIN)/uv

@@ -1,0 +1,87 @@
+"""In Chromium, inside Airflow's own frame."""
+
+import re
+
+from playwright.sync_api import expect
+
+from airflow_provider_drift import registry, store
+from tests.store.reports import orphans, report, run
+
+MARKUP = '<img src="x" onerror="document.title=1"><b id="injected">'
+
+
+def framed(page):
+    return page.frame_locator("iframe")
+
+
+def test_from_a_blocked_run_to_a_green_one(site, visit):
+    blocked = site.runs["orders"]
+    page = visit("ada", f"/dags/orders/runs/{blocked.run_id}/tasks/gate")
+    page.get_by_role("link", name="Drift report").click()
+    frame = framed(page)
+    expect(frame.get_by_role("heading", name="Blocked")).to_be_visible()
+    expect(frame.locator("summary").filter(has_text="critical")).to_contain_text("customer")
+
+    frame.get_by_role("link", name="Review proposal").click()
+    expect(frame.locator("tr.renamed")).to_contain_text("customer_name")
+    expect(frame.locator("svg.graph")).to_contain_text("order_archive")
+    frame.get_by_role("button", name="Accept the ticked changes").click()
+    expect(frame.get_by_role("status")).to_contain_text("This made version 2")
+    accepted = registry.show("orders")
+    assert (accepted.by, list(accepted.contract.paths)) == ("ada", ["id", "customer_name", "coupon"])
+
+    frame.get_by_role("link", name="Back to the run").click()
+    frame.get_by_role("button", name="Rerun from the gate").click()
+    expect(frame.get_by_text("run success")).to_be_visible()
+    expect(frame.get_by_role("heading", name="Passed")).to_be_visible()
+    expect(frame.get_by_role("button", name="Rerun from the gate")).to_have_count(0)
+    assert blocked.states["load"] == "success"
+    assert store.fetch_issues(source="orders").total == 0
+
+    frame.get_by_role("link", name="Contracts").click()
+    frame.get_by_role("link", name="orders", exact=True).click()
+    frame.get_by_role("button", name="Propagate").click()
+    frame.get_by_role("button", name="Accept 1 proposal").click()
+    expect(frame.get_by_role("heading", name=re.compile(r"^\d+ contracts"))).to_be_visible()
+    assert list(registry.show("order_archive").contract.paths) == ["id", "customer_name", "coupon"]
+
+
+def test_the_extra_link_of_a_failed_mapped_task_opens_its_own_report(site, visit):
+    run_id = site.runs["shipments"].run_id
+    path = f"/dags/shipments/dagRuns/{run_id}/taskInstances/mapped/links"
+    link = site.airflow.call("GET", path, params={"map_index": 1})["extra_links"]["Drift report"]
+    page = visit("limited", link.removeprefix("/team/airflow"), theme="dark")
+    frame = framed(page)
+    expect(frame.locator(".verdict")).to_contain_text(re.compile(r"Blocked\s+mapped\[1\]"))
+    expect(frame.locator("html")).to_have_attribute("data-theme", "dark")
+    page.emulate_media(color_scheme="light")
+    expect(frame.locator("html")).to_have_attribute("data-theme", "light")
+
+    frame.get_by_role("link", name=run_id).click()
+    expect(page).to_have_url(f"{site.url}/dags/shipments/runs/{run_id}")
+    expect(page.locator("iframe")).to_have_count(0)
+
+
+def test_a_waiver_by_keyboard_on_data_that_looks_like_markup(site, visit):
+    hostile = orphans(MARKUP, source=MARKUP, field=MARKUP, message=MARKUP, contract=MARKUP)
+    recorded = store.record_report(report(hostile, source=MARKUP), run=run("markup", dag="returns"))
+    page = visit("ada", "/plugin/drift")
+    frame = framed(page)
+    frame.get_by_role("link", name=MARKUP).press("Enter")
+    expect(frame.get_by_role("heading", name="1 issue")).to_be_visible()
+    frame.get_by_role("link", name=MARKUP, exact=True).first.press("Enter")
+    expect(frame.locator("table.evidence")).to_contain_text(MARKUP)
+    frame.get_by_label("Reason").fill(MARKUP)
+    page.keyboard.press("Enter")
+    expect(frame.locator(".timeline")).to_contain_text("Waived by ada")
+    expect(frame.locator("#injected, img")).to_have_count(0)
+    assert store.issue_events(recorded.issue_ids[0])[-1].note == MARKUP
+
+
+def test_a_viewer_sees_the_report_and_no_button(site, visit):
+    frame = framed(visit("viewer", f"/dags/shipments/runs/{site.runs['shipments'].run_id}/plugin/drift-run"))
+    expect(frame.locator(".verdict h2")).to_have_text(["Blocked", "Could not check", "Blocked", "Passed"])
+    expect(frame.get_by_role("button")).to_have_count(0)
+    frame.get_by_role("link", name="history and actions").first.click()
+    expect(frame.get_by_text("you need permission to edit")).to_be_visible()
+    expect(frame.get_by_role("button")).to_have_count(0)

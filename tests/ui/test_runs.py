@@ -1,0 +1,52 @@
+"""Reports of real runs, and the actions that go through Airflow's API."""
+
+from airflow_provider_drift import store
+from tests.support.airflow import Run
+
+
+def gates(caller, run, **scope):
+    answer = caller.get("/api/run", params={"dag_id": run.dag_id, "run_id": run.run_id, **scope})
+    return {
+        (g["run"]["task_id"], g["run"]["map_index"]): g for g in answer.raise_for_status().json()["gates"]
+    }
+
+
+def test_a_gate_that_stored_nothing_still_has_a_report(site, client):
+    found = gates(client("viewer"), site.runs["shipments"])
+    assert "no_such_contract" in found["misdeclared", -1]["error"]
+    assert found["unstored", -1]["report_id"] is None
+    assert "missing_field" in [issue["kind"] for issue in found["unstored", -1]["report"]["issues"]]
+
+
+def test_a_rerun_leaves_the_index_that_passed_alone(site, client):
+    run, ada = site.runs["shipments"], client("ada")
+    scope = {"dag_id": run.dag_id, "run_id": run.run_id, "task_id": "mapped"}
+    assert ada.post("/api/run/rerun", json=scope | {"map_index": 0}).status_code == 409
+    assert "load" in client("limited").post("/api/run/rerun", json=scope).json()["cleared"]
+    assert (run.tries("mapped[0]"), run.tries("mapped[1]"), run.tries("unstored")) == (1, 2, 1)
+    logged = site.airflow.call("GET", "/eventLogs", params={"event": "post_clear_task_instances"})
+    assert "limited" in [entry["owner"] for entry in logged["event_logs"]]
+
+
+def test_a_recheck_runs_on_a_worker_as_the_user(site, client):
+    ids = [issue.id for issue in store.fetch_issues(source="returns")]
+    refused = client("limited").post("/api/issues/recheck", json={"issue_ids": [south_issue()]})
+    assert (refused.status_code, "drift_recheck" in refused.json()["detail"]) == (403, True)
+
+    (site.airflow.home / "data" / "returns.csv").write_text("id\n1\n2\n3\n")
+    started = client("ada").post("/api/issues/recheck", json={"issue_ids": ids}).raise_for_status().json()
+    assert Run(site.airflow, **started).state == "success"
+    assert {(event.action, event.by) for id_ in ids for event in store.issue_events(id_)[-1:]} == {
+        ("resolved", "ada")
+    }
+
+
+def test_a_recheck_that_would_never_start_is_refused(site, client):
+    site.airflow.call("PATCH", "/dags/drift_recheck", json={"is_paused": True})
+    answer = client("ada").post(f"/issues/{south_issue()}/recheck")
+    site.airflow.call("PATCH", "/dags/drift_recheck", json={"is_paused": False})
+    assert (answer.status_code, "is paused" in answer.text) == (409, True)
+
+
+def south_issue():
+    return store.fetch_issues(source="south").items[0].id
