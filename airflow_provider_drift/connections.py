@@ -280,9 +280,11 @@ def spark_url(conn_id: str) -> str:
     if connection.conn_type not in ("spark_connect", "spark-connect") or not connection.host:
         raise ConfigError(f"The connection {conn_id!r} needs the type spark_connect, and a host.")
     try:
-        return SparkConnectHook(conn_id).get_connection_url()
+        server, mark, options = SparkConnectHook(conn_id).get_connection_url().partition("/;")
     except ValueError:
         raise ConfigError(f"The host of the connection {conn_id!r} must be a name without a path.") from None
+    # The hook leaves a slash in a token as it is, and pyspark then refuses the address and quotes it.
+    return server + mark + options.replace("/", "%2F")
 
 
 def server_driver(connection: Any) -> tuple[str, Callable[[], Any]]:

@@ -269,5 +269,8 @@ def _within(x: Sql, own: DataType, y: Sql, other: DataType, tolerance: Tolerance
             rounding=6e-8 if Kind.FLOAT in kinds else 2.3e-16,
         )
     x, y = (dialect.cast(v, WIDE_INTEGER) if t.kind in INTEGERS else v for v, t in ((x, own), (y, other)))
-    most = dialect.number(format(Decimal(str(tolerance)), "f"))
+    # Digits beyond those of the values decide nothing, and Spark would round them up to compare.
+    whole, _, fraction = format(Decimal(str(tolerance)), "f").partition(".")
+    scale = max(0 if type_.kind in INTEGERS else type_.digits[1] for type_ in (own, other))
+    most = dialect.number(f"{whole}.{fraction[:scale]}".rstrip("."))
     return dialect.compare(dialect.exactly("distance", "ABS(:x - :y)", x, y), "<=", most)

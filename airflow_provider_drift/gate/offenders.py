@@ -126,7 +126,7 @@ class Offenders:
 
     def _writer(self, topic: Topic, reason: str) -> Callable[[Evidence, pa.RecordBatch], None]:
         """It refers to no engine, since it may be sent to another process."""
-        scan, reference = self._side.scan, self._reference and self._reference.scan
+        scan, reference = self._side.scan, self._reference.scan if self._reference else None
         source, key_names, value_names = scan.plan.source.name, self._key_names, self._value_names
 
         def write(evidence: Evidence, batch: pa.RecordBatch) -> None:

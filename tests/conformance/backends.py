@@ -6,7 +6,7 @@ from decimal import Decimal
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from airflow_provider_drift import Contract, Files, Table, run_checks
+from airflow_provider_drift import Contract, Files, Spark, Table, run_checks
 
 # In Arrow, PostgreSQL, MariaDB and SQLite. Text gets the least exact collation that the database has.
 TYPES = {
@@ -40,6 +40,16 @@ class InFiles(Backend):
         path = self.folder / f"{len(list(self.folder.iterdir()))}.parquet"
         pq.write_table(pa.Table.from_pylist([dict(zip(columns, r, strict=True)) for r in rows], schema), path)
         return Files(path, name=name, contract=contract and Contract(name, contract))
+
+
+class OnSpark(InFiles):
+    def __init__(self, folder, session):
+        self.folder, self.session = folder, session
+
+    def run(self, *checks, **options):
+        report = run_checks(checks, engine=Spark(session=self.session), **options)
+        assert {entry["engine"] for entry in report.coverage} == {"spark"}
+        return report
 
 
 class InTables(Backend):

@@ -2,12 +2,13 @@
 
 import pytest
 
-from tests.conformance.backends import InFiles, InTables
+from tests.conformance.backends import InFiles, InTables, OnSpark
 
 
 @pytest.fixture(
     params=[
         "files",
+        "spark",
         *(
             f"{kind}-{engine}"
             for kind in ("sqlite", "postgres", "mariadb")
@@ -18,5 +19,7 @@ from tests.conformance.backends import InFiles, InTables
 def backend(request, tmp_path):
     if request.param == "files":
         return InFiles(tmp_path)
+    if request.param == "spark":
+        return OnSpark(tmp_path, request.getfixturevalue("spark_session"))
     kind, engine = request.param.split("-")
     return InTables(request.getfixturevalue(kind), engine)

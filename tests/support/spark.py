@@ -28,6 +28,7 @@ SETTINGS = {
     "spark.driver.bindAddress": "127.0.0.1",
     "spark.connect.grpc.binding.address": "127.0.0.1",
     "spark.ui.enabled": "false",
+    "spark.log.level": "WARN",
     "spark.driver.memory": "768m",
     "spark.sql.shuffle.partitions": "2",
     # On a few rows, compiling costs more than it saves.

@@ -136,11 +136,14 @@ class Cluster:
             self._session.release_session_on_close = not self.lost
             self._session.stop()
             return
-        for name, value in (self._replaced or {}).items():
-            self._session.conf.set(name, value)
-        for name in self._views:
-            self._session.catalog.dropTempView(name)
-        self._frames.clear()
+        try:
+            for name, value in (self._replaced or {}).items():
+                self._session.conf.set(name, value)
+            for name in self._views:
+                self._session.catalog.dropTempView(name)
+        finally:
+            # Freeing one calls the server, which must not hold up the caller's thread.
+            self._frames.clear()
 
 
 def selecting(query: Sql) -> Frame:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -81,8 +81,7 @@ class Scanning:
     def __call__(self, batches: Iterator[pa.RecordBatch], folder: Path) -> Iterator[dict[str, Any]]:
         workspace = Workspace(folder, 1, self.memory_bytes, self.sample_size, threading.Event(), {})
         for number in [number for batch in batches for number in batch[0].to_pylist()]:
-            with ExitStack() as cleanup:
-                opened, duck = (cleanup.enter_context(closing(x)) for x in (self.open(), Duck(workspace)))
+            with closing(self.open()) as opened, closing(Duck(workspace)) as duck:
                 opened.hides = self.plan.hides
                 yield from _Share(self, number, opened, workspace, Spools(duck, folder, 0)).rows()
 

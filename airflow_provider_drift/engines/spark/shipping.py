@@ -14,13 +14,14 @@ from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
-from pyspark import cloudpickle
+from pyspark import cloudpickle as _untyped
 from pyspark.sql.pandas.types import from_arrow_schema
 
 from airflow_provider_drift import __version__, connections
 from airflow_provider_drift.checks.keys import AT
 from airflow_provider_drift.model.errors import ConfigError, DriftError
 
+cloudpickle: Any = _untyped
 # A task has one output, so each row says which stream it belongs to.
 STREAM, PAYLOAD, ANSWER = "stream", "payload", "answer"
 PARCELS = pa.schema([(STREAM, pa.string()), (AT, pa.int64()), (PAYLOAD, pa.binary())])
@@ -50,13 +51,23 @@ def connection_variables(conn_id: str | None, locations: Iterable[Any] = ()) -> 
     return {f"AIRFLOW_CONN_{name.upper()}": found.as_json() for name, found in known if found}
 
 
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    def reducer_override(self, value: Any) -> Any:
+        reduced = super().reducer_override(value)
+        if isinstance(value, type) and isinstance(reduced, tuple) and len(reduced) > 2:
+            # pydantic keeps every local of the function that defined a model: tasks, sessions, secrets.
+            reduced[2][0].pop("__pydantic_parent_namespace__", None)
+        return reduced
+
+
 def _pickled(value: object, models: Iterable[type]) -> bytes:
     # The module of a DAG file cannot be imported on an executor.
     modules = {sys.modules[model.__module__] for model in models if model.__module__ in sys.modules}
     for module in modules:
         cloudpickle.register_pickle_by_value(module)
     try:
-        return zlib.compress(cloudpickle.dumps(value), 1)
+        _Pickler(pickled := io.BytesIO()).dump(value)
+        return zlib.compress(pickled.getvalue(), 1)
     except (pickle.PicklingError, TypeError) as error:
         raise ConfigError(f"The checks cannot be sent to Spark: {error}. Use engine='embedded'.") from None
     finally:
