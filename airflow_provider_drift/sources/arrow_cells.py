@@ -38,6 +38,9 @@ from airflow_provider_drift.sources.cells import (
     where,
 )
 
+# The last day that microseconds can count, and how DuckDB and PostgreSQL write an infinite date.
+_LAST_DAY, _INFINITE_DAY = 106_751_990, 2**31 - 1
+
 
 def fields_of(schema: pa.Schema) -> tuple[Field, ...]:
     """Translate a file's schema, refusing one that is ambiguous or over a limit."""
@@ -76,6 +79,10 @@ def check_values(columns: Mapping[str, Any]) -> None:
 def _check_instants(array: pa.Array) -> None:
     if pa.types.is_timestamp(array.type) and array.type.unit in ("s", "ms"):
         array.cast(pa.timestamp("us", array.type.tz))
+    elif pa.types.is_date32(array.type):
+        days = pc.abs(array.view(pa.int32()).cast(pa.int64()))
+        if pc.any(pc.and_(pc.greater(days, _LAST_DAY), pc.not_equal(days, _INFINITE_DAY))).as_py():
+            raise pa.ArrowInvalid
     elif pa.types.is_nested(array.type):
         for below in array.flatten() if pa.types.is_struct(array.type) else [array.values]:
             _check_instants(below)

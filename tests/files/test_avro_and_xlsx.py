@@ -4,7 +4,7 @@ import pytest
 
 from airflow_provider_drift import Contract, DatatypeValidation, Files, run_checks
 from tests.files.support import avro, check, workbook
-from tests.support.gates import only
+from tests.support.gates import found, only
 
 
 @pytest.mark.parametrize("codec", ["null", "deflate", "snappy", "zstandard", "bzip2", "xz"])
@@ -30,6 +30,13 @@ def test_one_of_several_sheets_must_be_chosen(tmp_path):
     content = workbook(a=[["n"], ["x"]], b=[["n"], [1]])
     assert "several sheets" in str(check(tmp_path / "a.xlsx", content, {"n": "int"}))
     assert not check(tmp_path / "a.xlsx", content, {"n": "int"}, sheet="b").issues
+
+
+def test_the_only_sheet_with_the_expected_names_is_read(tmp_path):
+    content = workbook(notes=[["Exported by accounts"]], data=[["n"], [1], ["x"]])
+    report = check(tmp_path / "a.xlsx", content, {"n": "int"})
+    assert found(report) == [("invalid_value", "n", 1), ("layout_changed", None, 1)]
+    assert "only 'data'" in str(report)
 
 
 def test_avro_duration_is_read(shared_data):

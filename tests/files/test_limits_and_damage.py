@@ -95,6 +95,7 @@ NOT_UTF8 = pa.array([b"1", b"\xff1"]).view(pa.string())
     [
         (FAR, "timestamp", "out of range"),
         (FAR, "date", "out of range"),
+        (pa.array([0, 2**30], pa.date32()), "timestamp", "out of range"),
         (pa.ListArray.from_arrays([0, 2], FAR), "list<timestamp>", "out of range"),
         (pa.StructArray.from_arrays([FAR], ["a"]), "struct<a: timestamp>", "out of range"),
         (NOT_UTF8, "int", "not UTF-8"),

@@ -128,6 +128,7 @@ BAD_CHECKSUM = gzip.compress(b"a,b\n1,x\n")[:-8] + bytes(4) + (8).to_bytes(4, "l
         ("a.json", '{"a":NaN}', "line 1, column 6"),
         ("a.json", '{"a":1,\n}', "line 2"),
         ("a.jsonl", '{"a":1}\n{"a":.5}\n{"a":3}', "line 2"),
+        ("a.jsonl", '[\n{"a":1}\n]', "format='json'"),
         ("a.jsonl", '{"a":1}\n\n\n{"a":', "line 4"),
         ("a.parquet", parquet([[1], [2]], ["a", "a"]), "duplicate column name: 'a'"),
     ],

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,7 @@ from airflow_provider_drift.engines.embedded.duck import Duck
 from airflow_provider_drift.engines.embedded.judge import Judged, judge, without_exponents
 from airflow_provider_drift.engines.embedded.observations import RowFault, SchemaFault
 from airflow_provider_drift.engines.embedded.proofs import text_bytes
-from airflow_provider_drift.engines.embedded.respelling import Respelling, WholeFiles, choose, votes
+from airflow_provider_drift.engines.embedded.respelling import WholeFiles, choose, votes, votes_by_file
 from airflow_provider_drift.model.issue import IssueKind
 from airflow_provider_drift.model.types import FLOATS, NUMBERS, STRING, Field
 from airflow_provider_drift.sources.base import Block, Problem
@@ -29,6 +29,13 @@ def _as_read(field: Field, is_json_number: bool) -> tuple[Field, Field]:
     read = Field("", field.type, **field.rules)
     read = replace(read, decimal_mark=None) if is_json_number else read
     return read, without_rules(read)
+
+
+def _may_have_another_spelling(text: pa.Array, standard: Judged, field: Field) -> bool:
+    """A few faults among standard values are the usual case, and need no count of spellings."""
+    if field.type.kind in NUMBERS:
+        return bool(pc.any(pc.match_substring(text.take(standard.bad), ",")).as_py())
+    return bool(2 * len(standard.bad) >= len(text) - text.null_count)
 
 
 class Inspection:
@@ -74,16 +81,24 @@ class Inspection:
         starts = block.starts if block.numbers is None else np.searchsorted(block.numbers, block.starts)
         pieces, done = [], 0
         misfits = block.owners(standard.misfits().bad)
+        # Once for the whole block, since a query for each small file would take most of the time.
+        counted = cache(lambda: votes_by_file(values, starts, field))
+        read_as = cache(lambda spelled: judge(values, run.type, spelled, self.duck))
         for owner in np.flatnonzero(np.bincount(misfits)).tolist():
             start, stop = int(starts[owner]), int(starts[owner + 1])
             text, before = values[start:stop], standard.slice(start, stop)
-            respelling = self._choose(text, before, field, path)
+            if not _may_have_another_spelling(text, before, field):
+                continue
+            if block.whole or block.reread is None:
+                respelling = choose(counted()[owner], field)
+            else:
+                respelling = self._whole_files.choose(block, path, field)
             if respelling is None:
                 continue
             if respelling.field is None:
                 after = before.explained(respelling.remark, np.arange(len(text)))
             else:
-                after = judge(text, run.type, respelling.field, self.duck)
+                after = read_as(respelling.field).slice(start, stop)
                 if after.typed.null_count >= before.typed.null_count:
                     continue
                 remark = f"{path} has {respelling.remark}"
@@ -91,17 +106,6 @@ class Inspection:
             pieces += [standard.slice(done, start), after]
             done = stop
         return Judged.joined([*pieces, standard.slice(done, len(values))])
-
-    def _choose(self, text: pa.Array, standard: Judged, field: Field, path: str) -> Respelling | None:
-        # A few faults among standard values are the usual case, and need no count of spellings.
-        if field.type.kind in NUMBERS:
-            if not pc.any(pc.match_substring(text.take(standard.bad), ",")).as_py():
-                return None
-        elif 2 * len(standard.bad) < len(text) - text.null_count:
-            return None
-        if self.block.whole or self.block.reread is None:
-            return choose(votes(text, field), field)
-        return self._whole_files.choose(self.block, path, field)
 
     def _with_advice(self, values: pa.Array, field: Field, standard: Judged) -> Judged:
         """JSON comes from programs, so another spelling is a fault until it is declared."""

@@ -9,6 +9,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cache
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -16,7 +17,7 @@ from airflow_provider_drift.checks import grammar
 from airflow_provider_drift.checks.spelling import ANY_CLOCK, USUAL_FORMATS, compile_format
 from airflow_provider_drift.model.types import NUMBERS, Field
 from airflow_provider_drift.sources.base import Block
-from airflow_provider_drift.sources.cells import Scalars
+from airflow_provider_drift.sources.cells import Positions, Scalars
 
 # A column with more standard values than this is a standard one with faults in it.
 MAX_STANDARD_SHARE = 0.1
@@ -34,26 +35,35 @@ class Respelling:
 
 
 def votes(text: pa.Array, field: Field) -> Counter[str]:
-    """Count the values that each spelling fits, and those that could tell two readings apart."""
-    distinct, counts = pc.value_counts(pc.utf8_trim(text.drop_null(), grammar.PADDING)).flatten()
+    return votes_by_file(text, np.array([0, len(text)]), field)[0]
 
-    def fitting(pattern: str) -> int:
-        return int(
-            pc.sum(counts.filter(pc.match_substring_regex(distinct, f"^(?:{pattern})$")), min_count=0).as_py()
-        )
+
+def votes_by_file(text: pa.Array, starts: Positions, field: Field) -> list[Counter[str]]:
+    """Count the values that each spelling fits, and those that could tell two readings apart.
+
+    All files are counted at once, since compiling the patterns costs more than matching a small file.
+    """
+    encoded, files = pc.utf8_trim(text, grammar.PADDING).dictionary_encode(), len(starts) - 1
+    pairs = pc.add(
+        pc.multiply(encoded.indices.cast(pa.int64()), files), np.repeat(range(files), np.diff(starts))
+    )
+    distinct, counts = (array.to_numpy() for array in pc.value_counts(pairs.drop_null()).flatten())
+    values, owners = np.divmod(distinct, files)
+
+    def fitting(pattern: str) -> Positions:
+        fits = pc.match_substring_regex(encoded.dictionary, f"^(?:{pattern})$").to_numpy(zero_copy_only=False)
+        return np.bincount(owners, counts * fits[values], files).astype(np.int64)
 
     if field.type.kind in NUMBERS:
         comma, point = fitting(_COMMA), fitting("[+-]?[0-9]*[.][0-9]+(?:[eE].*)?")
-        return Counter(
-            {",": comma, _STANDARD: point, _ALL: comma + point, _TELLING: comma - fitting(_THOUSANDS)}
-        )
-    found = Counter({format_: fitting(compile_format(format_).pattern) for format_ in USUAL_FORMATS})
-    found[_STANDARD], found[_ALL] = fitting(f"{grammar.DATE}.*"), fitting("(?s).*")
-    if not found[_STANDARD] or not found[f"%Y-%m-%d{ANY_CLOCK}"]:
-        found[_TELLING] = found[_ALL] - fitting(_same_day_and_month())
+        found = {",": comma, _STANDARD: point, _ALL: comma + point, _TELLING: comma - fitting(_THOUSANDS)}
     else:
-        found[_STANDARD] = fitting(grammar.pattern_of(field.type))
-    return found
+        found = {format_: fitting(compile_format(format_).pattern) for format_ in USUAL_FORMATS}
+        dated, found[_ALL] = fitting(f"{grammar.DATE}.*"), fitting("(?s).*")
+        has_iso = (dated > 0) & (found[f"%Y-%m-%d{ANY_CLOCK}"] > 0)
+        found[_STANDARD] = np.where(has_iso, fitting(grammar.pattern_of(field.type)), dated)
+        found[_TELLING] = np.where(has_iso, 0, found[_ALL] - fitting(_same_day_and_month()))
+    return [Counter(dict(zip(found, row, strict=True))) for row in np.array(list(found.values())).T.tolist()]
 
 
 @cache

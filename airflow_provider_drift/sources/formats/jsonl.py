@@ -10,12 +10,13 @@ from typing import IO
 from airflow_provider_drift.model.errors import UnreadableError
 from airflow_provider_drift.model.issue import IssueKind
 from airflow_provider_drift.model.limits import MAX_RECORD_BYTES
-from airflow_provider_drift.sources.base import Block, Job
+from airflow_provider_drift.sources.base import Block, Job, Problem
 from airflow_provider_drift.sources.json_text import TOO_LONG, decode_all, decode_each, records_block
 from airflow_provider_drift.sources.reading import SMALL_FILE_BYTES, Reading, done
 
 # Decoded JSON takes ten times the room of its text.
 CHUNK_BYTES = 1 << 20
+_ARRAY = "it starts with an array. If it is one JSON document, set format='json'"
 
 
 def jobs(reading: Reading) -> Iterator[Job]:
@@ -41,6 +42,8 @@ def _lines(stream: IO[bytes], part: int) -> Iterator[Job]:
     line, records = 1, 0
     more = stream.read(CHUNK_BYTES)
     rest = more.removeprefix(codecs.BOM_UTF8)
+    if rest[:1024].lstrip().startswith(b"["):
+        yield [Block(None, [], [], problems=[Problem(IssueKind.UNREADABLE, part, _ARRAY)])]
     while more:
         more = stream.read(max(CHUNK_BYTES, len(rest)))
         # A carriage return ends a line only if no line feed can follow it.

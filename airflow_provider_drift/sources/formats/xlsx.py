@@ -39,17 +39,17 @@ def jobs(reading: Reading) -> Iterator[Job]:
 def _file(reading: Reading, part: int) -> Iterator[Job]:
     content = reading.document(part)
     with reading.decoding():
-        cells = _sheet(CalamineWorkbook.from_filelike(_prepared(content)), reading.source.sheet)
+        cells, notes = _sheet(CalamineWorkbook.from_filelike(_prepared(content)), reading)
     start = next((place for place, row in enumerate(cells) if _is_filled(row)), 0)
     head = [list(map(_text, row)) for row in cells[start : start + header.SEARCHED_ROWS]]
     found = header.find_header(head, header.expected_names(reading.need))
     if found is None:
         yield [Block.failed(part, "its sheet is blank", IssueKind.EMPTY_SOURCE)]
         return
-    names, notes = reading.need.flat_names, list[str]()
+    names = reading.need.flat_names
     if reading.source.header:
-        names, notes = header.column_names(head[found.row], reading)
-        notes += header.title_note(head, found)
+        names, respelled = header.column_names(head[found.row], reading)
+        notes += respelled + header.title_note(head, found)
         start += found.row + 1
     elif len(head[0]) != len(names):
         raise UnreadableError(f"its sheet has {len(head[0])} columns, and the contract has {len(names)}")
@@ -93,19 +93,29 @@ def _check_extent(sheet: bytes) -> None:
         raise UnreadableError(f"a sheet spans more than {MAX_SHEET_CELLS:,} cells, the limit")
 
 
-def _sheet(workbook: CalamineWorkbook, chosen: str | int | None) -> list[list[Any]]:
+def _sheet(workbook: CalamineWorkbook, reading: Reading) -> tuple[list[list[Any]], list[str]]:
+    """The cells, and a note if other sheets are left unchecked without the user's say."""
     names, sheet = workbook.sheet_names, partial(workbook.get_sheet_by_name, load_merged_cells=False)
-    listing = ", ".join(map(repr, names))
+    chosen, listing, notes = reading.source.sheet, ", ".join(map(repr, names)), []
     if chosen is None:
         filled = [name for name in names if sheet(name).height]
         if len(filled) > 1:
-            raise UnreadableError(f"it has several sheets: {listing}. Choose one with sheet=")
+            heads = {name: sheet(name).to_python(nrows=header.SEARCHED_ROWS) for name in filled}
+            filled = [name for name, head in heads.items() if _has_expected_name(head, reading)]
+            if len(filled) != 1:
+                raise UnreadableError(f"it has several sheets: {listing}. Choose one with sheet=")
+            notes.append(f"of several sheets, only {filled[0]!r} has the expected names and was read")
         chosen = filled[0] if filled else 0
     if isinstance(chosen, int) and 0 <= chosen < len(names):
         chosen = names[chosen]
     if not isinstance(chosen, str) or chosen not in names:
         raise UnreadableError(f"it has no sheet {chosen!r}, only {listing}")
-    return sheet(chosen).to_python()
+    return sheet(chosen).to_python(), notes
+
+
+def _has_expected_name(head: list[list[Any]], reading: Reading) -> bool:
+    found = header.find_header([list(map(_text, row)) for row in head], header.expected_names(reading.need))
+    return bool(reading.source.header and found and found.matches)
 
 
 def _text(cell: Any, field: Field | None = None) -> str:
