@@ -6,9 +6,15 @@ from typing import Any
 from urllib.parse import quote, urlsplit
 
 from airflow.sdk import BaseOperatorLink
+from airflow.sdk.configuration import conf
 
 RUN_TAB = "drift-run"
 TASK_TAB = "drift-task"
+
+
+def url_prefix() -> str:
+    """Only the path of the base URL: a worker may know the server by another name than a browser does."""
+    return urlsplit(conf.get("api", "base_url", fallback="") or "").path.rstrip("/")
 
 
 def airflow_path(dag_id: str, run_id: str, task_id: str | None = None, map_index: int = -1) -> str:
@@ -23,11 +29,6 @@ class ReportLink(BaseOperatorLink):
     name = "Drift report"
 
     def get_link(self, operator: Any, *, ti_key: Any) -> str:
-        from airflow.sdk.configuration import conf
-
-        # Only the prefix: a worker may know the server by another host name than a browser does.
-        prefix = urlsplit(conf.get("api", "base_url", fallback="") or "").path.rstrip("/")
         index = -1 if ti_key.map_index is None else ti_key.map_index
-        return (
-            f"{prefix}{airflow_path(ti_key.dag_id, ti_key.run_id, ti_key.task_id, index)}/plugin/{TASK_TAB}"
-        )
+        task = airflow_path(ti_key.dag_id, ti_key.run_id, ti_key.task_id, index)
+        return f"{url_prefix()}{task}/plugin/{TASK_TAB}"

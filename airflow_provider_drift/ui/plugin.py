@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from airflow.sdk.plugins_manager import AirflowPlugin
 
-from airflow_provider_drift.operators.links import RUN_TAB, TASK_TAB
+from airflow_provider_drift.operators.links import RUN_TAB, TASK_TAB, url_prefix
 
 if TYPE_CHECKING:
     from starlette.types import Receive, Scope, Send
@@ -16,6 +16,14 @@ MOUNT = "/drift"
 # A request holds one of the server's 40 threads, and needs a second to call Airflow's API. With all of
 # them held, by such calls or by a store that hangs, Airflow itself would stop answering.
 CONCURRENT_REQUESTS = 12
+GATES = [
+    "CrossSourceConsistencyOperator",
+    "DatatypeValidationOperator",
+    "DriftGateOperator",
+    "ReferentialIntegrityOperator",
+    "SchemaDriftOperator",
+    "@task.drift_gate",
+]
 
 
 class DriftApp:
@@ -57,4 +65,15 @@ class DriftPlugin(AirflowPlugin):
             TASK_TAB,
             "run?dag_id={DAG_ID}&run_id={RUN_ID}&task_id={TASK_ID}&map_index={MAP_INDEX}",
         ),
+    ]
+    # On a narrow screen the tab is folded into a menu. Airflow 3.3 has no such buttons, and ignores this.
+    ui_actions: Any = [  # noqa: RUF012
+        {
+            "name": "Why it is blocked",
+            "destination": "task_instance",
+            "action_type": "link",
+            "href": f"{url_prefix()}/dags/{{DAG_ID}}/runs/{{RUN_ID}}/plugin/{RUN_TAB}",
+            "icon": f"{url_prefix()}{MOUNT}/static/icon.svg",
+            "applies_to": {"state": ["failed"], "operator_name": GATES},
+        }
     ]

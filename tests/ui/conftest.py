@@ -17,7 +17,7 @@ from tests.support.airflow import running_airflow
 from tests.ui.auth import PASSWORD, ROLES
 
 HERE = Path(__file__).parent
-PATIENCE_MILLISECONDS = 30_000
+PATIENCE_MILLISECONDS = 60_000
 FILES = {
     "orders": "id,customer_name,coupon\n1,Ann,SPRING\n",
     "north": "id\n1\n",

@@ -17,7 +17,7 @@ def framed(page):
 def test_from_a_blocked_run_to_a_green_one(site, visit):
     blocked = site.runs["orders"]
     page = visit("ada", f"/dags/orders/runs/{blocked.run_id}/tasks/gate")
-    page.get_by_role("link", name="Drift report").click()
+    page.get_by_role("link", name="Why it is blocked").click()
     frame = framed(page)
     expect(frame.get_by_role("heading", name="Blocked")).to_be_visible()
     expect(frame.locator("summary").filter(has_text="critical")).to_contain_text("customer")
@@ -38,6 +38,7 @@ def test_from_a_blocked_run_to_a_green_one(site, visit):
     assert blocked.states["load"] == "success"
     assert store.fetch_issues(source="orders").total == 0
 
+    page.get_by_role("link", name="Drift", exact=True).click()
     frame.get_by_role("link", name="Contracts").click()
     frame.get_by_role("link", name="orders", exact=True).click()
     frame.get_by_role("button", name="Propagate").click()

@@ -62,6 +62,7 @@ def test_a_store_that_cannot_be_opened_never_looks_empty(web, path, tmp_path, mo
     monkeypatch.setenv("AIRFLOW_CONN_DRIFT_DEFAULT", store_connection(tmp_path / "gone" / "drift.db"))
     answer = web.get(path)
     assert (answer.status_code, "unable to open" in answer.text) == (503, True)
+    assert "The store cannot be reached" in words(web.get("/run?dag_id=a&run_id=b"))
 
 
 @pytest.mark.parametrize(

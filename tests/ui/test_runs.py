@@ -1,6 +1,7 @@
 """Reports of real runs, and the actions that go through Airflow's API."""
 
 from airflow_provider_drift import store
+from tests.store import reports
 from tests.support.airflow import Run
 
 
@@ -16,6 +17,14 @@ def test_a_gate_that_stored_nothing_still_has_a_report(site, client):
     assert "no_such_contract" in found["misdeclared", -1]["error"]
     assert found["unstored", -1]["report_id"] is None
     assert "missing_field" in [issue["kind"] for issue in found["unstored", -1]["report"]["issues"]]
+
+
+def test_a_pass_of_another_try_is_not_shown_as_the_verdict(site, client):
+    scope = {"dag_id": "returns", "run_id": site.runs["returns"].run_id, "task_id": "gate__verdict"}
+    other_try = reports.run(scope["run_id"], dag="returns", task=scope["task_id"], attempt=7)
+    store.record_report(reports.report(source="earlier"), run=other_try)
+    shown = client("ada").get("/run", params=scope).text
+    assert ("No report from the last try" in shown, "Passed" in shown) == (True, False)
 
 
 def test_a_rerun_leaves_the_index_that_passed_alone(site, client):

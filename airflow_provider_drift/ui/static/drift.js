@@ -4,6 +4,7 @@ const airflow = window.frameElement?.ownerDocument.documentElement;
 const REFRESH_MILLISECONDS = 4000;
 
 if (airflow) {
+  root.dataset.frame = frameElement.title;
   const followTheme = () => (root.dataset.theme = airflow.classList.contains("dark") ? "dark" : "light");
   const watcher = new MutationObserver(followTheme);
   watcher.observe(airflow, { attributeFilter: ["class"] });
