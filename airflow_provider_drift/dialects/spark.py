@@ -11,6 +11,8 @@ SETTINGS = {
     # A difference that overflows is then null, which is beyond any tolerance, and not an error.
     "spark.sql.ansi.enabled": "false",
     "spark.sql.decimalOperations.allowPrecisionLoss": "false",
+    # Spark estimates the rows of a scan from its few tasks, and would send a reference of any size to all.
+    "spark.sql.autoBroadcastJoinThreshold": "-1",
     "spark.sql.parser.escapedStringLiterals": "false",
     "spark.sql.execution.arrow.useLargeVarTypes": "false",
 }

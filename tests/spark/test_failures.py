@@ -1,7 +1,9 @@
 import json
 import threading
 import time
+from importlib import import_module
 from pathlib import Path
+from typing import Annotated
 
 import pydantic
 import pytest
@@ -129,6 +131,16 @@ def test_a_cancelled_gate_ends_its_job_and_leaves_the_session_as_it_was(tmp_path
     assert spark_session.conf.get("spark.sql.session.timeZone") == "America/St_Johns"
     assert spark_session.conf.get("spark.sql.ansi.enabled") == "true"
     assert spark_session.sql("SHOW VIEWS").count() == 0
+
+
+def test_a_module_that_the_executors_lack_is_named(tmp_path, spark_session, monkeypatch):
+    (tmp_path / "house_rules.py").write_text("def check(value):\n    return value\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    rule = pydantic.AfterValidator(import_module("house_rules").check)
+    model = pydantic.create_model("Order", qty=(Annotated[int, rule], ...))
+    check = DatatypeValidation(source(tmp_path / "a.csv", "qty\n1\n", model))
+    with pytest.raises(ConfigError, match="No module named 'house_rules'"):
+        run_checks(check, engine=Spark(session=spark_session))
 
 
 def test_an_operator_runs_on_spark(orders, tmp_path, spark_server):
