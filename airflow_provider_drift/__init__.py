@@ -34,9 +34,9 @@ if TYPE_CHECKING:
     from airflow_provider_drift.model.spark import Spark as Spark
     from airflow_provider_drift.model.stored import Baseline as Baseline
     from airflow_provider_drift.model.stored import Stored as Stored
-    from airflow_provider_drift.model.topics import Topic as Topic
     from airflow_provider_drift.model.tables import Query as Query
     from airflow_provider_drift.model.tables import Table as Table
+    from airflow_provider_drift.model.topics import Topic as Topic
     from airflow_provider_drift.operators.gates import (
         CrossSourceConsistencyOperator as CrossSourceConsistencyOperator,
     )

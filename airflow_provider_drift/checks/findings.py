@@ -144,12 +144,12 @@ class Findings:
         missing = (f for topic, f in self.schema.items() if topic[1:] == (IssueKind.MISSING_FIELD, path))
         return self.unread_parts.union(*(faults.all_parts for faults in missing))
 
-    def lacks(self, paths: Iterable[str]) -> bool:
-        """Whether some part lacks one of these columns, so that its keys are unknown."""
-        wanted = set(paths)
+    def lacks(self, paths: Iterable[str], checks: Iterable[str]) -> bool:
+        """Whether these key checks met a part that lacks such a column, or has it in a useless type."""
+        wanted, asking = set(paths), set(checks)
         return any(
             difference.severity is Severity.CRITICAL and not difference.in_some_rows
             for topic, faults in self.schema.items()
-            if topic.field in wanted and topic.kind is IssueKind.MISSING_FIELD
+            if topic.field in wanted and topic.check in asking
             for difference in faults.parts
         )

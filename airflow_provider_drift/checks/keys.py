@@ -37,6 +37,7 @@ _TIMESTAMP = DataType(Kind.TIMESTAMP)
 class Kept:
     name: str
     type: DataType
+    required: bool = False
 
     def value(self, table: str) -> Sql:
         return column(self.name, table)
@@ -46,6 +47,9 @@ class Kept:
         return fill("COALESCE(:raw, :standard)", raw=column(f"{self.name}_raw", table), standard=standard)
 
     def is_usable(self, table: str) -> Sql:
+        """A value that has been reported as a fault must not conflict as well."""
+        if self.required:
+            return fill(":x IS NOT NULL", x=self.value(table))
         raw = column(f"{self.name}_raw", table)
         return fill(":x IS NOT NULL OR :raw IS NULL", x=self.value(table), raw=raw)
 
@@ -259,14 +263,15 @@ def _within(x: Sql, own: DataType, y: Sql, other: DataType, tolerance: Tolerance
     if kinds & FLOATS:
         # In binary, 1.1 - 1.0 is a little more than 0.1.
         x, y = dialect.cast(x, DOUBLE), dialect.cast(y, DOUBLE)
+        rounding = fill("(ABS(:x) + ABS(:y)) * :by", x=x, y=y, by=6e-8 if Kind.FLOAT in kinds else 2.3e-16)
         return fill(
-            ":finite_x AND :finite_y AND ABS(:x - :y) <= :most + (ABS(:x) + ABS(:y)) * :rounding",
+            ":finite_x AND :finite_y AND ABS(:x - :y) <= :most + :slack",
             x=x,
             y=y,
             finite_x=dialect.call("is_finite", x=x),
             finite_y=dialect.call("is_finite", x=y),
             most=float(tolerance),
-            rounding=6e-8 if Kind.FLOAT in kinds else 2.3e-16,
+            slack=fill("CASE WHEN :r < :most THEN :r ELSE :most END", r=rounding, most=float(tolerance)),
         )
     x, y = (dialect.cast(v, WIDE_INTEGER) if t.kind in INTEGERS else v for v, t in ((x, own), (y, other)))
     # Digits beyond those of the values decide nothing, and Spark would round them up to compare.

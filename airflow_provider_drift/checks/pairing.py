@@ -52,11 +52,8 @@ def pair(name: str, check: KeyCheck, source: Side, reference: Side) -> Pairing:
             raise ConfigError(f"{paths} cannot be compared together: they lie in different lists.")
         for slot in slots:
             plan.keep(slot, name)
-    for left, right in pairs:
-        # What equals a secret gives the secret away.
-        if source.plan.hides(left.path) or reference.plan.hides(right.path):
-            source.plan.sensitive.add(left.path)
-            reference.plan.sensitive.add(right.path)
+    reference.plan.must_be_whole = True
+    source.plan.must_be_whole |= check.complete or bool(columns)
     return Pairing(name, check, source.plan, reference.plan, keys, columns)
 
 
@@ -67,7 +64,11 @@ def _compared(check: CrossSourceConsistency, source: Side, reference: Side) -> t
     for left, right in check.columns.items():
         tolerance = check.tolerance.get(left) if isinstance(check.tolerance, Mapping) else check.tolerance
         is_span = isinstance(tolerance, timedelta)
-        implied = None if is_shared or not tolerance else DataType(Kind.DATETIME) if is_span else DOUBLE
+        implied = None if tolerance is None else DataType(Kind.DATETIME) if is_span else DOUBLE
+        if is_shared and all(
+            _known(*named).field.type.kind in _SHAPELESS for named in ((source, left), (reference, right))
+        ):
+            implied = None
         slots = _slots(source, left, reference, right, implied)
         fits = all(slot.field.type.kind in (TEMPORAL if is_span else NUMBERS) for slot in slots)
         if tolerance and not fits and not is_shared:
@@ -139,25 +140,26 @@ def _ending_in(slot: Slot, leaf: Field) -> Slot:
 def _typed(slot: Slot, other: Slot, side: Side, implied: DataType | None) -> Slot:
     own, others = slot.field.type, other.field.type
     if own.kind not in _SHAPELESS:
-        type_ = own if slot.declared else _widened(own)
+        type_ = own if slot.declared else widened(own)
         # A source's own type gives way to the other side's contract only if they would not compare.
         is_foreign = not any({own.kind, others.kind} <= family for family in (NUMBERS, CALENDAR, {own.kind}))
         if not slot.declared and other.declared and is_foreign and others.kind not in (Kind.ANY, Kind.NULL):
-            type_ = _widened(others)
+            type_ = widened(others)
     elif others.kind in _SHAPELESS:
         type_ = implied if implied and not (slot.declared or other.declared) else STRING
     elif slot.declared and own.kind in TEXTS and (others.kind in INTEGERS or not other.declared):
         # Declared text is exact: "007" is not 7.
         type_ = STRING
     else:
-        type_ = _widened(others)
+        # Beside an integer, a tolerance is there for fractions.
+        type_ = DataType(Kind.DECIMAL) if implied == DOUBLE and others.kind in INTEGERS else widened(others)
     leaf = slot.field
     if type_ != own:
         leaf = Field(leaf.name, type_, required=leaf.required, present=leaf.present)
     return _ending_in(slot, as_spelled_by(side.plan.source, leaf))
 
 
-def _widened(type_: DataType) -> DataType:
+def widened(type_: DataType) -> DataType:
     """A value beyond the other side's size is a mismatch with that side, and no fault of its own."""
     if type_.kind in INTEGERS - {Kind.UBIGINT}:
         return BIGINT

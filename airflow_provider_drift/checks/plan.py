@@ -51,6 +51,10 @@ class Slot:
     def path(self) -> str:
         return self.paths[-1]
 
+    @property
+    def is_required(self) -> bool:
+        return all(field.required and field.must_exist for field in self.chain)
+
     @cached_property
     def depth(self) -> int:
         """How many steps of the chain lead to the innermost list item. 0 for one value in each row."""
@@ -137,6 +141,8 @@ class SourcePlan:
     # Those that key checks ask for, with the first check to do so.
     asked_by: dict[Slot, str] = default(default_factory=dict)
     sensitive: set[str] = default(default_factory=set)
+    # Whether a key check concludes something from a key that is not there.
+    must_be_whole: bool = False
 
     def keep(self, slot: Slot, check: str | None = None) -> None:
         alike = (name for kept, name in self.slots.items() if _same_values(kept, slot))
@@ -198,6 +204,10 @@ class Pairing:
     reference: SourcePlan
     keys: tuple[tuple[Slot, Slot], ...]
     columns: tuple[Compared, ...]
+
+    @property
+    def pairs(self) -> list[tuple[Slot, Slot]]:
+        return [*self.keys, *((column.source, column.reference) for column in self.columns)]
 
 
 def _same_values(one: Slot, other: Slot) -> bool:

@@ -34,7 +34,7 @@ def coverage_of(scan: Scan, engine: str, pairings: Sequence[tuple[Pairing, bool]
             fields = [path for path in validation.contract.paths if validation.is_on(path)]
             notes += _validation_notes(validation, len(fields))
         for pairing, both_whole in (pair for pair in pairings if pair[0].name == name):
-            sides = [*pairing.keys, *((column.source, column.reference) for column in pairing.columns)]
+            sides = pairing.pairs
             for side, side_plan in enumerate((pairing.source, pairing.reference)):
                 fields += [
                     slots[side].path
@@ -67,3 +67,4 @@ def _validation_notes(validation: Validation, checked: int) -> Iterator[str]:
         yield f"Validation is off for {counted(skipped, 'field')}."
     if validation.runs_model:
         yield f"The pydantic validators of {validation.contract.model.__name__} ran on each row."
+        yield "As pydantic has it, a model's own validator runs only on rows whose fields all pass."

@@ -68,8 +68,10 @@ class _Execution:
         self._splittings: list[Splitting] = []
 
     def run(self, checks: Sequence[Check], sources: Sequence[Source]) -> Outcome:
-        for check in [*self._planner.implied(sources), *checks]:
+        implied = (one for one in self._planner.implied(sources) if not any(_refines(c, one) for c in checks))
+        for check in [*implied, *checks]:
             self._planner.add(check)
+        self._planner.spread_secrets()
         self._check_overrides()
         with ExitStack() as writers:
             evidence = self._open_evidence(writers) if self._options.recheck_of is None else []
@@ -144,21 +146,20 @@ class _Execution:
             with _failure_as_problem(sides[0]):
                 joiners[pairing.source].pairing(pairing, *sides, reports_unmatched=not told)
 
-    def _found(self) -> Iterator[verdict.Found]:
-        for pass_ in self._planner.passes:
-            scan, source = self._scans[pass_.plan], pass_.plan.source
+    def _found(self) -> Iterator[tuple[object, verdict.Found]]:
+        def weigh(found: verdict.Found) -> verdict.Found:
+            for splitting in self._splittings:
+                found = splitting.weigh(found)
+            return verdict.at_severity(found, self._options.severities or {})
+
+        for member in dict.fromkeys(pass_.member for pass_ in self._planner.passes):
+            source, parts = member.opened.source, member.opened.parts
+            scans = [self._scans[pass_.plan] for pass_ in self._planner.passes if pass_.member is member]
             checks = {
                 name: check for name, check in reversed(self._planner.checks) if source in _sources_of(check)
             }
-            same_source = [
-                self._scans[p.plan].findings for p in self._planner.passes if p.member is pass_.member
-            ]
-            splittings = [s for s in self._splittings if s.scan.opened is scan.opened]
-            for found in verdict.found_in(scan, checks, same_source):
-                if not any(splitting.explains(found) for splitting in splittings):
-                    for splitting in splittings:
-                        found = splitting.weigh(found)
-                    yield verdict.at_severity(found, self._options.severities or {})
+            data = source.conn_id, len(parts), parts[:1]
+            yield from ((data, found) for found in verdict.SourceVerdict(scans, checks, weigh).found())
 
     def _conclude(self) -> Outcome:
         options, passes = self._options, self._planner.passes
@@ -225,6 +226,14 @@ def _failure_as_problem(scan: Scan) -> Iterator[None]:
 
 def _sources_of(check: Check) -> list[Source]:
     return [check.source, check.reference] if isinstance(check, KeyCheck) else [check.source]
+
+
+def _refines(given: Check, implied: Check) -> bool:
+    """Whether a check is an implied one with options of its own, such as a split."""
+    is_alike = type(given) is type(implied) and (given.source, given.name) == (implied.source, implied.name)
+    return (
+        is_alike and getattr(given, "inherit", "contract") == "contract" and getattr(given, "validate", True)
+    )
 
 
 def _same_join(one: Pairing, other: Pairing) -> bool:

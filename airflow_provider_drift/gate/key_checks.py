@@ -82,6 +82,7 @@ class KeyChecks:
         if repeated := self._repeated_keys(reference):
             # Such a key has no one value to compare with, and joining on it would multiply the rows.
             self.uniqueness(pairing.name, reference)
+            source.scan.findings.note(pairing.name, "Rows whose key the reference repeats were not compared.")
             rows, partners = (
                 keys.without_keys(side, repeated[0], self._dialect) for side in (rows, partners)
             )
@@ -150,5 +151,5 @@ def _flagged(held: Sql, flag: str) -> Sql:
 
 
 def _keys(faults: RowFaults, distinct: int) -> str:
-    shown = dict.fromkeys(str(sample["key"]) for sample in faults.samples)
+    shown = dict.fromkeys(str(sample["key"]) or "''" for sample in faults.samples)
     return some(shown, distinct, shown=10) if shown else counted(distinct, "key")

@@ -45,7 +45,8 @@ class Keyed:
     @property
     def rows(self) -> Rows:
         key, values = (
-            [Kept(self.scan.plan.slots[s], s.field.type) for s in slots] for slots in (self.key, self.values)
+            [Kept(self.scan.plan.slots[s], s.field.type, s.is_required) for s in slots]
+            for slots in (self.key, self.values)
         )
         return Rows(self.scan.relation(self.key[0].grain), key, values)
 
@@ -53,9 +54,8 @@ class Keyed:
     def is_whole(self) -> bool:
         """Whether a key that was not seen is certainly not there."""
         findings = self.scan.findings
-        return not findings.unread_parts and not findings.lacks(
-            path for slot in self.key for path in slot.paths
-        )
+        paths = (path for slot in self.key for path in slot.paths)
+        return not findings.unread_parts and not findings.lacks(paths, self.scan.plan.asked_by.values())
 
 
 class Offenders:

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import permutations
 from typing import Any
 
 from airflow_provider_drift.checks.amending import with_keys_of
@@ -40,7 +41,7 @@ from airflow_provider_drift.model.errors import ConfigError, suggest
 from airflow_provider_drift.model.issue import IssueKind
 from airflow_provider_drift.model.patterns import check_format
 from airflow_provider_drift.model.phrases import stem
-from airflow_provider_drift.model.sources import Source
+from airflow_provider_drift.model.sources import Files, Source
 from airflow_provider_drift.model.stored import Baseline, Binding
 from airflow_provider_drift.model.types import Field, Kind
 from airflow_provider_drift.sources.base import Need, Opened, Problem
@@ -144,15 +145,47 @@ class Planner:
         if pairing := self._plan(name, check, passes):
             self.pairings.append(pairing)
 
+    def spread_secrets(self) -> None:
+        """What equals a secret gives it away, and so does another declaration of the same data."""
+        twins = (
+            [
+                (one.plan, other.plan)
+                for one, other in permutations(self.passes, 2)
+                if one.plan.sensitive is not other.plan.sensitive
+                and not set(one.member.opened.parts).isdisjoint(other.member.opened.parts)
+            ]
+            if any(pass_.plan.sensitive for pass_ in self.passes)
+            else []
+        )
+        known = 0
+        while known < (known := sum(len(pass_.plan.sensitive) for pass_ in self.passes)):
+            for plan, twin in twins:
+                plan.sensitive |= twin.sensitive
+            for pairing in self.pairings:
+                for own, other in pairing.pairs:
+                    if pairing.source.hides(own.path) or pairing.reference.hides(other.path):
+                        pairing.source.sensitive.add(own.path)
+                        pairing.reference.sensitive.add(other.path)
+
+    def _stated_for(self, member: Member, names: Sequence[str]) -> tuple[Field, ...] | None:
+        """Where no contract gives a column its type, it must be one that holds the values of every file."""
+        is_declared = member.contract is not None and all(name in member.contract.paths for name in names)
+        stated = member.opened.stated_as(names) or member.stated
+        if (
+            stated
+            and not is_declared
+            and isinstance(member.opened.source, Files)
+            and len(member.opened.parts) > 1
+        ):
+            union = self._of_data(member, "union", Need(head=1))
+            return union.fields if union else stated
+        return stated
+
     def _plan(self, name: str, check: Check, passes: Sequence[Pass]) -> Pairing | None:
         if isinstance(check, KeyCheck):
             pairs = [*check.on.items(), *getattr(check, "columns", {}).items()]
             sides = (
-                Side(
-                    p.plan,
-                    (o := p.member.opened).stated_as(names) or p.member.stated,
-                    o.merges_null_and_empty,
-                )
+                Side(p.plan, self._stated_for(p.member, names), p.member.opened.merges_null_and_empty)
                 for p, names in zip(passes, zip(*pairs, strict=True), strict=True)
             )
             return pair(name, check, *sides)

@@ -4,11 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
-from airflow_provider_drift.checks.findings import Topic
 from airflow_provider_drift.checks.plan import Validation
 from airflow_provider_drift.engines.base import Parted, Scan
 from airflow_provider_drift.gate.verdict import Found
-from airflow_provider_drift.model.checks import KeyCheck
 from airflow_provider_drift.model.issue import CRITICAL, WARNING, IssueKind
 from airflow_provider_drift.model.phrases import counted
 from airflow_provider_drift.model.report import Pinned
@@ -36,17 +34,6 @@ class Splitting:
     def summary(self) -> str:
         rejected = self.parted.rejected_rows
         return f"The split rejected {rejected:,} of {counted(rejected + self.parted.good_rows, 'row')}"
-
-    def explains(self, found: Found) -> bool:
-        """Whether a key check has met only bad values that the split has set aside."""
-        issue = found.issue
-        if found.check is self.validation.check or issue.kind not in (
-            IssueKind.INVALID_VALUE,
-            IssueKind.NULL_VALUE,
-        ):
-            return False
-        own = self.scan.findings.rows.get(Topic(self.validation.name, issue.kind, issue.field))
-        return isinstance(found.check, KeyCheck) and own is not None and own.count >= issue.count
 
     def weigh(self, found: Found) -> Found:
         """Rows that were set aside do not block, unless they are too many."""

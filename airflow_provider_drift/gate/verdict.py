@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
 
-from airflow_provider_drift.checks.findings import Findings, SchemaFaults, Topic
+from airflow_provider_drift.checks.findings import Difference, SchemaFaults, Topic
+from airflow_provider_drift.checks.pairing import widened
 from airflow_provider_drift.engines.base import Scan
 from airflow_provider_drift.gate.messages import Writer
 from airflow_provider_drift.model.checks import Check, RowCheck
@@ -14,6 +15,7 @@ from airflow_provider_drift.model.errors import ConfigError
 from airflow_provider_drift.model.issue import CRITICAL, Issue, IssueKind, Severity
 
 _KINDS = list(IssueKind)
+_ABOUT_VALUES = (IssueKind.INVALID_VALUE, IssueKind.NULL_VALUE)
 
 
 @dataclass(frozen=True)
@@ -22,42 +24,109 @@ class Found:
     check: Check
     # It kept a check from running, so no override may let the batch pass.
     is_pinned: bool = False
+    # Other checks that found the same.
+    also_by: tuple[Check, ...] = ()
 
 
-def found_in(scan: Scan, checks: Mapping[str, Check], all_findings: Sequence[Findings]) -> Iterator[Found]:
-    """:param all_findings: those of every pass over the same source."""
-    writer, findings = Writer(scan), scan.findings
-    for issue in writer.problems():
-        yield Found(issue, checks[issue.check], issue.kind in (IssueKind.CONNECTION, IssueKind.UNREADABLE))
-    demanding = (n for n in scan.plan.checks if isinstance(c := checks[n], RowCheck) and not c.allow_empty)
-    if not findings.rows_read and not findings.unread_parts and (name := next(demanding, None)):
-        yield Found(writer.no_rows(name), checks[name])
-    needed = {(check, path) for slot, check in scan.plan.asked_by.items() for path in slot.paths}
-    told = {(topic.field, topic.kind) for other in all_findings for topic in other.rows}
-    for topic, faults in findings.schema.items():
-        if (rest := _not_told_by_rows(topic, faults, told)).parts:
-            issue = writer.schema(topic, rest)
-            is_needed = (topic.check, topic.field) in needed and topic.kind is IssueKind.MISSING_FIELD
-            yield Found(issue, checks[topic.check], is_needed and issue.severity is CRITICAL)
-    for topic, row_faults in findings.rows.items():
-        yield Found(writer.rows(topic, row_faults), checks[topic.check])
+class SourceVerdict:
+    """The issues of one source, from all the passes over it.
 
+    :param weigh: gives an issue its final severity.
+    """
 
-def _not_told_by_rows(
-    topic: Topic, faults: SchemaFaults, told: set[tuple[str | None, IssueKind]]
-) -> SchemaFaults:
-    """A few bad values also look like drift. The finding that counts their rows is the better one."""
-    kept = {}
-    for difference, parts in faults.parts.items():
-        is_about_nulls = topic.kind is IssueKind.MISSING_FIELD or difference.found == "nullable"
+    def __init__(
+        self, scans: Sequence[Scan], checks: Mapping[str, Check], weigh: Callable[[Found], Found]
+    ) -> None:
+        self._scans, self._checks, self._weigh = scans, checks, weigh
+        self._rows = {
+            topic: weigh(Found(Writer(scan).rows(topic, faults), checks[topic.check]))
+            for scan in scans
+            for topic, faults in scan.findings.rows.items()
+        }
+
+    def found(self) -> list[Found]:
+        whole_files = [
+            found for scan in self._scans for found in (*self._problems(scan), *self._schema(scan))
+        ]
+        for topic in list(self._rows):
+            if topic.kind in _ABOUT_VALUES and (wider := self._validated_too(topic)):
+                also_by = (*self._rows[wider].also_by, self._rows.pop(topic).check)
+                self._rows[wider] = replace(self._rows[wider], also_by=also_by)
+        return [*whole_files, *self._rows.values()]
+
+    def _problems(self, scan: Scan) -> Iterator[Found]:
+        writer, findings, plan = Writer(scan), scan.findings, scan.plan
+        issues = list(writer.problems())
+        demanding = (
+            n for n in plan.checks if isinstance(c := self._checks[n], RowCheck) and not c.allow_empty
+        )
+        if not findings.rows_read and not findings.unread_parts and (name := next(demanding, None)):
+            issues.append(writer.no_rows(name))
+        for issue in issues:
+            is_pinned = issue.kind in (IssueKind.CONNECTION, IssueKind.UNREADABLE)
+            is_pinned |= issue.kind is IssueKind.EMPTY_SOURCE and plan.must_be_whole
+            others = tuple(self._checks[name] for name in plan.checks)
+            yield self._weigh(Found(issue, self._checks[issue.check], is_pinned, others))
+
+    def _schema(self, scan: Scan) -> Iterator[Found]:
+        writer = Writer(scan)
+        needed = {(check, path) for slot, check in scan.plan.asked_by.items() for path in slot.paths}
+
+        def weighed(topic: Topic, faults: SchemaFaults) -> Found:
+            issue = writer.schema(topic, faults)
+            is_pinned = (topic.check, topic.field) in needed and issue.severity is CRITICAL
+            return self._weigh(Found(issue, self._checks[topic.check], is_pinned))
+
+        for topic, faults in scan.findings.schema.items():
+            found = weighed(topic, faults)
+            kept = {one: parts for one, parts in faults.parts.items() if not self._told_by_rows(found, one)}
+            if len(kept) == len(faults.parts):
+                yield found
+            elif kept:
+                samples = {
+                    p: sample for p, sample in faults.samples.items() if any(p in of for of in kept.values())
+                }
+                yield weighed(topic, SchemaFaults(kept, samples))
+
+    def _told_by_rows(self, drift: Found, difference: Difference) -> bool:
+        """A few bad values also look like drift. The finding that counts their rows is the better one."""
+        is_about_nulls = drift.issue.kind is IssueKind.MISSING_FIELD or difference.found == "nullable"
         better = IssueKind.NULL_VALUE if is_about_nulls else IssueKind.INVALID_VALUE
-        if not (difference.in_some_rows and (topic.field, better) in told):
-            kept[difference] = parts
-    rest = SchemaFaults(kept)
-    rest.samples = {
-        part: sample for part, sample in faults.samples.items() if any(part in p for p in kept.values())
-    }
-    return rest
+        return difference.in_some_rows and any(
+            topic[1:] == (better, drift.issue.field) and _may_replace(found, drift)
+            for topic, found in self._rows.items()
+        )
+
+    def _validated_too(self, topic: Topic) -> Topic | None:
+        """The finding of a validation that holds every row of this one, if this is a key check's."""
+        found, path = self._rows[topic], topic.field or ""
+        plans = [scan.plan for scan in self._scans]
+        slots = [
+            s
+            for plan in plans
+            for s, check in plan.asked_by.items()
+            if check == topic.check and path in s.paths
+        ]
+        for step in (step for plan in plans for step in plan.validations) if slots else ():
+            wider = topic._replace(check=step.name)
+            if (
+                wider not in self._rows
+                or path in step.transforms
+                or not _may_replace(self._rows[wider], found)
+            ):
+                continue
+            own = step.contract.paths[path][-1].type
+            reads_alike = all(s.path != path or s.field.type in (own, widened(own)) for s in slots)
+            if self._rows[wider].issue.count >= found.issue.count and (
+                reads_alike or topic.kind is IssueKind.NULL_VALUE
+            ):
+                return wider
+        return None
+
+
+def _may_replace(better: Found, other: Found) -> bool:
+    """Leaving a finding out must not change the verdict, unless its rows have been set aside."""
+    return better.issue.severity.rank >= other.issue.severity.rank or "rejected" in better.issue.details
 
 
 def check_overrides(severities: Iterable[str], fields: set[str]) -> None:
@@ -85,20 +154,28 @@ def at_severity(found: Found, gate_wide: Mapping[str, str]) -> Found:
     return replace(found, issue=replace(issue, severity=Severity.parse(override)))
 
 
-def each_fault_once(found: Iterable[Found]) -> list[Found]:
-    """Checks that share a column see the same faults in it. The worst and widest account stays."""
-    kept: dict[object, Found] = {}
-    for one in found:
+def each_fault_once(found: Iterable[tuple[object, Found]]) -> list[Found]:
+    """Checks that share a column see the same faults in it. The worst and widest account stays.
+
+    :param found: each with what tells its source's data from another's of the same name.
+    """
+    kept: dict[str, Found] = {}
+    for data, one in found:
         issue = one.issue
-        is_shared = issue.kind not in (IssueKind.ORPHAN, IssueKind.UNMATCHED, IssueKind.CONFLICT)
-        files = [sample["file"] for sample in issue.samples] if issue.field is None else None
-        key = repr((issue.source, issue.kind, issue.field, files, None if is_shared else issue.check))
-        rival = kept.setdefault(key, one).issue
-        if (issue.severity.rank, issue.count) > (rival.severity.rank, rival.count):
-            kept[key] = one
+        is_about_parts = issue.field is not None and not issue.kind.is_about_rows
+        extent = issue.count, [sample["location"] for sample in issue.samples], issue.details.get("reference")
+        key = repr((issue.source, data, issue.kind, issue.field, None if is_about_parts else extent))
+        if rival := kept.get(key):
+            lesser, one = sorted(
+                (one, rival), key=lambda found: (found.issue.severity.rank, found.issue.count)
+            )
+            one = replace(one, also_by=(*one.also_by, lesser.check, *lesser.also_by))
+        kept[key] = one
     return sorted(kept.values(), key=lambda one: (-one.issue.severity.rank, _KINDS.index(one.issue.kind)))
 
 
 def is_shown(found: Found, gate_wide: frozenset[Severity]) -> bool:
-    wanted = gate_wide & Severity.parse_filter(found.check.severity)
-    return found.issue.kind is IssueKind.CONNECTION or found.issue.severity in wanted
+    filters = (gate_wide & Severity.parse_filter(check.severity) for check in (found.check, *found.also_by))
+    return found.issue.kind is IssueKind.CONNECTION or any(
+        found.issue.severity in wanted for wanted in filters
+    )

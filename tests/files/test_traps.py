@@ -159,8 +159,9 @@ def test_drift_of_one_file(tmp_path, name, content, expected):
 
 
 @pytest.mark.parametrize("content", ["foo,bar\n", "foo,bar\n1,2\n"])
-def test_wrong_header_blocks(tmp_path, content):
-    files = source(tmp_path / "a.csv", content, {"id": "int not null", "name": "string"})
+@pytest.mark.parametrize("declared", ["int", "int not null"])
+def test_wrong_header_blocks(tmp_path, content, declared):
+    files = source(tmp_path / "a.csv", content, {"id": declared, "name": "string"})
     assert run_checks([SchemaDrift(files)]).blocked
     assert run_checks([DatatypeValidation(files, allow_empty=True)]).blocked
 

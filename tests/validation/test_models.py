@@ -94,7 +94,7 @@ def test_a_before_validator_sees_the_raw_value(tmp_path, name, content):
     ]
 
 
-def test_the_model_sees_columns_that_are_off(tmp_path):
+def test_the_model_has_no_say_on_columns_that_are_off(tmp_path):
     data = source(tmp_path / "a.csv", CONTENTS["a.csv"], Stay)
     report = run_checks([DatatypeValidation(data, columns={"Guests": False})])
-    assert "Guests" in [issue.field for issue in report.issues]
+    assert {issue.field for issue in report.issues} == {"end", None, "site.city"}

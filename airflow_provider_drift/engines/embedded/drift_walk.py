@@ -79,7 +79,13 @@ class DriftWalk(Walk):
             else:
                 change = json_change(run, expected) if run.origin in JSON_ORIGINS else None
             if change:
-                self.changed(run, path, Difference(WARNING, str(expected), described(run), change))
+                # A JSON value of the wrong type is a fault of its row, unless it converts safely.
+                is_local = run.origin in JSON_ORIGINS and change is not Change.SAFE
+                self.changed(
+                    run,
+                    path,
+                    Difference(WARNING, str(expected), described(run), change, in_some_rows=is_local),
+                )
             elif cells.nullable and field.required:
                 nullable = Difference(
                     WARNING, "not null", "nullable", Change.NEEDS_VALUE_CHECK, in_some_rows=True

@@ -35,9 +35,9 @@ class KeyWalk(ValueWalk):
         self._slot = slot
 
     def absence(self, field: Field, path: str, is_json: bool) -> Severity | None:
-        if self._slot.declared:
-            return None if is_json and not field.must_exist else super().absence(field, path, is_json)
-        return CRITICAL if self._slot.is_key or not is_json else None
+        # Only JSON has leaving a key out as a way to say null.
+        is_demanded = field.must_exist if self._slot.declared else self._slot.is_key
+        return CRITICAL if is_demanded or not is_json else None
 
     def cells(self, cells: Cells, field: Field, path: str) -> None:
         super().cells(_without_blanks(cells, self._slot) if path == self._slot.path else cells, field, path)
@@ -87,7 +87,7 @@ def kept_columns(inspection: Inspection, records: Structs, slot: Slot, name: str
             pieces = [(step[0].slots, *gather(step[1], chain[1:]))]
         else:
             # The missing column has been reported, and must not conflict as nulls too.
-            is_null = step[0].origin in JSON_ORIGINS or (slot.declared and not chain[1].must_exist)
+            is_null = step[0].origin in JSON_ORIGINS
             pieces = (
                 []
                 if is_null

@@ -12,7 +12,7 @@ import pyarrow as pa
 from pydantic import ValidationError
 
 from airflow_provider_drift.checks.findings import Topic
-from airflow_provider_drift.checks.plan import Validation
+from airflow_provider_drift.checks.plan import Validation, is_within
 from airflow_provider_drift.engines.embedded.inspection import Inspection
 from airflow_provider_drift.engines.embedded.observations import RowFault, Shown
 from airflow_provider_drift.engines.embedded.raw_text import cells_text
@@ -20,32 +20,34 @@ from airflow_provider_drift.engines.embedded.walk import JSON_ORIGINS, member
 from airflow_provider_drift.model.issue import CRITICAL, IssueKind
 from airflow_provider_drift.model.phrases import clipped
 from airflow_provider_drift.model.types import CONTAINERS, STRING, DataType, Kind
-from airflow_provider_drift.sources.cells import Origin, Scalars, Structs
+from airflow_provider_drift.sources.cells import Origin, Positions, Scalars, Structs
 from airflow_provider_drift.sources.json_cells import plain
 
 
 def run_model(
     inspection: Inspection, records: Structs, typed: pa.Table, validation: Validation, *, discreet: bool
 ) -> None:
-    """Rows that already have a fault are left out, since the model would only repeat it.
+    """What the model says of a field that is faulty already, switched off or retyped is left out.
 
     :param discreet: leave out the validators' own words, which may quote a sensitive value.
     """
-    own = [
-        f
-        for f in inspection.schema_faults
-        if f.topic.check == validation.name and f.difference.severity is CRITICAL
-    ]
-    if any(fault.rows is None for fault in own):
-        return
-    faulty = [f.rows for f in inspection.row_faults if f.topic.check == validation.name]
-    faulty += [f.rows for f in own if f.rows is not None]
-    rows = np.delete(np.arange(records.size), np.concatenate([np.empty(0, np.int64), *faulty]))
+    columns = validation.check.columns or {}
+    exempt = [path for path, column in columns.items() if column.type or column.validate is False]
+    faulty: defaultdict[int, list[str]] = defaultdict(list)
+    for topic, rows in _reported(inspection, validation.name):
+        for row in range(records.size) if rows is None else rows.tolist():
+            faulty[row].append(topic.field or "")
     failures: defaultdict[str | None, dict[int, str]] = defaultdict(dict)
-    inputs = _inputs(records, typed, validation)
-    for row in rows.tolist():
-        for path, reason in _failures(validation, inputs[row], discreet):
-            failures[path].setdefault(row, reason)
+    for row, record in enumerate(_inputs(records, typed, validation)):
+        for path, reason in _failures(validation, record, discreet):
+            # A faulty value reaches the model as null, so what it says of the whole row means nothing.
+            is_told = (
+                row in faulty
+                if path is None
+                else any(is_within(path, f) for f in [*exempt, *faulty.get(row, ())])
+            )
+            if not is_told:
+                failures[path].setdefault(row, reason)
     for path, by_row in failures.items():
         numbers = {reason: number for number, reason in enumerate(dict.fromkeys(by_row.values()))}
         at, faults = np.array(list(by_row)), np.array([numbers[reason] for reason in by_row.values()])
@@ -55,10 +57,22 @@ def run_model(
         inspection.row_faults.append(RowFault(topic, at, list(numbers), faults, shown))
 
 
+def _reported(inspection: Inspection, check: str) -> list[tuple[Topic, Positions | None]]:
+    absent = (
+        f
+        for f in inspection.schema_faults
+        if f.difference.severity is CRITICAL and f.topic.kind is not IssueKind.EXTRA_FIELD
+    )
+    faults = [*((f.topic, f.rows) for f in inspection.row_faults), *((f.topic, f.rows) for f in absent)]
+    return [(topic, rows) for topic, rows in faults if topic.check == check]
+
+
 def _failures(validation: Validation, record: dict[str, Any], discreet: bool) -> list[tuple[str | None, str]]:
+    # An extra field has been reported, and would keep the model's own validators from running.
+    extra = "ignore" if validation.contract.closed else None
     try:
         # The types have been checked, and text formats have no way to be strict.
-        validation.contract.model.model_validate(record, strict=False)
+        validation.contract.model.model_validate(record, strict=False, extra=extra)
     except ValidationError as failure:
         errors = failure.errors(include_url=False, include_input=False, include_context=False)
         return [

@@ -57,7 +57,7 @@ def _transform(inspection: Inspection, records: Structs, validation: Validation,
         inputs[column] = _input(cells, target) if cells and cells.runs else pa.nulls(records.size)
     try:
         result = inspection.duck.over(pa.table(inputs or {"nothing": pa.nulls(records.size)}), query)
-    except (duckdb.BinderException, duckdb.CatalogException) as error:
+    except duckdb.ProgrammingError as error:
         raise ConfigError(f"The transform of {name!r} cannot run: {str(error).splitlines()[0]}") from None
     made, values = field_from_arrow(result.field("value")), result["value"].combine_chunks()
     if records.origin in JSON_ORIGINS and made.type.kind in NUMBERS:

@@ -53,7 +53,8 @@ class ValueWalk(Walk):
     def __init__(self, inspection: Inspection, check: str, contract: Contract | None, matrix: Matrix) -> None:
         super().__init__(inspection, check, contract)
         self.matrix = matrix
-        self.builds = False
+        # Whether typed rows are wanted, and whether they flow on, so that none of their values may be lost.
+        self.builds = self.writes = False
 
     def is_on(self, path: str) -> bool:
         return True
@@ -102,7 +103,7 @@ class ValueWalk(Walk):
             return run_text(run) if self.builds else None
         rule = self.rule(run, expected)
         if rule is Rule.REFUSE:
-            if is_on or self.builds:
+            if is_on or self.writes:
                 self._refuse(run, expected, path)
             return None
         if not isinstance(run, Scalars):
@@ -111,6 +112,8 @@ class ValueWalk(Walk):
         if run.values is None or not (needs_test or self.builds):
             return None
         judged = self.inspection.read(run, field if is_on else without_rules(field), path)
+        if not (is_on or self.writes):
+            return judged.typed
         self.invalid(run, path, judged.bad, judged.reasons, judged.faults)
         is_quoted = run.origin is Origin.JSON_STRING and not self.matrix.by_value
         if (
@@ -164,7 +167,9 @@ class ValidationWalk(ValueWalk):
     def __init__(self, inspection: Inspection, validation: Validation) -> None:
         super().__init__(inspection, validation.name, validation.contract, validation.matrix)
         self._validation = validation
-        self.builds = validation.check.split is not None or validation.runs_model
+        self.demands_some_field = validation.check.validate
+        self.writes = validation.check.split is not None
+        self.builds = self.writes or validation.runs_model
 
     def is_on(self, path: str) -> bool:
         return self._validation.is_on(path)

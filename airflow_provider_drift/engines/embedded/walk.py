@@ -54,6 +54,7 @@ class Walk:
 
     # Whether a required key that some JSON records lack is a null in those rows.
     reports_rows = False
+    demands_some_field = True
 
     def __init__(self, inspection: Inspection, check: str, contract: Contract | None) -> None:
         self.inspection, self.check, self.contract = inspection, check, contract
@@ -76,12 +77,18 @@ class Walk:
                 self._missing(run, fields, field, here, cells)
             yield field, here, cells
 
+    def _is_foreign(self, run: Structs, fields: Sequence[Field]) -> bool:
+        """Records with none of the contract's fields are other data, however optional each field is."""
+        is_top = self.demands_some_field and self.contract is not None and fields is self.contract.fields
+        return is_top and bool(run.names) and not any(member(run, field) for field in fields)
+
     def _missing(
         self, run: Structs, fields: Sequence[Field], field: Field, path: str, cells: Cells | None
     ) -> None:
         is_json = run.origin in JSON_ORIGINS
         absent = np.arange(run.size) if cells is None else cells.absent
-        if (severity := self.absence(field, path, is_json)) is None or (is_json and not len(absent)):
+        severity = CRITICAL if self._is_foreign(run, fields) else self.absence(field, path, is_json)
+        if severity is None or (is_json and not len(absent)):
             return
         names = run.names_at(int(absent[0])) if is_json else run.names
         lacking = tuple(other.name for other in fields if other.name not in names)

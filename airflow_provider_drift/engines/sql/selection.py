@@ -120,8 +120,7 @@ class Queries:
         type_ = slot.field.type
         if (found := self._selection.columns.get(slot.path)) is None:
             # The missing column has been reported, and must not conflict as nulls too.
-            is_null = slot.declared and not slot.field.must_exist
-            return self._dialect.null(type_), self._no_text if is_null else exp.convert("")
+            return self._dialect.null(type_), exp.convert("")
         name = self._reading(found, slot.field, blank_is_null=slot.blank_is_null)
         is_same = found.sound is None and Matrix().rule(found.held, type_) is Rule.ALLOW
         return column(name), self._no_text if is_same else self._text(name, found.held)

@@ -157,7 +157,8 @@ with DAG("looped"):
     def page():
         Gate(task_id="gate", source=orders()) >> step("load_page", "all_done")
 
-    page.loop(max_iterations=2) >> step("load", "all_done")
+    # Loops came with Airflow 3.4.
+    (page.loop(max_iterations=2) if hasattr(page, "loop") else page()) >> step("load", "all_done")
 
 with DAG("plain"):
     Gate(task_id="gate", source=orders()) >> step("load")
