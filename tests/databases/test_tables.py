@@ -59,6 +59,23 @@ def test_where_binds_parameters_and_samples_name_the_primary_key(orders, engine,
 
 
 @ENGINES
+@pytest.mark.parametrize(
+    ("where", "rows"),
+    [("OrderId IN :none", 0), ("OrderId NOT IN :none", 3), ("NOT (note in :none)", 3)],
+)
+def test_nothing_is_in_an_empty_list(orders, engine, where, rows):
+    table = orders(contract={"amount": "decimal(10,4) >= 0"}, where=where, parameters={"none": []})
+    report = run_checks(DatatypeValidation(table, allow_empty=True), engine=engine)
+    assert (report.coverage[0]["rows"], report.blocked) == (rows, bool(rows))
+
+
+@ENGINES
+def test_a_bare_null_in_a_query_fits_an_optional_field(database, orders, engine):
+    query = Query("SELECT NULL AS n FROM orders", conn_id=database.conn_id, contract={"n": "int"})
+    assert found(run_checks(DatatypeValidation(query), engine=engine)) == []
+
+
+@ENGINES
 def test_a_sensitive_primary_key_is_not_in_a_location(orders, engine):
     table = orders(contract={"OrderId": "int sensitive", "amount": "decimal(10,4) >= -2"})
     assert "30" not in json.dumps(only(run_checks(DatatypeValidation(table), engine=engine)).to_dict())
@@ -171,6 +188,20 @@ def test_a_column_may_hold_what_its_type_does_not(request, kind, declared, good,
     database.execute(*lax, f"CREATE TABLE t (x {declared})", f"INSERT INTO t VALUES ({rows})")
     table = Table("t", conn_id=database.conn_id, contract={"x": declared})
     assert found(run_checks(sources=table, engine=engine)) == [("invalid_value", "x", len(bad))]
+
+
+@ENGINES
+@pytest.mark.parametrize("declared", ["date", "timestamp", "timestamptz"])
+def test_every_date_of_postgres_is_a_date(postgres, declared, engine):
+    days = ["infinity", "-infinity", "0001-02-29 BC", "0001-02-28", "20244-01-01 10:00:00.5", "2024-01-01"]
+    postgres.execute(
+        f"CREATE TABLE a (x {declared}); CREATE TABLE b (x {declared})",
+        *(f"INSERT INTO {table} VALUES ('{day}')" for table in "ab" for day in days),
+        "INSERT INTO a VALUES ('0001-02-28 BC'), ('20245-01-01')",
+    )
+    a, b = (Table(name, conn_id=postgres.conn_id, contract={"x": f"{declared} unique"}) for name in "ab")
+    report = run_checks([DatatypeValidation(a), ReferentialIntegrity(a, b, on="x")], engine=engine)
+    assert found(report) == [("orphan", "x", 2)]
 
 
 def test_any_other_hook_is_reflected_and_streamed(sqlite, monkeypatch):

@@ -140,7 +140,7 @@ class MySql(Driver):
             # The cursor's description leaves out signs and character sets.
             fields = cursor._result.fields
         return Shape(
-            [self.untyped(f.name) if f.type_code == _NULL else self._column(f.name, _type(f)) for f in fields]
+            [self.untyped(f.name) if _is_null(f) else self._column(f.name, _type(f)) for f in fields]
         )
 
     def _column(self, name: str, type_name: str) -> SqlColumn:
@@ -174,6 +174,11 @@ class MySql(Driver):
         if column.held.kind is Kind.BINARY:
             return column.value
         return self.dialect.call("text_of", x=column.value)
+
+
+def _is_null(field: Any) -> bool:
+    """In a subquery, a bare NULL becomes a binary string of no length."""
+    return bool(field.type_code == _NULL or (field.charsetnr == _BINARY and not field.length))
 
 
 def _type(field: Any) -> str:

@@ -18,6 +18,9 @@ _QUOTES = {
     **dict.fromkeys(("sqlite", "tsql"), rf"{_PLAIN_QUOTES} | \[[^\]]*\]"),
 }
 _NAME_PART = re.compile(r"""\s*(?:"((?:[^"]|"")+)"|`((?:[^`]|``)+)`|\[([^\]]+)\]|([^.]+?))\s*(?:\.(?=.)|$)""")
+# For an empty list. With "(NULL)" in its place, NOT IN would select no row instead of all.
+_NOTHING = "(SELECT NULL FROM (SELECT 1 AS one) drift_nothing WHERE 1 = 0)"
+_IN_NOTHING = re.compile(rf"\b(NOT\s+)?IN\s*{re.escape(_NOTHING)}", re.IGNORECASE)
 MARK = re.compile(r"drift_parameter_[0-9a-f]{32}")
 
 
@@ -34,7 +37,7 @@ def marked(sql: str, parameters: Any, dialect: str) -> tuple[str, dict[str, Any]
 
     def mark(value: Any) -> str:
         if isinstance(value, list | tuple):
-            return f"({', '.join(map(mark, value or [None]))})"
+            return f"({', '.join(map(mark, value))})" if value else _NOTHING
         values[name := f"drift_parameter_{uuid.uuid4().hex}"] = value
         return name
 
@@ -53,6 +56,9 @@ def marked(sql: str, parameters: Any, dialect: str) -> tuple[str, dict[str, Any]
 
     pattern = tokens if parameters is None else f"{tokens} | {placeholder}"
     text = re.sub(pattern, replaced, sql, flags=re.VERBOSE | re.DOTALL)
+    if dialect == "postgres":
+        # It would take that NULL for text.
+        text = _IN_NOTHING.sub(lambda test: "<> ALL('{}')" if test[1] else "= ANY('{}')", text)
     if left:
         raise ConfigError(f"parameters has more values than {sql!r} has places for.")
     return text, values

@@ -11,7 +11,8 @@ from airflow_provider_drift.model.types import CALENDAR, CONTAINERS, STRING, Dat
 from airflow_provider_drift.sources.arrow_cells import storage_type
 
 _JSON = msgspec.json.Encoder(enc_hook=str, decimal_format="number")
-_INFINITIES = pa.array(["infinity", "-infinity"])
+# Later years than these would not fit a count of microseconds.
+_FAR_DATE = r"^-?infinity$|^(?:1?\d{5}|2[0-8]\d{4})-| BC$"
 
 
 def typed(array: pa.Array, held: DataType) -> tuple[pa.Array, DataType]:
@@ -32,12 +33,33 @@ def _cast(array: pa.Array, held: DataType) -> pa.Array:
         return _from_hex(array)
     if held.kind is Kind.TIME:
         return pc.binary_join_element_wise("1970-01-01", array, " ").cast(pa.timestamp("us")).cast(target)
-    if held.kind in CALENDAR and (infinite := pc.index_in(array, _INFINITIES)).null_count < len(array):
+    try:
+        return array.cast(target)
+    except pa.ArrowInvalid:
+        if held.kind not in CALENDAR:
+            raise
+    return _with_far_dates(array, target)
+
+
+def _with_far_dates(array: pa.Array, target: pa.DataType) -> pa.Array:
+    """PostgreSQL's calendar goes beyond the years that Arrow parses."""
+    is_far = pc.match_substring_regex(array, _FAR_DATE)
+    far = pc.unique(array.filter(is_far))
+    ticks = pa.array([_ticks(text, target) for text in far.to_pylist()], f"int{target.bit_width}")
+    near = pc.if_else(is_far, None, array).cast(target)
+    return pc.coalesce(ticks.cast(target).take(pc.index_in(array, far)), near)
+
+
+def _ticks(text: str, target: pa.DataType) -> int:
+    if text.endswith("infinity"):
         # DuckDB takes the greatest number and its negative for these.
-        most = 2 ** (target.bit_width - 1) - 1
-        ends = pa.array([most, -most], f"int{target.bit_width}").cast(target).take(infinite)
-        return pc.coalesce(ends, pc.if_else(infinite.is_null(), array, None).cast(target))
-    return array.cast(target)
+        most: int = 2 ** (target.bit_width - 1) - 1
+        return -most if text.startswith("-") else most
+    year, _, rest = text.removesuffix(" BC").partition("-")
+    # NumPy has a year 0, which is 1 BC.
+    number = 1 - int(year) if text.endswith(" BC") else int(year)
+    moment = np.datetime64(f"{number:04}-{rest}", "D" if pa.types.is_date(target) else target.unit)
+    return int(moment.astype(np.int64))
 
 
 def _from_hex(array: pa.Array) -> pa.Array:
