@@ -106,7 +106,7 @@ def propose(
             return int(row.id)
     ledger.supersede([row for row in alike if row.state == PENDING])
     if known:
-        ledger.rows.update_proposals([known.id], state=PENDING.value, decided_at=None, **seen)
+        ledger.rows.update_proposals([known.id], state=PENDING.value, decided_at=None, note=None, **seen)
         return int(known.id)
     return ledger.rows.add_proposal(
         base.name,

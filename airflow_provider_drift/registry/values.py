@@ -43,7 +43,7 @@ class ProposalState(StrEnum):
     PENDING = "pending"
     ACCEPTED = "accepted"
     IGNORED = "ignored"
-    # The contract has moved on, or a newer proposal stands in its place.
+    # The contract has moved on, the source has been mended, or a newer proposal stands in its place.
     SUPERSEDED = "superseded"
 
 

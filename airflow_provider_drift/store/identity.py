@@ -123,16 +123,16 @@ class Scopes:
 
 def _aliases(check: str, source: str, origin: Origin, manifest: Mapping[str, Pinned]) -> list[str]:
     pinned = manifest.get(source)
-    place = (check, source, pinned and _location(pinned))
+    place = (check, source, pinned and location_of(pinned))
     aliases = [fingerprint("slot", place, origin.slot)]
     if pinned and pins_content(pinned):
         # The same file against another day's reference is another comparison.
-        compared = [_location(reference) for reference in references(check, manifest)]
+        compared = [location_of(reference) for reference in references(check, manifest)]
         aliases.append(fingerprint("content", place, input_digest(pinned), compared))
     return aliases
 
 
-def _location(pinned: Pinned) -> tuple[str | None, list[str]]:
+def location_of(pinned: Pinned) -> tuple[str | None, list[str]]:
     return pinned["conn_id"], sorted(pinned["location"])
 
 

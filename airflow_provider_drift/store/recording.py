@@ -24,6 +24,7 @@ from airflow_provider_drift.store.resolution import Proof
 from airflow_provider_drift.store.tables import issues, occurrences, reports, sightings, verdicts
 from airflow_provider_drift.store.values import UNRESOLVED, Recorded, State, Status, Waiver
 from airflow_provider_drift.store.waivers import covering, faults, live_waivers
+from airflow_provider_drift.store.withdrawal import withdraw_mended
 
 # A search reads this text of every issue, so it is kept short.
 _SEARCHED_CHARACTERS = 2000
@@ -77,7 +78,8 @@ def record_report(
         resolved = recording.resolve(Proof(report, hidden))
         if recheck_of is None:
             recording.add_verdicts()
-        changed = (load_issues(connection, ids, None, now) for ids in (opened, reopened, resolved))
+        changed = [load_issues(connection, ids, None, now) for ids in (opened, reopened, resolved)]
+        withdraw_mended(connection, report, hidden, changed[-1], now)
         return Recorded(report_id, recording.issue_ids(), *changed)
 
 
