@@ -15,7 +15,7 @@ ui: install
 	exec $(BIN)/python -m scripts.ui
 
 test: install
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses 2 --dist loadgroup $(ARGS)
 
 install: .venv/.all
 

@@ -16,6 +16,13 @@ def pytest_configure(config):
     os.environ["AIRFLOW_HOME"] = home.name
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    # The tests of one folder share servers that are slow to start, so they go to one worker.
+    for item in items:
+        item.add_marker(pytest.mark.xdist_group(item.path.parent.name))
+
+
 @pytest.fixture(scope="session")
 def shared_data():
     if not SHARED_DATA.is_dir():

@@ -46,6 +46,8 @@ class Difference(NamedTuple):
     cause: str | None = None
     # Only some of a part's records or sampled values show it, so that a row check tells it better.
     in_some_rows: bool = False
+    # JSON shows it record by record, so a row check that refuses those records tells it too.
+    in_records: bool = False
 
 
 @dataclass

@@ -278,4 +278,10 @@ def _within(x: Sql, own: DataType, y: Sql, other: DataType, tolerance: Tolerance
     whole, _, fraction = format(Decimal(str(tolerance)), "f").partition(".")
     scale = max(0 if type_.kind in INTEGERS else type_.digits[1] for type_ in (own, other))
     most = dialect.number(f"{whole}.{fraction[:scale]}".rstrip("."))
-    return dialect.compare(dialect.exactly("distance", "ABS(:x - :y)", x, y), "<=", most)
+    within = dialect.compare(dialect.exactly("distance", "ABS(:x - :y)", x, y), "<=", most)
+    if all(type_.kind in INTEGERS or sum(type_.digits) < MAX_PRECISION for type_ in (own, other)):
+        return within
+    # The difference of two of the widest decimals can overflow, but then it is far beyond any tolerance.
+    room = 10.0 ** (MAX_PRECISION - scale - 1)
+    fits = fill("ABS(:x - :y) < :room", x=dialect.cast(x, DOUBLE), y=dialect.cast(y, DOUBLE), room=room)
+    return fill("CASE WHEN :fits THEN CASE WHEN :within THEN 1 END END = 1", fits=fits, within=within)

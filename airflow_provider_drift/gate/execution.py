@@ -29,10 +29,11 @@ from airflow_provider_drift.model.checks import (
     RowCheck,
 )
 from airflow_provider_drift.model.errors import ConfigError, ResourceError, UnreachableError, UnreadableError
-from airflow_provider_drift.model.issue import Issue, IssueKind, Severity
+from airflow_provider_drift.model.issue import CRITICAL, Issue, IssueKind, Severity
 from airflow_provider_drift.model.report import Pinned, Report
-from airflow_provider_drift.model.sources import Files, Source
+from airflow_provider_drift.model.sources import Files, Source, without_secrets
 from airflow_provider_drift.sources.base import Opened
+from airflow_provider_drift.sources.storage import true_path
 
 
 def run_gate(checks: Sequence[Check], sources: Sequence[Source], options: Options) -> Outcome:
@@ -66,6 +67,7 @@ class _Execution:
         self._planner = Planner(self._workspace, engines, cleanup, options)
         self._scans: dict[SourcePlan, Scan] = {}
         self._splittings: list[Splitting] = []
+        self._unwritten: list[Issue] = []
 
     def run(self, checks: Sequence[Check], sources: Sequence[Source]) -> Outcome:
         implied = (one for one in self._planner.implied(sources) if not any(_refines(c, one) for c in checks))
@@ -77,8 +79,20 @@ class _Execution:
             evidence = self._open_evidence(writers) if self._options.recheck_of is None else []
             self._scan_and_join()
         for output in evidence:
-            output.publish()
+            with self._writing(self._planner.passes[0].plan, output.path):
+                output.publish()
         return self._conclude()
+
+    @contextmanager
+    def _writing(self, plan: SourcePlan, path: str) -> Iterator[None]:
+        """A store that takes no output is an outage, and must not cost the findings."""
+        try:
+            yield
+        except UnreachableError as error:
+            message = f"{without_secrets(path)} could not be written: {error}"
+            self._unwritten.append(
+                Issue(IssueKind.CONNECTION, CRITICAL, plan.source.name, message, plan.checks[0])
+            )
 
     def _check_overrides(self) -> None:
         plans = [pass_.plan for pass_ in self._planner.passes]
@@ -108,7 +122,7 @@ class _Execution:
         ]
         paths = [*by_path, *(output.path for split in splits for output in split_outputs(split, folder))]
         for path in paths:
-            if paths.count(path) > 1:
+            if list(map(true_path, paths)).count(true_path(path)) > 1:
                 raise ConfigError(f"Two outputs would be written to {path}.")
             if any(pass_.member.opened.would_read(path) for pass_ in self._planner.passes):
                 raise ConfigError(
@@ -179,6 +193,7 @@ class _Execution:
         manifest = _by_name(
             self._published(pins, blocked=blocked) if options.recheck_of is None else pins.items()
         )
+        blocked, shown = blocked or bool(self._unwritten), [*self._unwritten, *shown]
         report = Report(
             blocked, shown, coverage, manifest, fail_on, len(hidden), time.monotonic() - self._started
         )
@@ -198,9 +213,10 @@ class _Execution:
 
     def _published(self, pins: dict[Opened, Pinned], *, blocked: bool) -> Iterator[tuple[Opened, Pinned]]:
         for opened, pinned in pins.items():
-            outputs = [
-                s.publish(pinned, blocked=blocked) for s in self._splittings if s.scan.opened is opened
-            ]
+            outputs = []
+            for splitting in (s for s in self._splittings if s.scan.opened is opened):
+                with self._writing(splitting.scan.plan, f"The split to {splitting.parted.good.path}"):
+                    outputs.append(splitting.publish(pinned, blocked=blocked or bool(self._unwritten)))
             yield from ((opened, entry) for entry in outputs or [pinned])
 
 

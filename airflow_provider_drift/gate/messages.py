@@ -82,7 +82,10 @@ class Writer:
 
     def schema(self, topic: Topic, faults: SchemaFaults) -> Issue:
         parts = faults.all_parts
-        differences = sorted(faults.parts, key=lambda one: (-one.severity.rank, -len(faults.parts[one])))
+        differences = sorted(
+            faults.parts,
+            key=lambda one: (-one.severity.rank, one.found == "nullable", -len(faults.parts[one])),
+        )
         worst = differences[0]
         details = {
             name: value

@@ -92,7 +92,7 @@ class SourceVerdict:
         """A few bad values also look like drift. The finding that counts their rows is the better one."""
         is_about_nulls = drift.issue.kind is IssueKind.MISSING_FIELD or difference.found == "nullable"
         better = IssueKind.NULL_VALUE if is_about_nulls else IssueKind.INVALID_VALUE
-        return difference.in_some_rows and any(
+        return (difference.in_some_rows or difference.in_records) and any(
             topic[1:] == (better, drift.issue.field) and _may_replace(found, drift)
             for topic, found in self._rows.items()
         )

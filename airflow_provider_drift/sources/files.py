@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Iterator, Sequence
 from functools import cache, cached_property
@@ -24,7 +25,7 @@ from airflow_provider_drift.sources.base import Block, Job, Need, Opened, Proble
 from airflow_provider_drift.sources.bulk import in_bulk
 from airflow_provider_drift.sources.cells import Extended, Origin
 from airflow_provider_drift.sources.reading import COMPRESSIONS, Reading
-from airflow_provider_drift.sources.storage import File, LocalStorage, Storage, storage_for
+from airflow_provider_drift.sources.storage import File, LocalStorage, Storage, storage_for, true_path
 
 SUFFIXES = {name: name for name in FORMATS} | {
     "ndjson": "jsonl",
@@ -125,11 +126,13 @@ class OpenedFiles(Opened):
         }
 
     def would_read(self, path: str) -> bool:
-        locations = [self.storage.full_path(location).rstrip("/") for location in self.source.path]
-        patterns = (
-            re.escape(location).replace(r"\*\*/", ".*").replace(r"\*", "[^/]*") for location in locations
-        )
-        return path in self.parts or any(re.fullmatch(f"{pattern}(/.*)?", path) for pattern in patterns)
+        path = true_path(path)
+        locations = map(true_path, self.source.path)
+        patterns = (re.escape(one).replace(r"\*\*/", ".*").replace(r"\*", "[^/]*") for one in locations)
+        if any(re.fullmatch(f"{pattern}(/.*)?", path) for pattern in patterns):
+            return True
+        # A file of the source may itself be a link to it.
+        return (self.storage.is_remote or os.path.exists(path)) and path in map(true_path, self.parts)
 
     @cached_property
     def _root_length(self) -> int:

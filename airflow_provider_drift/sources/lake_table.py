@@ -31,6 +31,7 @@ from airflow_provider_drift.sources.base import (
     digest_of,
 )
 from airflow_provider_drift.sources.formats.parquet import as_required
+from airflow_provider_drift.sources.storage import true_path
 
 
 class OpenedLakeTable(Opened):
@@ -93,7 +94,7 @@ class OpenedLakeTable(Opened):
         return Contract(stem(self._location), self._fields) if self._fields else None
 
     def would_read(self, path: str) -> bool:
-        return path.startswith(f"{self._location.rstrip('/')}/")
+        return true_path(path).startswith(f"{true_path(self._location)}/")
 
     def jobs(self, need: Need) -> Iterator[Job]:
         if not self._fields:

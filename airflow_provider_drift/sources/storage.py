@@ -169,6 +169,14 @@ def _loops_back(folder: str) -> bool:
     return os.path.join(os.path.realpath(os.path.dirname(folder)), "").startswith(target)
 
 
+def true_path(location: str) -> str:
+    """One spelling for all the names of a place: through links, and with or without a connection."""
+    if not (url := re.match(r"(?!file://)([a-zA-Z][\w+.-]*)://(?:[^/@]*@)?(.*)", location)):
+        return os.path.realpath(LocalStorage().full_path(location))
+    scheme = {"s3a": "s3", "s3n": "s3", "gcs": "gs"}.get(url[1].lower(), url[1].lower())
+    return f"{scheme}://{url[2].rstrip('/')}"
+
+
 def storage_for(location: str, conn_id: str | None) -> Storage:
     if not re.match(r"(?!file://)[a-zA-Z][\w+.-]*://", location):
         return LocalStorage()

@@ -87,7 +87,7 @@ class OpenedTopic(Opened):
         self._complaint: KafkaError | None = None
         bounds, self._decode = source.bounds(), decoder_for(source)
         try:
-            enforced = _ENFORCED | {"error_cb": self._remember, "logger": log}
+            enforced = _ENFORCED | {"error_cb": self._remember, "logger": log, "log_level": 2}
             self._consumer = connections.kafka_consumer(self._conn_id, _DEFAULTS, enforced)
             self._ranges = self._pin(*bounds)
         except (KafkaException, UnreachableError) as error:

@@ -190,3 +190,24 @@ def test_the_filter_of_one_check_hides_nothing_that_another_found(tmp_path, pare
 def test_a_transform_with_a_parameter_is_refused(parents, sql):
     with pytest.raises(ConfigError, match="transform"):
         run_checks(DatatypeValidation(parents, columns={"id": {"transform": sql}}))
+
+
+@pytest.mark.parametrize(
+    ("read", "written"), [("in/a.csv", "link/a.csv"), ("link", "in/a.csv"), ("links", "in/a.csv")]
+)
+def test_an_output_cannot_reach_the_input_through_a_link(tmp_path, read, written):
+    original = write(tmp_path / "in" / "a.csv", "id\nx\n")
+    (tmp_path / "link").symlink_to(tmp_path / "in")
+    (tmp_path / "links").mkdir()
+    (tmp_path / "links" / "b.csv").symlink_to(original)
+    rows = Files(tmp_path / read, contract={"id": "int"})
+    with pytest.raises(ConfigError, match="among the files"):
+        run_checks(DatatypeValidation(rows, split=Split(tmp_path / written, tmp_path / "bad")))
+    assert original.read_text() == "id\nx\n"
+
+
+def test_a_change_of_type_does_not_hide_a_lost_not_null(tmp_path):
+    rows = source(tmp_path / "a.parquet", {"x": pa.array([1, None], pa.int32())}, {"x": "bigint not null"})
+    issue = only(run_checks(SchemaDrift(rows)))
+    assert "int in a.parquet and nullable in a.parquet" in issue.message
+    assert "needs a value check" in issue.message

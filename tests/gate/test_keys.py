@@ -190,6 +190,8 @@ def test_a_conflict_shows_the_key_both_values_and_both_places(tmp_path):
         ("double", "1.0", "1.100001", 0.1, 1),
         ("double", "1.0", "", 5, 1),
         ("bigint", str(-(2**63)), str(2**63 - 1), 1, 1),
+        ("decimal(38,0)", "9" * 38, "-" + "9" * 38, 1, 1),
+        ("decimal(38,0)", "9" * 38, "9" * 37 + "8", 1, 0),
         (None, "1.0", "1.05", 0.1, 0),
         (None, "1.0", "1", None, 1),
         ("date", "2024-01-05", "2024-01-06", timedelta(days=1), 0),

@@ -15,7 +15,6 @@ from airflow_provider_drift import (
     Contract,
     CrossSourceConsistency,
     DatatypeValidation,
-    DriftError,
     Files,
     ReferentialIntegrity,
     SchemaDrift,
@@ -231,13 +230,6 @@ def test_a_large_object_is_never_fetched_whole():
     assert len(sizes) < 25
 
 
-def test_an_output_that_cannot_be_written_is_no_pass(s3):
-    s3.put("a.csv", "id\n1")
-    split = Split("s3://no-such-bucket/good", s3.url("bad"), conn_id=s3.conn_id)
-    with pytest.raises(DriftError, match="NoSuchBucket"):
-        run_checks([DatatypeValidation(files(s3, "a.csv"), split=split)])
-
-
 def test_a_filesystem_other_than_s3_is_listed_and_read(monkeypatch):
     memory = MemoryFileSystem()
     monkeypatch.setattr("airflow_provider_drift.connections.filesystem", lambda url, conn_id: memory)
@@ -245,3 +237,22 @@ def test_a_filesystem_other_than_s3_is_listed_and_read(monkeypatch):
     memory.pipe({"/b/in/x/1.csv": b"id\n1", "/b/in/2.csv": b"id\nx", "/b/out/3.csv": b"id\ny"})
     report = validate(Files("memory://b/in/**/*.csv", contract=IDS))
     assert (found(report), len(checked_files(report))) == ([("invalid_value", "id", 1)], 2)
+
+
+def test_an_output_cannot_reach_the_input_by_another_spelling(s3):
+    s3.put("in/a.csv", "id\nx\n")
+    split = Split(f"s3://{s3.conn_id}@{s3.bucket}/in/a.csv", s3.url("bad"), conn_id=s3.conn_id)
+    with pytest.raises(ConfigError, match="among the files"):
+        run_checks([DatatypeValidation(files(s3, "in"), split=split)])
+    assert s3.get("in/a.csv") == b"id\nx\n"
+
+
+def test_an_output_that_cannot_be_written_is_an_outage_beside_the_findings(s3):
+    s3.put("in/a.csv", "id\n1\nx\n")
+    split = Split("s3://no-such-bucket/good", "s3://no-such-bucket/bad", conn_id=s3.conn_id)
+    report = run_checks([DatatypeValidation(files(s3, "in"), split=split)])
+    assert (report.blocked, [issue.kind for issue in report.issues]) == (
+        True,
+        ["connection", "invalid_value"],
+    )
+    assert "no-such-bucket/good" in report.issues[0].message

@@ -84,9 +84,9 @@ class DriftWalk(Walk):
                 self.changed(
                     run,
                     path,
-                    Difference(WARNING, str(expected), described(run), change, in_some_rows=is_local),
+                    Difference(WARNING, str(expected), described(run), change, in_records=is_local),
                 )
-            elif cells.nullable and field.required:
+            if cells.nullable and field.required:
                 nullable = Difference(
                     WARNING, "not null", "nullable", Change.NEEDS_VALUE_CHECK, in_some_rows=True
                 )
