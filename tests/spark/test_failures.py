@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 import threading
 import time
 from importlib import import_module
@@ -151,3 +153,8 @@ def test_an_operator_runs_on_spark(orders, tmp_path, spark_server):
     printed = airflow_command(env, "dags", "test", "on_spark")
     assert "orders.csv row 2" in printed
     assert "(spark)" in printed
+
+
+def test_the_engine_loads_in_a_script_that_has_no_file():
+    script = "import airflow_provider_drift.engines.spark.engine; print('loaded')"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).endswith("loaded\n")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import sys
 import threading
 import uuid
 from collections.abc import Callable
@@ -20,12 +21,18 @@ from airflow_provider_drift.engines.workers import awaited
 from airflow_provider_drift.model.errors import ConfigError, DriftError, UnreachableError, missing_extra
 from airflow_provider_drift.model.spark import Spark
 
+# Where the main module has no file, as under ``python -c``, pyspark takes itself for a doctest and exits.
+_main = vars(sys.modules["__main__"])
+_main.setdefault("__file__", None)
 try:
     from pyspark.errors import AnalysisException, PythonException
     from pyspark.sql.connect.client.retries import DefaultPolicy
     from pyspark.sql.connect.session import SparkSession
 except ImportError:
     raise missing_extra("Spark", "spark") from None
+finally:
+    if _main["__file__"] is None:
+        del _main["__file__"]
 
 Result = TypeVar("Result")
 # Builds a DataFrame in a session. Even that may call the server.
