@@ -42,7 +42,7 @@ def disconnect_disk():
 class Gate(DatatypeValidationOperator):
     """Meets the run's mishap just as its checks begin; a mapped one, only in its first index."""
 
-    def _run(self, base_dir):
+    def _to_run(self, context):
         ti = get_current_context()["ti"]
         mishap = conf("mishap") if ti.map_index < 1 else None
         if mishap == "kill":
@@ -55,7 +55,7 @@ class Gate(DatatypeValidationOperator):
             time.sleep(600)
         if ti.try_number <= conf("outages", 0):
             disconnect_disk()
-        return super()._run(base_dir)
+        return super()._to_run(context)
 
 
 class Load(BaseOperator):
