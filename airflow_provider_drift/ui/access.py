@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Iterable
 from functools import cached_property
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal
 from urllib.parse import urlsplit
 
 import sqlalchemy as sa
@@ -15,10 +15,10 @@ from airflow.models.dag import DagModel
 from airflow.utils.session import create_session
 from fastapi import Depends, HTTPException, Request
 
+from airflow_provider_drift import registry, store
 from airflow_provider_drift.provider import setting
 from airflow_provider_drift.store import NotFoundError
 
-T = TypeVar("T")
 # No DAG can have this id, so only a permission for all DAGs covers it.
 _ANY_DAG = "drift:any"
 
@@ -67,27 +67,44 @@ class Caller:
     def may_edit_dag(self, dag_id: str) -> bool:
         return self.editable is None or dag_id in self.editable
 
-    def may_edit(self, load: Callable[..., object], key: object) -> bool:
-        """Whether an issue, contract or proposal that the caller can read belongs to a DAG they may edit."""
-        try:
-            return self.editable == self.readable or bool(
-                load(key, conn_id=self.conn_id, dag_ids=self.editable)
-            )
-        except NotFoundError:
-            return False
+    def may_propagate(self, contract: registry.Entry) -> bool:
+        """One of its DAGs is enough, since only contracts that the caller may edit get a proposal."""
+        return self.editable is None or not self.editable.isdisjoint(contract.dag_ids)
 
-    def require_edit(self, load: Callable[..., T], key: object) -> T:
-        found = load(key, **self.reading)
-        if not self.may_edit(load, key):
-            raise forbidden()
+    def _may_edit_all(self, dag_ids: Iterable[str | None]) -> bool:
+        owners = set(filter(None, dag_ids))
+        return bool(owners) and all(map(self.may_edit_dag, owners))
+
+    def may_edit_issue(self, issue_id: int) -> bool:
+        """It takes every DAG that shares the issue, also those that the caller cannot read."""
+        if self.editable is None:
+            return True
+        groups = store.summary("dag_id", conn_id=self.conn_id, ids=[issue_id], state=None)
+        return self._may_edit_all(group["dag_id"] for group in groups)
+
+    def may_edit_contract(self, name: str) -> bool:
+        """It takes every DAG that uses the contract."""
+        return self.editable is None or self._may_edit_all(
+            registry.get_contract(name, conn_id=self.conn_id).dag_ids
+        )
+
+    def require_issue(self, issue_id: int) -> None:
+        store.get_issue(issue_id, **self.reading)
+        if not self.may_edit_issue(issue_id):
+            raise forbidden("every DAG that shares the issue")
+
+    def require_proposal(self, proposal_id: int) -> registry.Proposal:
+        found = registry.get_proposal(proposal_id, **self.reading)
+        if not self.may_edit_contract(found.name):
+            raise forbidden("every DAG that uses the contract")
         return found
 
 
 CallerDep = Annotated[Caller, Depends(Caller)]
 
 
-def forbidden() -> HTTPException:
-    return HTTPException(403, "This needs permission to edit the DAG.")
+def forbidden(what: str = "the DAG") -> HTTPException:
+    return HTTPException(403, f"This needs permission to edit {what}.")
 
 
 async def refuse_cross_site(request: Request) -> None:

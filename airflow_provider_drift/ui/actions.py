@@ -14,22 +14,22 @@ from airflow_provider_drift.ui.runs import RunGates, to_rerun
 
 
 def acknowledge(caller: Caller, issue_id: int, given: inputs.Remark) -> store.StoredIssue:
-    caller.require_edit(store.get_issue, issue_id)
+    caller.require_issue(issue_id)
     return store.acknowledge(issue_id, note=given.note or None, **caller.acting)
 
 
 def waive(caller: Caller, issue_id: int, given: inputs.Waive) -> store.StoredIssue:
-    caller.require_edit(store.get_issue, issue_id)
+    caller.require_issue(issue_id)
     return store.waive(issue_id, reason=given.reason, until=given.end, as_of=given.as_of, **caller.acting)
 
 
 def reopen(caller: Caller, issue_id: int, given: inputs.Remark) -> store.StoredIssue:
-    caller.require_edit(store.get_issue, issue_id)
+    caller.require_issue(issue_id)
     return store.reopen(issue_id, note=given.note or None, **caller.acting)
 
 
 def clear(caller: Caller, issue_id: int, given: inputs.Remark) -> store.StoredIssue:
-    caller.require_edit(store.get_issue, issue_id)
+    caller.require_issue(issue_id)
     store.clear(issue_id=issue_id, note=given.note or None, **caller.acting)
     return store.get_issue(issue_id, **caller.reading)
 
@@ -42,7 +42,7 @@ def clear_contract(caller: Caller, given: inputs.Clear) -> dict[str, list[int]]:
 
 def recheck(caller: Caller, given: inputs.Recheck) -> dict[str, str]:
     for issue_id in given.issue_ids:
-        caller.require_edit(store.get_issue, issue_id)
+        caller.require_issue(issue_id)
     try:
         dag = airflow_api.call(caller.request, "GET", "dags", RECHECK_DAG_ID)
     except airflow_api.AirflowRefusal as refusal:
@@ -77,7 +77,7 @@ def rerun(caller: Caller, given: inputs.RunScope) -> dict[str, list[str]]:
 
 
 def accept(caller: Caller, proposal_id: int, given: inputs.Accept) -> registry.Proposal:
-    proposal = caller.require_edit(registry.get_proposal, proposal_id)
+    proposal = caller.require_proposal(proposal_id)
     is_whole = set(given.only or ()) == {change.id for change in proposal.changes}
     return registry.accept(
         proposal_id,
@@ -90,7 +90,7 @@ def accept(caller: Caller, proposal_id: int, given: inputs.Accept) -> registry.P
 
 
 def accept_all(caller: Caller, given: inputs.AcceptAll) -> list[registry.Proposal]:
-    proposals = [caller.require_edit(registry.get_proposal, one) for one in given.proposal_ids]
+    proposals = [caller.require_proposal(one) for one in given.proposal_ids]
     return registry.accept_all(
         {one.id: one.base_version for one in proposals},
         confirm_unreadable=given.confirm_unreadable,
@@ -100,12 +100,13 @@ def accept_all(caller: Caller, given: inputs.AcceptAll) -> list[registry.Proposa
 
 
 def ignore(caller: Caller, proposal_id: int, given: inputs.Ignore) -> registry.Proposal:
-    caller.require_edit(registry.get_proposal, proposal_id)
+    caller.require_proposal(proposal_id)
     return registry.ignore(
         proposal_id, base_version=given.base_version, note=given.note or None, **caller.acting
     )
 
 
 def propagate(caller: Caller, given: inputs.Propagate) -> registry.Impact:
-    caller.require_edit(registry.get_contract, given.name)
+    if not caller.may_propagate(registry.get_contract(given.name, **caller.reading)):
+        raise forbidden()
     return registry.propagate(given.name, **caller.acting)

@@ -24,6 +24,9 @@ def airflow_root(request: Request) -> str:
 
 def call(request: Request, method: str, *steps: str, **options: Any) -> Any:
     """The call stays inside this process: the server may not be able to reach its own public address."""
+    # However it is quoted, such an id would lead to another route.
+    if any("/" in step or step in (".", "..") for step in steps):
+        raise AirflowRefusal(404, "Airflow's API cannot be asked for such an id.")
     path = "/".join(quote(step, safe="") for step in steps)
     login = {name: value for name in ("authorization", "cookie") if (value := request.headers.get(name))}
 

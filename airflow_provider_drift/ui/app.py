@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
 from airflow.api_fastapi.core_api.security import get_user
@@ -33,6 +33,8 @@ def create_app() -> FastAPI:
         title="Drift API",
         version=__version__,
         openapi_url=None,
+        # Those redirects skip the login too, and take their address from the Host header.
+        redirect_slashes=False,
         dependencies=[Depends(get_user), Depends(refuse_cross_site)],
     )
     app.include_router(api.router)
@@ -50,11 +52,16 @@ async def _with_headers(request: Request, answer: Callable[[Request], Awaitable[
     return response
 
 
+def _option(location: Sequence[str | int]) -> str:
+    """The name of what was wrong, and not a position in a list or in the body."""
+    return [step for step in location if isinstance(step, str)][-1]
+
+
 def _explain(request: Request, error: Any) -> Response:
     if isinstance(error, HTTPException):
         status, detail = error.status_code, error.detail
     elif isinstance(error, RequestValidationError):
-        status, detail = 422, " ".join(f"{one['loc'][-1]}: {one['msg']}." for one in error.errors())
+        status, detail = 422, " ".join(f"{_option(one['loc'])}: {one['msg']}." for one in error.errors())
     else:
         status, detail = next(code for kind, code in _STATUS.items() if isinstance(error, kind)), str(error)
     if request.url.path.removeprefix(request.scope.get("root_path", "")).startswith("/api/"):

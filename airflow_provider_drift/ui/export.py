@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import csv
 import io
+import re
+import tempfile
 from collections.abc import Iterable, Iterator
 from functools import partial
+from itertools import chain
 from typing import Any
 
 from fastapi.responses import StreamingResponse
@@ -19,6 +22,8 @@ ISSUES_AT_ONCE = 2000
 _NAMES = ("id", "state", "severity", "kind", "source", "check", "contract", "field", "record_id")
 _COLUMNS = (*_NAMES, "count", "message", "first_seen", "last_seen", "occurrences")
 _RUN_COLUMNS = ("dag_id", "run_id", "task_id")
+# Where the decimal mark is a comma, a spreadsheet starts a new cell at each semicolon, despite our quotes.
+_BEFORE_FORMULA = re.compile(r'(?:^|(?<=;))(?=[ "]*[-=+@])')
 
 
 def issues_csv(caller: Caller, query: IssueQuery) -> StreamingResponse:
@@ -26,18 +31,22 @@ def issues_csv(caller: Caller, query: IssueQuery) -> StreamingResponse:
     where = query.within(caller.readable)
     fetch = partial(store.fetch_issues, where, conn_id=caller.conn_id, sort="id", limit=ISSUES_AT_ONCE)
 
-    def chunks(page: store.Page[store.StoredIssue]) -> Iterator[bytes]:
-        # Without the mark, Excel does not read UTF-8.
-        yield "\ufeff".encode() + _lines([_COLUMNS + _RUN_COLUMNS])
-        offset = 0
-        while page.items:
-            yield _lines(map(_row, page))
-            offset += len(page)
-            page = fetch(offset=offset)
+    def chunks() -> Iterator[bytes]:
+        with tempfile.TemporaryFile() as whole:
+            # Without the mark, Excel does not read UTF-8.
+            whole.write("\ufeff".encode() + _lines([_COLUMNS + _RUN_COLUMNS]))
+            offset = 0
+            while (page := fetch(offset=offset)).items:
+                whole.write(_lines(map(_row, page)))
+                offset += len(page)
+            whole.seek(0)
+            yield from iter(partial(whole.read, 2**20), b"")
 
-    # The first page is read now, while an error can still be the answer.
+    # All is read now, while an error can still be the answer. Later, middleware would end the download
+    # as if it were complete.
+    body = chunks()
     headers = {"Content-Disposition": 'attachment; filename="issues.csv"'}
-    return StreamingResponse(chunks(fetch()), media_type="text/csv", headers=headers)
+    return StreamingResponse(chain([next(body)], body), media_type="text/csv", headers=headers)
 
 
 def _row(issue: store.StoredIssue) -> list[Any]:
@@ -53,4 +62,4 @@ def _lines(rows: Iterable[Iterable[Any]]) -> bytes:
 
 def _inert(value: Any) -> str:
     text = "" if value is None else printable(str(value))
-    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+    return _BEFORE_FORMULA.sub("'", text)

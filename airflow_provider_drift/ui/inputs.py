@@ -5,13 +5,15 @@ from __future__ import annotations
 from datetime import datetime, timedelta
 from typing import Annotated, Any
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
-from airflow_provider_drift.store import UNRESOLVED, IssueFilter
+from airflow_provider_drift.store import UNRESOLVED, IssueFilter, clock
 
 PAGE_SIZE = 50
 Note = Annotated[str | None, Field(max_length=2000, description="Kept in the history.")]
 Offset = Annotated[int, Field(ge=0, lt=2**31)]
+# As long as Airflow's own can be.
+AirflowId = Annotated[str, Field(min_length=1, max_length=250)]
 # A form sends an empty value for "any".
 Choices = Annotated[list[str], BeforeValidator(lambda given: [one for one in given if one])]
 Confirmation = Annotated[bool, Field(description="Go ahead even if partitions become unreadable.")]
@@ -55,9 +57,11 @@ def _index(given: Any) -> Any:
 
 
 class RunScope(_Input):
-    dag_id: str = Field(min_length=1)
-    run_id: str = Field(min_length=1)
-    task_id: str | None = Field(None, description="By default, every gate of the run.")
+    dag_id: AirflowId
+    run_id: AirflowId
+    task_id: Annotated[AirflowId | None, BeforeValidator(lambda given: given or None)] = Field(
+        None, description="By default, every gate of the run."
+    )
     map_index: Annotated[int | None, BeforeValidator(_index)] = None
 
 
@@ -69,10 +73,17 @@ class Remark(_Input):
     note: Note = None
 
 
+def _in_utc(moment: datetime) -> datetime:
+    try:
+        return clock.in_utc(moment)
+    except OverflowError:
+        raise ValueError("in UTC it lies outside the years 1 to 9999") from None
+
+
 class Waive(_Input):
     reason: str = Field(max_length=2000)
     days: int | None = Field(None, ge=1, le=3650, description="How long it lasts. Or give until.")
-    until: datetime | None = None
+    until: Annotated[datetime, AfterValidator(_in_utc)] | None = None
     as_of: int | None = Field(None, description="The issue's report_id when you looked at it.")
 
     @model_validator(mode="after")

@@ -76,7 +76,7 @@ def issue(caller: Caller, issue_id: int, offset: int) -> dict[str, Any]:
         "occurrences": seen.items,
         "total": seen.total,
         "events": store.issue_events(issue_id, **caller.reading),
-        "may_edit": caller.may_edit(store.get_issue, issue_id),
+        "may_edit": caller.may_edit_issue(issue_id),
     }
 
 
@@ -92,15 +92,16 @@ def contracts(caller: Caller, offset: int) -> dict[str, Any]:
 def contract(caller: Caller, name: str, old: int | None, new: int | None) -> dict[str, Any]:
     after = registry.show(name, version=new, **caller.reading)
     before = registry.show(name, version=max(after.version - 1, 1) if old is None else old, **caller.reading)
+    entry = registry.get_contract(name, **caller.reading)
     return {
-        "contract": registry.get_contract(name, **caller.reading),
+        "contract": entry,
         "versions": registry.versions(name, **caller.reading),
         "old": before,
         "new": after,
         "changes": diff_contracts(before.contract, after.contract),
         "proposals": registry.proposals(name, state=None, **caller.reading),
         "impact": registry.impact(name, **caller.reading),
-        "may_edit": caller.may_edit(registry.get_contract, name),
+        "may_propagate": caller.may_propagate(entry),
     }
 
 
@@ -114,5 +115,6 @@ def proposal(caller: Caller, proposal_id: int) -> dict[str, Any]:
         "base": registry.show(found.name, version=found.base_version, **caller.reading),
         "is_open": is_open,
         "impact": registry.impact(found.name, proposal_id=proposal_id if is_open else None, **caller.reading),
-        "may_edit": caller.may_edit(registry.get_proposal, proposal_id),
+        "may_edit": caller.may_edit_contract(found.name),
+        "may_propagate": caller.may_propagate(entry),
     }
