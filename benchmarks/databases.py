@@ -89,8 +89,10 @@ def timed(work, *arguments):
 
 def warmed(work, path):
     """In a process of its own, for its peak memory, and with the libraries loaded."""
-    run_checks(ReferentialIntegrity(Table("customers", conn_id="bench", where="id = 1"), CUSTOMERS, on="id"))
-    return *timed(work, path), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    (few := path.with_name("few.csv")).write_text("id\n2\n")
+    run_checks(ReferentialIntegrity(Table("customers", conn_id="bench", where="id = 1"), few, on="id"))
+    runs = sorted(timed(work, path) for _ in range(3))
+    return *runs[1], resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
 
 
 def main():
