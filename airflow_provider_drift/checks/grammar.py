@@ -31,7 +31,6 @@ HYPHENATED_UUID = "-".join(f"[0-9a-fA-F]{{{digits}}}" for digits in (8, 4, 4, 4,
 _BARE_UUID = f"(?:{HYPHENATED_UUID}|[0-9a-fA-F]{{32}})"
 _REAL = "[+-]?(?:[0-9]+[.]?[0-9]*|[.][0-9]+)(?:[eE][+-]?[0-9]{1,3})?"
 ZERO = "[+-]?[0.]+(?:[eE].*)?"
-ANY_DIGITS = "[+-]?(?:[0-9]+[.]?[0-9]*|[.][0-9]+)"
 
 _PATTERNS = {
     Kind.FLOAT: _REAL,

@@ -45,8 +45,8 @@ def pair(name: str, check: KeyCheck, source: Side, reference: Side) -> Pairing:
     """Resolve a key check's columns, and ask both plans to keep them."""
     keys = tuple(_slots(source, left, reference, right) for left, right in check.on.items())
     columns = _compared(check, source, reference) if isinstance(check, CrossSourceConsistency) else ()
-    pairs = [*keys, *((column.source, column.reference) for column in columns)]
-    for plan, slots in zip((source.plan, reference.plan), zip(*pairs, strict=True), strict=True):
+    pairing = Pairing(name, check, source.plan, reference.plan, keys, columns)
+    for plan, slots in zip((source.plan, reference.plan), zip(*pairing.pairs, strict=True), strict=True):
         if len({slot.grain for slot in slots}) > 1:
             paths = ", ".join(slot.path for slot in slots)
             raise ConfigError(f"{paths} cannot be compared together: they lie in different lists.")
@@ -54,7 +54,7 @@ def pair(name: str, check: KeyCheck, source: Side, reference: Side) -> Pairing:
             plan.keep(slot, name)
     reference.plan.must_be_whole = True
     source.plan.must_be_whole |= check.complete or bool(columns)
-    return Pairing(name, check, source.plan, reference.plan, keys, columns)
+    return pairing
 
 
 def _compared(check: CrossSourceConsistency, source: Side, reference: Side) -> tuple[Compared, ...]:
