@@ -139,6 +139,12 @@ class _Execution:
             for check in pass_.plan.checks:
                 if reason := self._planner.reasons.get((pass_.plan, check)):
                     scan.findings.note(check, reason)
+            if (
+                scan.findings.rows_read
+                and not scan.findings.unread_parts
+                and self._has_idle_check(pass_.plan)
+            ):
+                scan.findings.add_problem(IssueKind.UNREADABLE, None, "its records show no fields to check")
             repeats = {}
             with _failure_as_problem(scan):
                 repeats = {
@@ -159,6 +165,11 @@ class _Execution:
             sides = self._scans[pairing.source], self._scans[pairing.reference]
             with _failure_as_problem(sides[0]):
                 joiners[pairing.source].pairing(pairing, *sides, reports_unmatched=not told)
+
+    def _has_idle_check(self, plan: SourcePlan) -> bool:
+        """A check that takes its fields from the data has no step where the data shows none."""
+        planned = {drift.name for drift in plan.drifts} | {step.name for step in plan.validations}
+        return not planned.union(pairing.name for pairing in self._planner.pairings).issuperset(plan.checks)
 
     def _found(self) -> Iterator[tuple[object, verdict.Found]]:
         def weigh(found: verdict.Found) -> verdict.Found:

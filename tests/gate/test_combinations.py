@@ -211,3 +211,11 @@ def test_a_change_of_type_does_not_hide_a_lost_not_null(tmp_path):
     issue = only(run_checks(SchemaDrift(rows)))
     assert "int in a.parquet and nullable in a.parquet" in issue.message
     assert "needs a value check" in issue.message
+
+
+@pytest.mark.parametrize("check", [SchemaDrift, lambda files: DatatypeValidation(files, inherit="source")])
+@pytest.mark.parametrize(("record", "blocked"), [({}, True), ({"id": 1}, False)])
+def test_a_check_that_finds_no_fields_in_the_data_does_not_pass(tmp_path, check, record, blocked):
+    for name in ("1.json", "2.json"):
+        write(tmp_path / "in" / name, record)
+    assert run_checks(check(tmp_path / "in")).blocked is blocked
