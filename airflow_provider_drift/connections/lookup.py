@@ -1,0 +1,147 @@
+"""Finding a connection, and keeping its secrets out of messages."""
+
+from __future__ import annotations
+
+import json
+import re
+import sys
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote, quote_plus
+
+from airflow_provider_drift.model.errors import ConfigError, DriftError, UnreachableError
+from airflow_provider_drift.model.issue import MASK
+
+_SECRET_NAME = re.compile(r"pass|pwd|secret|token|key|credential|signature|auth|connection_string|dsn", re.I)
+# Kept from earlier lookups: the outage that a message reports may also have taken the secrets backend.
+_secrets: defaultdict[str, set[str]] = defaultdict(set)
+
+
+def find_connection(conn_id: str, *, ask_metadata_database: bool = False) -> Any | None:
+    """Return Airflow's connection, or None if it is certain that there is none.
+
+    :param ask_metadata_database: also look where only Airflow's own servers do, so that a script beside
+        them finds what was entered in the UI.
+    """
+    from airflow.sdk import Connection
+    from airflow.sdk.exceptions import AirflowNotFoundException
+
+    try:
+        try:
+            found = Connection.get(conn_id)
+        except AirflowNotFoundException:
+            found = _ask_each_backend(conn_id)
+        if found is None and ask_metadata_database and _supervisor() is None:
+            found = _ask_metadata_database(conn_id)
+    except Exception as error:
+        # The text of the error may quote the connection, whose secrets we then cannot know.
+        raise UnreachableError(
+            f"The connection {conn_id!r} could not be looked up ({type(error).__name__}). "
+            "Check that it is well formed, and that Airflow's API server and secrets backend answer."
+        ) from None
+    if found is not None:
+        _secrets[conn_id].update(_secret_values({"password": found.password, "extra": found.extra}))
+    return found
+
+
+def require_connection(conn_id: str) -> Any:
+    if (found := find_connection(conn_id)) is None:
+        raise not_defined(conn_id)
+    return found
+
+
+def not_defined(conn_id: str) -> ConfigError:
+    return ConfigError(
+        f"The connection {conn_id!r} is not defined. Add it, or set AIRFLOW_CONN_{conn_id.upper()}."
+    )
+
+
+def _supervisor() -> Any | None:
+    """The channel through which a task, a trigger or a DAG file reaches Airflow."""
+    return getattr(sys.modules.get("airflow.sdk.execution_time.task_runner"), "SUPERVISOR_COMMS", None)
+
+
+def _ask_each_backend(conn_id: str) -> Any | None:
+    """Look again and let errors through, for Airflow also says "isn't defined" when a backend fails."""
+    from airflow.sdk.execution_time.secrets.execution_api import ExecutionAPISecretsBackend
+    from airflow.sdk.execution_time.supervisor import ensure_secrets_backend_loaded
+
+    for backend in ensure_secrets_backend_loaded():
+        ask = _ask_api_server if isinstance(backend, ExecutionAPISecretsBackend) else backend.get_connection
+        if found := ask(conn_id):
+            return found
+    return None
+
+
+def _ask_api_server(conn_id: str) -> Any | None:
+    from airflow.sdk import Connection
+    from airflow.sdk.exceptions import AirflowRuntimeError, ErrorType
+    from airflow.sdk.execution_time.comms import ErrorResponse, GetConnection
+
+    if (supervisor := _supervisor()) is None:
+        return None
+    try:
+        answer = supervisor.send(GetConnection(conn_id=conn_id))
+    except AirflowRuntimeError as error:
+        answer = error.error
+    if not isinstance(answer, ErrorResponse):
+        return Connection.get(conn_id)
+    if answer.error is not ErrorType.CONNECTION_NOT_FOUND:
+        raise AirflowRuntimeError(answer)
+    return None
+
+
+def _ask_metadata_database(conn_id: str) -> Any | None:
+    import sqlalchemy
+    from airflow import settings
+    from airflow.secrets.metastore import MetastoreBackend
+
+    if (engine := settings.engine) is None:
+        return None
+    # Connecting would create the file.
+    if engine.dialect.name == "sqlite" and not Path(engine.url.database or "").is_file():
+        return None
+    if not sqlalchemy.inspect(engine).has_table("connection"):
+        return None
+    return MetastoreBackend().get_connection(conn_id)
+
+
+def without_secrets(text: str, conn_id: str | None) -> str:
+    """Mask a connection's password and secret extras, and the password of any URL, in a message."""
+    if conn_id and conn_id not in _secrets:
+        with suppress(DriftError):
+            find_connection(conn_id)
+    spellings = {
+        spelling
+        for secret in _secrets.get(conn_id or "", ())
+        for spelling in (
+            secret,
+            repr(secret)[1:-1],
+            json.dumps(secret)[1:-1],
+            quote(secret, safe="", errors="replace"),
+            quote_plus(secret, errors="replace"),
+        )
+    }
+    for spelling in sorted(spellings, key=len, reverse=True):
+        # A secret of a few letters also occurs inside ordinary words.
+        pattern = re.escape(spelling) if len(spelling) > 4 else rf"(?<!\w){re.escape(spelling)}(?!\w)"
+        text = re.sub(pattern, MASK, text)
+    return re.sub(r"(?<=://)([^/:@\s]*):[^/\s]*@", rf"\1:{MASK}@", text)
+
+
+def _secret_values(value: Any, name: str = "") -> Iterator[str]:
+    if isinstance(value, dict):
+        for inner_name, inner in value.items():
+            yield from _secret_values(inner, str(inner_name))
+    elif isinstance(value, list):
+        for inner in value:
+            yield from _secret_values(inner, name)
+    elif value and not isinstance(value, bool):
+        if _SECRET_NAME.search(name):
+            yield str(value)
+        if str(value).lstrip().startswith("{"):
+            with suppress(ValueError):
+                yield from _secret_values(json.loads(value))
