@@ -139,7 +139,7 @@ def test_damaged_byte_gives_a_report_without_the_secret(tmp_path, suffix):
         "json": lambda: json.dumps([{"n": value} for value in values]).encode(),
         "csv": lambda: "\n".join(["n", *values]).encode(),
     }[suffix]()
-    # Arrow ends the process on some damaged footers.
+    # The footer has tests of its own.
     end = len(content) - (pq.read_metadata(path).serialized_size + 8 if suffix == "parquet" else 0)
     for _ in range(40):
         damaged = bytearray(content)

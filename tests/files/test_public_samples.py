@@ -88,12 +88,14 @@ def comparable(value):
 def test_parquet(tmp_path, name, expected):
     path = FORMATS / "parquet" / name
     report, table = read(Files(path), tmp_path, inherit="source")
+    if "upstream_values_in_epoch_microseconds" in expected:
+        # Spark overflowed when it wrote the last one, which is in the year 290,000.
+        assert "'a' has an INT96 timestamp" in refusal(report)
+        return
     assert not report.issues, str(report)
     assert table.num_rows == expected["rows"]
     assert table.column_names == [column["name"] for column in expected["columns"]]
-    if instants := expected.get("upstream_values_in_epoch_microseconds"):
-        assert table[0].cast(pa.int64()).to_pylist()[:5] == instants[:5]
-    elif upstream := expected.get("upstream_values"):
+    if upstream := expected.get("upstream_values"):
         _, *rows = csv.reader(path.with_name(upstream).read_text().splitlines())
         assert cells(table.cast(pa.schema(dict.fromkeys(table.column_names, pa.string())))) == rows
     else:

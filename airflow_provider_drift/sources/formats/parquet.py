@@ -2,39 +2,48 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from airflow_provider_drift.model.errors import UnreadableError
 from airflow_provider_drift.model.types import CONTAINERS, NULL, Field
 from airflow_provider_drift.sources.arrow_cells import Columns, check_values, fields_of
 from airflow_provider_drift.sources.base import BLOCK_BYTES, BLOCK_ROWS, Block, Job, Need
+from airflow_provider_drift.sources.parquet_footer import Footer
 from airflow_provider_drift.sources.reading import SMALL_FILE_BYTES, Reading, compression_of, done
 from airflow_provider_drift.sources.text_table import merged
 
 # A larger row group is streamed, instead of being read whole on a thread of its own.
 GROUP_BYTES = 8 * BLOCK_BYTES
+# Spark wraps far INT96 timestamps around, and Arrow then reads them as instants outside these microseconds.
+_INT96_RANGE = range(-2_440_588 * 86_400_000_000, 10**18)
 
 
 @dataclass(frozen=True)
 class _Shape:
     """What follows from a schema alone, kept while file after file has the same."""
 
-    schema: pq.ParquetSchema
+    schema: bytes
+    # Arrow's own types for the columns, and whether DuckDB wrote them.
+    origin: tuple[bytes | None, bool]
     fields: tuple[Field, ...]
     # The leaf columns of each field.
     leaves: dict[str, list[int]]
     # The fields whose null counts change what is reported, by their place.
     doubtful: list[int]
+    # The fields that hold an INT96 timestamp.
+    with_int96: frozenset[str]
 
 
 def stated_fields(reading: Reading, part: int) -> tuple[Field, ...]:
-    with _open(reading, part) as reader:
+    with _open(reading, part) as (reader, _):
         return fields_of(reader.schema_arrow)
 
 
@@ -52,7 +61,8 @@ def jobs(reading: Reading) -> Iterator[Job]:
 
 
 @contextmanager
-def _open(reading: Reading, part: int, metadata: pq.FileMetaData | None = None) -> Iterator[pq.ParquetReader]:
+def _open(reading: Reading, part: int, metadata: pq.FileMetaData | None = None) -> Iterator[tuple[Any, Any]]:
+    """A ``ParquetReader``, and the stream below it."""
     file = reading.files[part]
     # A name such as "x.parquet.gzip" usually tells only how the pages inside are compressed.
     is_packed = compression_of(file.path) and not _starts_as_parquet(reading, part)
@@ -71,7 +81,7 @@ def _open(reading: Reading, part: int, metadata: pq.FileMetaData | None = None) 
             arrow_extensions_enabled=True,
             page_checksum_verification=True,
         )
-        yield reader
+        yield reader, stream
     # For a small object, another request would double the time.
     if not reading.storage.is_remote or file.size > SMALL_FILE_BYTES:
         reading.check_unchanged(part)
@@ -82,15 +92,18 @@ def _starts_as_parquet(reading: Reading, part: int) -> bool:
         return stream.read(4) == b"PAR1"
 
 
-def _shape(reader: pq.ParquetReader, need: Need, known: list[_Shape]) -> _Shape:
-    schema = reader.metadata.schema
+def _shape(reader: pq.ParquetReader, stream: Any, need: Need, known: list[_Shape]) -> tuple[_Shape, Footer]:
+    metadata = reader.metadata
+    footer = Footer(stream, metadata, [shape.schema for shape in known[-4:]])
+    origin = (metadata.metadata or {}).get(b"ARROW:schema"), "DuckDB" in metadata.created_by
     for shape in known[-4:]:
-        if shape.schema.equals(schema):
-            return shape
-    fields = fields_of(reader.schema_arrow)
+        # ``ParquetSchema.equals`` would take a list for a struct, and a duration for an integer.
+        if shape.schema == footer.schema and shape.origin == origin:
+            return shape, footer
+    schema, fields = metadata.schema, fields_of(reader.schema_arrow)
     # Most writers mark every column nullable, which then says nothing about the data.
     # DuckDB marks what its optimiser happens to know, such as a constant.
-    is_marked = any(field.required for field in fields) and "DuckDB" not in reader.metadata.created_by
+    is_marked = any(field.required for field in fields) and not origin[1]
     leaves: dict[str, list[int]] = {field.name: [] for field in fields}
     for leaf, path in enumerate(reader.column_paths):
         leaves[path[0]].append(leaf)
@@ -101,8 +114,12 @@ def _shape(reader: pq.ParquetReader, need: Need, known: list[_Shape]) -> _Shape:
         and field.type.kind not in CONTAINERS
         and (expected.type != field.type or (expected.required and not is_marked))
     ]
-    known.append(_Shape(schema, fields if is_marked else tuple(map(as_required, fields)), leaves, doubtful))
-    return known[-1]
+    with_int96 = frozenset(
+        name for name, own in leaves.items() if any(schema.column(n).physical_type == "INT96" for n in own)
+    )
+    fields = fields if is_marked else tuple(map(as_required, fields))
+    known.append(_Shape(footer.schema, origin, fields, leaves, doubtful, with_int96))
+    return known[-1], footer
 
 
 def as_required(field: Field) -> Field:
@@ -111,23 +128,13 @@ def as_required(field: Field) -> Field:
     )
 
 
-def _nulls(metadata: pq.FileMetaData, leaf: int) -> int | None:
-    total = 0
-    for group in range(metadata.num_row_groups):
-        statistics = metadata.row_group(group).column(leaf).statistics
-        if statistics is None or not statistics.has_null_count:
-            return None
-        total += statistics.null_count
-    return total
-
-
-def _fields(metadata: pq.FileMetaData, shape: _Shape) -> tuple[Field, ...]:
+def _fields(shape: _Shape, footer: Footer) -> tuple[Field, ...]:
     """The schema as the null counts correct it. The type of an all-null column is its writer's guess."""
     fields = shape.fields
     for place in shape.doubtful:
         field = fields[place]
-        if nulls := _nulls(metadata, shape.leaves[field.name][0]):
-            field = Field(field.name, NULL if nulls == metadata.num_rows else field.type)
+        if nulls := footer.nulls(shape.leaves[field.name][0]):
+            field = Field(field.name, NULL if nulls == footer.metadata.num_rows else field.type)
             fields = (*fields[:place], field, *fields[place + 1 :])
     return fields
 
@@ -138,8 +145,8 @@ def _footers(reading: Reading, parts: list[int]) -> list[Block]:
     failures = []
     for part in parts:
         try:
-            with _open(reading, part) as reader:
-                fields = _fields(reader.metadata, _shape(reader, reading.need, known))
+            with _open(reading, part) as (reader, stream):
+                fields = _fields(*_shape(reader, stream, reading.need, known))
         except Exception as error:
             failures.append(reading.failure(part, error))
             continue
@@ -156,43 +163,66 @@ def _small_files(reading: Reading, parts: list[int]) -> list[Block]:
 
 def _file(reading: Reading, part: int, known: list[_Shape]) -> Iterator[Job]:
     need = reading.need
-    with _open(reading, part) as reader:
-        metadata, shape = reader.metadata, _shape(reader, need, known)
-        fields = _fields(metadata, shape)
+    with _open(reading, part) as (reader, stream):
+        shape, footer = _shape(reader, stream, need, known)
+        metadata, fields = reader.metadata, _fields(shape, footer)
+        block = partial(_block, part, fields, shape.with_int96)
         wanted = [
             field.name
             for field in fields
             if need.reads(field)
-            or (field.name in need.required and _nulls(metadata, shape.leaves[field.name][0]) != 0)
+            or (field.name in need.required and footer.nulls(shape.leaves[field.name][0]) != 0)
         ]
         leaves = [leaf for name in wanted for leaf in shape.leaves[name]]
         is_small = reading.weight(part) <= SMALL_FILE_BYTES and metadata.num_rows <= BLOCK_ROWS
         if is_small or not metadata.num_rows:
             table = reader.read_all(column_indices=leaves, use_threads=False)
-            yield [_block(part, fields, table, metadata.num_rows, whole=True)]
+            yield [block(table, metadata.num_rows, whole=True)]
             return
         for group in range(metadata.num_row_groups):
             facts = metadata.row_group(group)
-            size = sum(facts.column(leaf).total_uncompressed_size for leaf in leaves)
+            size = footer.uncompressed_size(group, leaves)
             if size <= GROUP_BYTES and facts.num_rows <= 2 * BLOCK_ROWS:
-                yield partial(_group, reading, part, metadata, group, leaves, fields)
+                yield partial(_group, reading, part, metadata, group, leaves, block)
                 continue
             rows = max(1, min(BLOCK_ROWS, facts.num_rows * BLOCK_BYTES // max(size, 1)))
             for batch in reader.iter_batches(rows, [group], column_indices=leaves, use_threads=False):
-                yield partial(list, [_block(part, fields, batch, batch.num_rows)])
+                yield partial(list, [block(batch, batch.num_rows)])
 
 
 def _group(
-    reading: Reading, part: int, metadata: Any, group: int, leaves: list[int], fields: tuple[Field, ...]
+    reading: Reading, part: int, metadata: Any, group: int, leaves: list[int], block: Callable[..., Block]
 ) -> list[Block]:
-    with _open(reading, part, metadata) as reader:
+    with _open(reading, part, metadata) as (reader, _):
         table = reader.read_row_group(group, column_indices=leaves, use_threads=False)
-    return [_block(part, fields, table, metadata.row_group(group).num_rows)]
+    return [block(table, metadata.row_group(group).num_rows)]
 
 
-def _block(part: int, fields: tuple[Field, ...], table: Any, rows: int, *, whole: bool = False) -> Block:
+def _block(
+    part: int,
+    fields: tuple[Field, ...],
+    with_int96: frozenset[str],
+    table: Any,
+    rows: int,
+    *,
+    whole: bool = False,
+) -> Block:
     # Some writers leave the footer's total at zero.
     rows = table.num_rows if table.num_columns else rows
     arrays = dict(zip(table.schema.names, table.columns, strict=True))
     check_values(arrays)
+    for name in with_int96.intersection(arrays):
+        if any(map(_is_too_far, getattr(arrays[name], "chunks", [arrays[name]]))):
+            raise UnreadableError(
+                f"the column {name!r} has an INT96 timestamp before 4713 BC or after the year 33,000, "
+                "on which readers disagree. Write it as TIMESTAMP_MICROS"
+            )
     return Block(Columns(fields, arrays, rows), [part], [rows], whole=whole)
+
+
+def _is_too_far(array: pa.Array) -> bool:
+    if pa.types.is_nested(array.type):
+        return any(map(_is_too_far, array.flatten() if pa.types.is_struct(array.type) else [array.values]))
+    if not pa.types.is_timestamp(array.type) or array.type.unit != "us":
+        return False
+    return any(end.is_valid and end.value not in _INT96_RANGE for end in pc.min_max(array).values())

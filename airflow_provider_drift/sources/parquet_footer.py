@@ -1,0 +1,155 @@
+"""The null counts and sizes in a Parquet footer, which is a struct in Thrift's compact protocol.
+
+pyarrow has accessors for these, but they end the process where a column's metadata contradicts the schema.
+"""
+
+from __future__ import annotations
+
+import io
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from airflow_provider_drift.model.errors import UnreadableError
+
+_DAMAGED = "its footer is damaged"
+_DERAILED = (StopIteration, LookupError, RecursionError)
+# Thrift's types. The 1 and 2 before them are true and false.
+_BYTE, _I16, _I32, _I64, _DOUBLE, _BINARY, _LIST, _SET, _MAP, _STRUCT, _UUID = range(3, 14)
+_WIDTHS = {1: 1, 2: 1, _BYTE: 1, _DOUBLE: 8, _UUID: 16}
+# The numbers of fields in parquet.thrift.
+_SCHEMA, _ROW_GROUPS, _COLUMNS, _METADATA, _UNCOMPRESSED_SIZE, _STATISTICS, _NULL_COUNT = 2, 4, 1, 3, 6, 12, 3
+_CHUNK: dict[int, Any] = {_METADATA: {_UNCOMPRESSED_SIZE: "size", _STATISTICS: {_NULL_COUNT: "nulls"}}}
+
+
+class _Chunk(NamedTuple):
+    size: int = 0
+    nulls: int = -1
+
+
+class Footer:
+    """It is parsed only as far as it is asked about.
+
+    :param metadata: what pyarrow made of the same footer.
+    :param schemas: the ``schema`` of earlier footers, which need no second parsing.
+    """
+
+    def __init__(self, stream: Any, metadata: Any, schemas: list[bytes]) -> None:
+        stream.seek(-8, io.SEEK_END)
+        size = int.from_bytes(stream.read(4), "little")
+        stream.seek(-8 - size, io.SEEK_END)
+        data: bytes = stream.read(size)
+        try:
+            known = next(filter(data.startswith, schemas), None)
+            # All bytes up to the end of the schema.
+            self.schema = known or data[: _after(data, _found(data, 0, 0, _SCHEMA), _LIST)]
+        except _DERAILED:
+            raise UnreadableError(_DAMAGED) from None
+        self.metadata = metadata
+        self._groups: list[list[_Chunk]] = []
+        self._steps = _row_groups(data, len(self.schema), self._groups)
+
+    def nulls(self, leaf: int) -> int | None:
+        """None unless every row group counts them."""
+        counts = [self._chunk(group, leaf).nulls for group in range(self.metadata.num_row_groups)]
+        return None if min(counts, default=0) < 0 else sum(counts)
+
+    def uncompressed_size(self, group: int, leaves: list[int]) -> int:
+        return sum(self._chunk(group, leaf).size for leaf in leaves)
+
+    def _chunk(self, group: int, leaf: int) -> _Chunk:
+        try:
+            while len(self._groups) <= group or len(self._groups[group]) <= leaf:
+                next(self._steps)
+        except _DERAILED:
+            raise UnreadableError(_DAMAGED) from None
+        return self._groups[group][leaf]
+
+
+def _row_groups(data: bytes, at: int, groups: list[list[_Chunk]]) -> Iterator[None]:
+    """Add one chunk to the groups at each step."""
+    count, _, at = _list_head(data, _found(data, at, _SCHEMA, _ROW_GROUPS))
+    for _ in range(count):
+        groups.append([])
+        columns, _, at = _list_head(data, _found(data, at, 0, _COLUMNS))
+        for _ in range(columns):
+            facts: dict[str, int] = {}
+            at = _struct(data, at, _CHUNK, facts)
+            groups[-1].append(_Chunk(**facts))
+            yield
+        at = _struct(data, at, {}, {})
+
+
+def _varint(data: bytes, at: int) -> tuple[int, int]:
+    value = shift = 0
+    while (byte := data[at]) > 127:
+        value, shift, at = value | (byte & 127) << shift, shift + 7, at + 1
+    return value | byte << shift, at + 1
+
+
+def _signed(data: bytes, at: int) -> tuple[int, int]:
+    value, at = _varint(data, at)
+    return (value >> 1) ^ -(value & 1), at
+
+
+def _list_head(data: bytes, at: int) -> tuple[int, int, int]:
+    """The number of items, their type, and where they start."""
+    size, start = _varint(data, at + 1) if data[at] >= 0xF0 else (data[at] >> 4, at + 1)
+    if size > len(data):
+        raise UnreadableError(_DAMAGED)
+    return size, data[at] & 15, start
+
+
+def _found(data: bytes, at: int, number: int, wanted: int) -> int:
+    """Where a list starts, going on in a struct from the end of the field of this number."""
+    while head := data[at]:
+        number, at = (number + (head >> 4), at + 1) if head > 15 else _signed(data, at + 1)
+        if (number, head & 15) == (wanted, _LIST):
+            return at
+        at = at if head & 15 < _BYTE else _after(data, at, head & 15)
+    raise UnreadableError(_DAMAGED)
+
+
+def _struct(data: bytes, at: int, wanted: dict[int, Any], facts: dict[str, int]) -> int:
+    """Note the wanted integers under their names, and return where the struct ends."""
+    number = 0
+    while head := data[at]:
+        if head > 15:
+            number += head >> 4
+            at += 1
+        else:
+            number, at = _signed(data, at + 1)
+        kind = head & 15
+        if number in wanted:
+            name = wanted[number]
+            if kind != (_I64 if isinstance(name, str) else _STRUCT):
+                raise UnreadableError(_DAMAGED)
+            if kind == _I64:
+                facts[name], at = _signed(data, at)
+            else:
+                at = _struct(data, at, name, facts)
+        # The common cases of ``_after``, without the cost of a call.
+        elif _I16 <= kind <= _I64:
+            while data[at] > 127:
+                at += 1
+            at += 1
+        elif kind == _BINARY and data[at] < 128:
+            at += data[at] + 1
+        elif kind >= _BYTE:
+            at = _after(data, at, kind)
+    return at + 1
+
+
+def _after(data: bytes, at: int, kind: int) -> int:
+    if kind == _STRUCT:
+        return _struct(data, at, {}, {})
+    if kind == _BINARY:
+        return sum(_varint(data, at))
+    if kind in (_LIST, _SET):
+        size, kind, at = _list_head(data, at)
+        if _I16 <= kind <= _I64 and data[at : at + size].isascii():
+            return at + size
+        for _ in range(size):
+            at = _after(data, at, kind)
+        return at
+    # Parquet uses no maps.
+    return _varint(data, at)[1] if _I16 <= kind <= _I64 else at + _WIDTHS[kind]
