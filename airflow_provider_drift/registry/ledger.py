@@ -23,6 +23,7 @@ from airflow_provider_drift.registry.values import (
     Version,
 )
 from airflow_provider_drift.store import clock
+from airflow_provider_drift.store.columns import fingerprint
 from airflow_provider_drift.store.contracts import ContractRows
 from airflow_provider_drift.store.database import reading, writing
 from airflow_provider_drift.store.values import NotFoundError, RefusedError
@@ -64,6 +65,12 @@ class Ledger:
         """A contract binds every DAG that uses it, so it takes them all."""
         return self.may_read(row) and self.dags_of(row) == self._dags[row.digest]
 
+    def shown_actor(self, name: str, actor: str) -> str:
+        """A run is recorded under its DAG's id, which the caller may not be allowed to know."""
+        dags = set(self._dags[fingerprint(name)]) - self.dag_ids if self.dag_ids is not None else ()
+        is_hidden = " in " in actor and any(actor.startswith(f"{dag}.") for dag in dags)
+        return "another DAG" if is_hidden else actor
+
     def use(self, name: str, dag_ids: Collection[str]) -> None:
         self.rows.add_dags(name, dag_ids)
         vars(self).pop("_dags", None)
@@ -90,7 +97,7 @@ class Ledger:
             Entry(
                 name=row.name,
                 version=row.version,
-                by=row.actor,
+                by=self.shown_actor(row.name, row.actor),
                 at=row.created_at,
                 auto_accept=row.auto_accept,
                 owner=row.owner,
@@ -106,8 +113,9 @@ class Ledger:
 
     def versions(self, name: str, number: int | None = None) -> list[Version]:
         return [
-            Version(name, v.version, v.odcs, v.actor, v.created_at, v.effective_from, v.note, v.proposal_id)
+            Version(name, v.version, v.odcs, by, v.created_at, v.effective_from, v.note, v.proposal_id)
             for v in self.rows.versions(name, number)
+            for by in [self.shown_actor(name, v.actor)]
         ]
 
     def latest(self, row: Any) -> Version:

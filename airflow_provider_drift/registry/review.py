@@ -56,16 +56,15 @@ def load(ledger: Ledger, proposal_id: int) -> Proposal:
 def _proposal(ledger: Ledger, row: Any, name: str) -> Proposal:
     run = run_of(row.run)
     is_own = ledger.dag_ids is None or (run is not None and run.dag_id in ledger.dag_ids)
-    same = (
-        "id base_version origin odcs first_seen last_seen decided_by decided_at note accepted version edited"
-    )
+    same = "id base_version origin odcs first_seen last_seen decided_at note accepted version edited"
     return Proposal(
         name=name,
         state=ProposalState(row.state),
         changes=[Change(**change) for change in row.changes],
         source=row.source if is_own else None,
         run=run if is_own else None,
-        proposed_by=row.proposed_by if is_own or run is None else "another DAG",
+        proposed_by=ledger.shown_actor(name, row.proposed_by),
+        decided_by=row.decided_by and ledger.shown_actor(name, row.decided_by),
         **{column: getattr(row, column) for column in same.split()},
     )
 
