@@ -49,3 +49,4 @@ SQL_SERVER = _dialect(
     characters="LEN(:x + N'.') - 1",
     in_utc="CAST(SWITCHOFFSET(:x, 0) AS DATETIME2)",
 )
+BY_CONN_TYPE = {"snowflake": SNOWFLAKE, "gcpbigquery": BIGQUERY, "trino": TRINO, "mssql": SQL_SERVER}

@@ -137,3 +137,12 @@ def test_random_rows_give_the_findings_of_plain_python(backend):
         ("b", "duplicate_key"): sum(count for count in uses.values() if count > 1),
         ("a", "conflict"): sum(uses[key] == 1 and values[key] != v for key, v in keyed(ours)),
     }
+
+
+def test_a_reference_check_in_which_every_key_is_null(backend):
+    known = backend.source("known", {"k": "bigint"}, [(1,)])
+    cases = {None: "critical", "bigint": "low"}
+    for number, (declared, severity) in enumerate(cases.items()):
+        source = backend.source(f"s{number}", {"k": "bigint"}, [(None,)] * 2, declared and {"k": declared})
+        report = backend.run(ReferentialIntegrity(source, known, on="k"))
+        assert [(i.kind, i.severity, i.count) for i in report.issues] == [("unmatched", severity, 2)]

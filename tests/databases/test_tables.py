@@ -217,7 +217,7 @@ def test_any_other_hook_is_reflected_and_streamed(sqlite, monkeypatch):
 def test_a_warehouse_runs_key_checks_only_on_request(sqlite, monkeypatch):
     """SQLite stands in, since it can read the SQL that is written for Trino."""
     monkeypatch.setattr("airflow_provider_drift.sources.sql.session._DRIVERS", {})
-    monkeypatch.setattr("airflow_provider_drift.sources.sql.other._WAREHOUSES", {"sqlite": TRINO})
+    monkeypatch.setattr("airflow_provider_drift.dialects.warehouses.BY_CONN_TYPE", {"sqlite": TRINO})
     sqlite.execute(
         "CREATE TABLE t (a varchar(5), b varchar(5))", "INSERT INTO t VALUES ('x', 'x'), ('y', 'Y')"
     )

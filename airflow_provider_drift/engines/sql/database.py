@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import closing
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
@@ -36,7 +37,8 @@ class DatabaseScan(SqlScan):
     def selection(self) -> Selection:
         nothing = exp.select(exp.alias_(exp.convert(1), "one")).where("1 = 0")
         columns = self.opened.columns(field.name for field in self.plan.expected)
-        return Selection(self.opened.relation or nothing, columns, self._place())
+        rows = self.opened.relation and exp.Table(this=exp.Var(this=self.opened.relation.sql()))
+        return Selection(rows or nothing, columns, self._place())
 
     def _place(self) -> Sql:
         opened, dialect = self.opened, self.engine.dialect
@@ -107,8 +109,9 @@ class DatabaseEngine(Engine):
 
     def batches(self, query: Sql) -> Iterator[pa.RecordBatch]:
         assert isinstance(query, exp.Query)
-        names = query.named_selects
-        with closing(self._session.stream(self.dialect.sql(query), len(names))) as batches:
+        names, session = query.named_selects, self._session
+        read = partial(session.driver.stream, session.bind(self.dialect.sql(query)), len(names))
+        with closing(session.stream(read)) as batches:
             yield from (pa.record_batch(batch(), names=names) for batch in batches)
 
     def hold(self, query: Sql) -> Sql:

@@ -16,7 +16,7 @@ from airflow_provider_drift.checks.spelling import joined
 from airflow_provider_drift.checks.values import Reading, judged, reasons, value_rules
 from airflow_provider_drift.dialects.base import Dialect, Sql, any_of, column, fill, only_if
 from airflow_provider_drift.model.issue import IssueKind
-from airflow_provider_drift.model.types import CONTAINERS, STRING, TEXTS, DataType, Field, Kind
+from airflow_provider_drift.model.types import CONTAINERS, TEXTS, DataType, Field, Kind
 from airflow_provider_drift.sources.sql.columns import SqlColumn
 
 KEY = "record_key"
@@ -84,7 +84,7 @@ class Queries:
     def _tests(
         self, check: str, found: SqlColumn, field: Field, matrix: Matrix, blank_is_null: bool = False
     ) -> Iterator[tuple[Topic, Probe]]:
-        if field.required and not (found.field.required and found.held != STRING):
+        if field.required and not found.is_never_null:
             name = self._reading(found, Field("", found.held))
             fault = fill("CASE WHEN :x IS NULL THEN 0 END", x=column(f"{name}_raw"))
             yield Topic(check, IssueKind.NULL_VALUE, field.name), Probe(fault, self._no_text, ("null",))

@@ -23,6 +23,9 @@ class SqlColumn:
         that the declared type has no room for.
     :param sound: false for the few such values that a typed column may keep, like the date 0000-00-00.
     :param stands_for: kinds that the database has no other type for, so that expecting one is no drift.
+    :param native: reads it in the database's own type, where ``value`` spells it as text.
+    :param undecodable: its text where that may not be UTF-8, and else null. Fetching such text fails.
+    :param is_never_null: whether the database enforces that. ``field.required`` is only what it declares.
     """
 
     field: Field
@@ -30,6 +33,9 @@ class SqlColumn:
     held: DataType
     sound: Sql | None = None
     stands_for: frozenset[Kind] = frozenset()
+    native: Sql | None = None
+    undecodable: Sql | None = None
+    is_never_null: bool = False
 
     def as_expected(self, expected: Field | None) -> DataType:
         return expected.type if expected and expected.type.kind in self.stands_for else self.field.type
@@ -40,6 +46,8 @@ class Shape:
     """:param states_nulls: whether a column that is not required was declared so. A query cannot tell.
 
     :param row_id: the name of the database's own place of a row, for a table without a primary key.
+    :param forbidden: columns that this user may not read.
+    :param notes: sentences for the coverage.
     """
 
     columns: Sequence[SqlColumn]
@@ -49,6 +57,9 @@ class Shape:
     row_id: str | None = None
     # Warehouses take a primary key on trust, and a parent table's key says nothing of its heirs' rows.
     enforces_key: bool = False
+    has_pages: bool = False
+    forbidden: frozenset[str] = frozenset()
+    notes: tuple[str, ...] = ()
 
     def named(self, names: Iterable[str], fold: Callable[[str, str], bool]) -> dict[str, SqlColumn]:
         """The columns in their order, each under the given names that mean it, or else under its own."""
@@ -65,6 +76,29 @@ class Shape:
         }
 
 
+@dataclass(frozen=True)
+class Relation:
+    """The rows of a source, as SQL with marks for its parameters.
+
+    :param rows: the name of a table, or a query in parentheses.
+    :param selected: what a query over it may refer to.
+    """
+
+    rows: str
+    # The name ``t`` as the dialect quotes it.
+    alias: str
+    condition: str = ""
+    selected: str = "*"
+
+    def sql(self, *conditions: str) -> str:
+        # The user's condition may name the table, so that gets no alias, and may end in a comment.
+        where = " AND ".join(f"({one}\n)" for one in (*conditions, self.condition) if one)
+        return f"(SELECT {self.selected} FROM {self.rows} WHERE {where})" if where else self.rows
+
+    def select(self, values: Iterable[str], *conditions: str) -> str:
+        return f"SELECT {', '.join(values)} FROM {self.sql(*conditions)} {self.alias}"
+
+
 def declared(name: str, type_name: str) -> Field:
     """A column of a type as SQL spells it. One that we have no counterpart of is ``any``."""
     try:
@@ -73,9 +107,11 @@ def declared(name: str, type_name: str) -> Field:
         return Field(name, ANY)
 
 
-def constrained(column: SqlColumn, *, not_null: bool, has_default: bool) -> SqlColumn:
-    present = False if not_null and has_default else None
-    return replace(column, field=replace(column.field, required=not_null, present=present))
+def constrained(
+    column: SqlColumn, *, not_null: bool, has_default: bool, is_enforced: bool = False
+) -> SqlColumn:
+    field = replace(column.field, required=not_null, present=False if not_null and has_default else None)
+    return replace(column, field=field, is_never_null=not_null and is_enforced)
 
 
 def grouped(rows: Iterable[Sequence[str | None]]) -> dict[str | None, tuple[str, ...]]:

@@ -13,12 +13,15 @@ from airflow_provider_drift.dialects.base import Dialect, Sql
 from airflow_provider_drift.model.errors import UnreadableError
 from airflow_provider_drift.model.types import ANY, STRING, Field
 from airflow_provider_drift.sources.base import BLOCK_BYTES, BLOCK_ROWS
-from airflow_provider_drift.sources.sql.columns import EVERY_KIND, Shape, SqlColumn
+from airflow_provider_drift.sources.sql.columns import EVERY_KIND, Relation, Shape, SqlColumn
 
 Rows = list[tuple[Any, ...]]
 # The arguments of a cursor's ``execute``.
 Statement = tuple[Any, ...]
+Bind = Callable[[str], Statement]
 Batches = Iterator[Callable[[], list[pa.Array]]]
+# Batches that may wait for the engine.
+RUN_AHEAD = 6
 # Rows whose size is not known yet.
 _FIRST_ROWS = 64
 
@@ -43,7 +46,7 @@ class Driver:
     def describe_table(self, parts: Sequence[tuple[str, bool]]) -> tuple[Sql, Shape]:
         raise NotImplementedError
 
-    def describe_query(self, query: str, bind: Callable[[str], Statement]) -> Shape:
+    def describe_query(self, query: str, bind: Bind) -> Shape:
         with closing(self.cursor()) as cursor:
             cursor.execute(*bind(f"SELECT * FROM ({query}) q WHERE 1 = 0"))
             return Shape([self.untyped(str(name)) for name, *_ in cursor.description])
@@ -71,7 +74,11 @@ class Driver:
         """What to select so that ``stream`` gives the column's values, or their standard text."""
         return column.value
 
-    def stream(self, statement: Statement, width: int) -> Iterator[Callable[[], list[pa.Array]]]:
+    def read(self, relation: Relation, shape: Shape, columns: Sequence[SqlColumn], bind: Bind) -> Batches:
+        values = (self.dialect.sql(self.streamed(column)) for column in columns)
+        return self.stream(bind(relation.select(values)), len(columns))
+
+    def stream(self, statement: Statement, width: int) -> Batches:
         """Yield, for each batch, the work that makes its columns."""
         size = _FIRST_ROWS
         with closing(self.cursor()) as cursor:
@@ -83,16 +90,15 @@ class Driver:
                 weight = sum(array.nbytes for array in arrays) + 16 * width * len(rows)
                 size = max(1, min(BLOCK_ROWS, 8 * size, BLOCK_BYTES * len(rows) // weight))
 
-    def packed(self, table: str, shape: Shape, columns: Sequence[SqlColumn]) -> Batches | None:
-        """A quicker ``stream`` of a whole table, where the database has one for these columns."""
-        return None
-
     def is_outage(self, error: Exception) -> bool:
         """Whether a retry may cure it."""
         return any(base.__name__ in ("OperationalError", "InterfaceError") for base in type(error).__mro__)
 
     def recover(self) -> None:
         """Make the connection usable after a statement has failed."""
+
+    def close(self) -> None:
+        self.connection.close()
 
     def interrupt(self) -> None:
         for owner in (self._cursor, self.connection):

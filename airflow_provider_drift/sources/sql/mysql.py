@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
@@ -22,7 +22,7 @@ from airflow_provider_drift.sources.sql.columns import (
     declared,
     grouped,
 )
-from airflow_provider_drift.sources.sql.driver import Driver, Statement, no_such_table, table_named
+from airflow_provider_drift.sources.sql.driver import Bind, Driver, no_such_table, table_named
 
 # Modes that would change what the checks mean. The others stay, for the user's own SQL.
 _UNSAFE_MODES = {
@@ -61,6 +61,10 @@ _TYPE_CODES = {
     245: "json",
 }
 _DECIMAL, _BIT, _NULL, _BLOBS, _UNSIGNED, _BINARY = 246, 16, 6, range(249, 253), 32, 63
+_IS_VIEW = """
+SELECT 1 FROM information_schema.tables
+WHERE table_schema = COALESCE(%s, DATABASE()) AND table_name = %s AND table_type LIKE '%%VIEW'
+"""
 _NO_SUCH_TABLE = (1146, 1049)
 # Shutdown, too many connections, a lock that timed out, a killed query, and the client's own errors.
 _OUTAGES = {1040, 1053, 1205, 1213, 1317, 1927, 1969, 3024, *range(2000, 2100)}
@@ -117,24 +121,26 @@ class MySql(Driver):
     def describe_table(self, parts: Sequence[tuple[str, bool]]) -> tuple[Sql, Shape]:
         from pymysql import MySQLError
 
-        table = table_named([part for part, _ in parts])
+        table = table_named(names := [part for part, _ in parts])
         name = self.dialect.sql(table)
         try:
             described = self.fetch(f"SHOW COLUMNS FROM {name}")
         except MySQLError as error:
             raise no_such_table(parts) if error.args[0] in _NO_SUCH_TABLE else error from None
+        is_table = not self.fetch(_IS_VIEW, [None, *names][-2:])
         columns = [
             constrained(
                 self._column(column, type_name),
                 not_null=nullable == "NO",
                 has_default=default is not None or bool(re.search("auto_increment|GENERATED", extra)),
+                is_enforced=is_table,
             )
             for column, type_name, nullable, _, default, extra in described
         ]
         keys = grouped((row[2], row[4]) for row in self.fetch(f"SHOW INDEX FROM {name}") if not int(row[1]))
-        return table, Shape(columns, keys.pop("PRIMARY", ()), tuple(keys.values()), states_nulls=True)
+        return table, Shape(columns, keys.pop("PRIMARY", ()), tuple(keys.values()), states_nulls=is_table)
 
-    def describe_query(self, query: str, bind: Callable[[str], Statement]) -> Shape:
+    def describe_query(self, query: str, bind: Bind) -> Shape:
         with closing(self.cursor()) as cursor:
             cursor.execute(*bind(f"SELECT * FROM ({query}) q LIMIT 0"))
             # The cursor's description leaves out signs and character sets.

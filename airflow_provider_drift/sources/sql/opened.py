@@ -10,24 +10,24 @@ from functools import partial
 import pyarrow as pa
 from sqlglot import exp
 
-from airflow_provider_drift.checks.keys import named
 from airflow_provider_drift.checks.values import without_rules
-from airflow_provider_drift.dialects.base import Sql
 from airflow_provider_drift.model.contract import Contract
 from airflow_provider_drift.model.errors import ConfigError, UnreachableError, UnreadableError
 from airflow_provider_drift.model.issue import MASK, IssueKind, Sample
 from airflow_provider_drift.model.phrases import clipped, some
 from airflow_provider_drift.model.report import Pinned
 from airflow_provider_drift.model.tables import Query, Table
-from airflow_provider_drift.model.types import CONTAINERS, STRING, Field, Kind
+from airflow_provider_drift.model.types import BIGINT, CONTAINERS, STRING, DataType, Field, Kind
 from airflow_provider_drift.sources.arrow_cells import Columns, check_names
 from airflow_provider_drift.sources.base import Block, Job, Need, Opened, Problem, digest_of
-from airflow_provider_drift.sources.sql.columns import Shape, SqlColumn
-from airflow_provider_drift.sources.sql.driver import Batches
+from airflow_provider_drift.sources.sql.columns import Relation, Shape, SqlColumn
 from airflow_provider_drift.sources.sql.row_keys import RowKeys
 from airflow_provider_drift.sources.sql.session import SHARED, Session, Sessions
 from airflow_provider_drift.sources.sql.statements import marked, name_parts
 from airflow_provider_drift.sources.sql.values import typed
+
+# Stands in where rows are only counted.
+_ANY_COLUMN = SqlColumn(Field("", BIGINT), exp.convert(1), BIGINT, is_never_null=True)
 
 
 def problem_of(error: UnreachableError | UnreadableError) -> Problem:
@@ -46,8 +46,8 @@ class OpenedSql(Opened):
         self.row_keys: RowKeys | None = None
         self.session: Session | None = None
         self.shape = Shape([])
-        # Its rows under the name ``t``, which the columns' values refer to. None if it could not be opened.
-        self.relation: Sql | None = None
+        # None if it could not be opened.
+        self.relation: Relation | None = None
         try:
             self.session = (SHARED.get() or self._own_sessions).of(str(source.conn_id))
             self._describe(self.session)
@@ -76,11 +76,15 @@ class OpenedSql(Opened):
         if isinstance(source, Query):
             self.shape = session.run(partial(driver.describe_query, f"{query}\n", session.bind))
         check_names([column.field.name for column in self.shape.columns])
-        if condition:
-            # The condition may name the table, so it gets no alias there.
-            hidden = f", {self.shape.row_id} AS {self.shape.row_id}" if self.row_id else ""
-            rows = f"(SELECT {'*' + hidden} FROM {rows} WHERE ({condition}\n))"
-        self.relation = exp.Table(this=exp.Var(this=rows))
+
+        def quoted(name: str) -> str:
+            return driver.dialect.sql(exp.to_identifier(name, quoted=True))
+
+        # A star would take in forbidden columns, and leave out invisible ones.
+        selected = [quoted(name) for name in self.columns(()) if name not in self.shape.forbidden]
+        selected += [f"{self.row_id} AS {self.row_id}"] if self.row_id else []
+        self.relation = Relation(rows, quoted("t"), condition, ", ".join(selected) or "*")
+        self.notes = list(self.shape.notes)
         self.parts = [source.table if isinstance(source, Table) else source.name]
 
     @property
@@ -135,7 +139,8 @@ class OpenedSql(Opened):
             fields.append(Field(name, type_, required=column.field.required or not self.shape.states_nulls))
         if unstated:
             names = some(unstated, len(unstated))
-            self.notes = [f"The database states no type for {names}. Only checks of values can judge that."]
+            note = f"The database states no type for {names}. Only checks of values can judge that."
+            self.notes = list(dict.fromkeys([*self.notes, note]))
         return Columns(fields, {}, 1)
 
     def schema_block(self, need: Need) -> Block:
@@ -155,27 +160,22 @@ class OpenedSql(Opened):
         key = [self.columns(())[name] for name in self.shape.primary_key]
         selected = list({c.field.name: c for c in (*key, *wanted.values())}.values())
         places = {column.field.name: place for place, column in enumerate(selected)}
-        driver = self.session.driver
-        query = exp.select(*([*map(driver.streamed, selected)] or [exp.convert(1)]))
-        sql = driver.dialect.sql(query.from_(named(self.relation, "t")))
 
         def blocks(arrays: Sequence[pa.Array], size: int) -> list[Block]:
-            read = {name: typed(arrays[places[c.field.name]], c.held) for name, c in wanted.items()}
-            fields = (Field(name, read[name][1] if name in read else c.held) for name, c in columns.items())
-            records = Columns(fields, {name: array for name, (array, _) in read.items()}, size)
+            cast = {name: typed(arrays[places[c.field.name]], c.held) for name, c in wanted.items()}
+            fields = (Field(name, cast[name][1] if name in cast else c.held) for name, c in columns.items())
+            records = Columns(fields, {name: array for name, (array, _) in cast.items()}, size)
             return [Block(records, [0], [size], whole=False, stated=stated)]
 
         self.row_keys = row_keys = RowKeys() if key else None
         # A table without rows has a schema all the same.
         yield [replace(self.schema_block(need), records=_without_rows(columns), counts=[0])]
-
-        def packed() -> Batches | None:
-            if isinstance(self.source, Table) and self.source.where is None and self.relation:
-                return driver.packed(self.relation.name, self.shape, selected)
-            return None
-
+        session = self.session
+        read = partial(
+            session.driver.read, self.relation, self.shape, selected or [_ANY_COLUMN], session.bind
+        )
         try:
-            for batch in self.session.stream(sql, max(len(selected), 1), packed):
+            for batch in session.stream(read):
                 arrays = batch()
                 if row_keys is not None:
                     row_keys.add(arrays[: len(key)])
@@ -220,6 +220,9 @@ def _as_required(field: Field) -> Field:
 
 
 def _is_needed(name: str, column: SqlColumn, need: Need) -> bool:
-    may_be_null = name in need.required and not (column.field.required and column.held != STRING)
-    may_be_unsound = column.sound is not None and need.reads(Field(name, STRING))
-    return may_be_null or may_be_unsound or need.reads(Field(name, column.held))
+    types = [column.held]
+    # Such a column is read wherever text, or bytes that should be text, would be.
+    types += [STRING] if column.sound is not None else []
+    types += [DataType(Kind.BINARY)] if column.undecodable is not None else []
+    may_be_null = name in need.required and not column.is_never_null
+    return may_be_null or any(need.reads(Field(name, type_)) for type_ in types)

@@ -11,19 +11,13 @@ import sqlalchemy as sa
 from sqlglot import Dialect as Spelling
 
 from airflow_provider_drift.connections import db_hook
-from airflow_provider_drift.dialects import warehouses
+from airflow_provider_drift.dialects import dialect_for
 from airflow_provider_drift.dialects.base import Dialect, Sql
 from airflow_provider_drift.model.types import ANY, STRING, DataType, Field, Kind
 from airflow_provider_drift.sources.arrow_cells import is_kept_as_text
 from airflow_provider_drift.sources.sql.columns import SHAPELESS, Shape, SqlColumn, constrained, declared
 from airflow_provider_drift.sources.sql.driver import Driver, no_such_table, table_named
 
-_WAREHOUSES = {
-    "snowflake": warehouses.SNOWFLAKE,
-    "gcpbigquery": warehouses.BIGQUERY,
-    "trino": warehouses.TRINO,
-    "mssql": warehouses.SQL_SERVER,
-}
 # The narrower of two related classes comes first.
 _TYPES: list[tuple[Any, str]] = [
     (sa.Boolean, "boolean"),
@@ -42,7 +36,7 @@ class Other(Driver):
         self._hook = db_hook(connection.conn_id)
         self.title, self.placeholder = connection.conn_type, self._hook.placeholder
         spelling = self.title if Spelling.get(self.title) else ""
-        self.dialect = _WAREHOUSES.get(self.title) or Dialect(spelling, {}, {}, verbatim=True)
+        self.dialect = dialect_for(self.title) or Dialect(spelling, {}, {}, verbatim=True)
 
     def connect(self) -> None:
         self.connection = self._hook.get_conn()

@@ -18,12 +18,11 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from airflow_provider_drift.connections import require_connection, without_secrets
 from airflow_provider_drift.model.errors import CancelledError, DriftError, UnreachableError, UnreadableError
 from airflow_provider_drift.model.issue import MASK
+from airflow_provider_drift.sources.sql.driver import RUN_AHEAD, Batches, Driver, Rows, Statement
 from airflow_provider_drift.sources.sql.statements import bound
 
 if TYPE_CHECKING:
     import pyarrow as pa
-
-    from airflow_provider_drift.sources.sql.driver import Batches, Driver, Rows, Statement
 
 Result = TypeVar("Result")
 _DRIVERS = {"postgres": "postgres:Postgres", "mysql": "mysql:MySql", "sqlite": "sqlite:Sqlite"}
@@ -104,27 +103,21 @@ class Session:
     def fetch(self, sql: str) -> Rows:
         return self.run(lambda: self.driver.fetch(*self.bind(sql)))
 
-    def stream(
-        self, sql: str, width: int, packed: Callable[[], Batches | None] = lambda: None
-    ) -> Generator[Callable[[], list[pa.Array]], None, None]:
-        """Yield the work that makes each batch, while the next is being read.
-
-        :param packed: gives the same rows in a quicker way, if there is one.
-        """
-        batches: queue.Queue[Callable[[], list[pa.Array]] | None] = queue.Queue(2)
+    def stream(self, read: Callable[[], Batches]) -> Generator[Callable[[], list[pa.Array]], None, None]:
+        """Yield the work that makes each batch, while the next are being read."""
+        batches: queue.Queue[Callable[[], list[pa.Array]] | None] = queue.Queue(RUN_AHEAD)
         is_left = threading.Event()
 
-        def hand_over(batch: Callable[[], list[pa.Array]] | None) -> None:
-            while not is_left.is_set():
-                with suppress(queue.Full):
-                    return batches.put(batch, timeout=_WAIT_SECONDS)
-            return None
+        def hand_over() -> None:
+            for batch in read():
+                while True:
+                    if is_left.is_set():
+                        raise ConnectionAbortedError("its rows were no longer wanted")
+                    with suppress(queue.Full):
+                        batches.put(batch, timeout=_WAIT_SECONDS)
+                        break
 
-        def read() -> None:
-            for batch in packed() or self.driver.stream(self.bind(sql), width):
-                hand_over(batch)
-
-        future = self._thread.submit(self._guarded, read)
+        future = self._thread.submit(self._guarded, hand_over)
         future.add_done_callback(lambda _: batches.put(None) if batches.empty() else None)
 
         def leave() -> None:
@@ -145,7 +138,7 @@ class Session:
     def close(self) -> None:
         self._leave()
         with suppress(RuntimeError):
-            wait([self._thread.submit(lambda: self.driver.connection.close())], 5)
+            wait([self._thread.submit(self.driver.close)], 5)
         self._thread.shutdown(wait=False)
 
 

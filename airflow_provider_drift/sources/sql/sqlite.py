@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import sqlite3
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -30,7 +30,7 @@ from airflow_provider_drift.sources.sql.columns import (
     declared,
     grouped,
 )
-from airflow_provider_drift.sources.sql.driver import Driver, Statement, no_such_table, table_named
+from airflow_provider_drift.sources.sql.driver import Bind, Driver, no_such_table, table_named
 from airflow_provider_drift.sources.sql.statements import MARK
 
 # SQLite's own names are all that a strict table may use, so each stands for several of our types.
@@ -110,7 +110,7 @@ class Sqlite(Driver):
         shape = Shape(columns, key, unique, kind == "table", "rowid" if has_row_id else None)
         return table_named(names), shape
 
-    def describe_query(self, query: str, bind: Callable[[str], Statement]) -> Shape:
+    def describe_query(self, query: str, bind: Bind) -> Shape:
         """Python shows the declared types only of a view. A temporary one leaves the file as it is."""
         self.fetch(f"CREATE TEMP VIEW drift_query AS {MARK.sub('NULL', query)}")
         try:
