@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from airflow_provider_drift.model.errors import ConfigError, StoreError, suggest
@@ -41,7 +41,7 @@ def changed_files(
 
 def _files(
     report: Any, source: Source | str | None, store_conn_id: str | None
-) -> Iterator[tuple[Pinned, list[PinnedFile]]]:
+) -> Iterator[tuple[Pinned, Sequence[PinnedFile]]]:
     if not isinstance(report, Report | dict) or (isinstance(report, dict) and not report.get("manifest")):
         raise ConfigError("This is not the report of a gate that ran to its end.")
     manifest: dict[str, Pinned] = report.manifest if isinstance(report, Report) else report["manifest"]

@@ -7,7 +7,8 @@ import re
 from collections.abc import Iterator, Sequence
 from functools import cache, cached_property
 from importlib import import_module
-from itertools import groupby
+from itertools import groupby, repeat
+from operator import contains
 from types import ModuleType
 from urllib.parse import unquote
 
@@ -21,11 +22,11 @@ from airflow_provider_drift.model.report import Pinned
 from airflow_provider_drift.model.sources import FORMATS, Files, without_secrets
 from airflow_provider_drift.model.types import STRING, Field
 from airflow_provider_drift.sources.arrow_cells import arrow_cells
-from airflow_provider_drift.sources.base import Block, Job, Need, Opened, Problem, digest_of
-from airflow_provider_drift.sources.bulk import in_bulk
+from airflow_provider_drift.sources.base import Block, Job, Need, Opened, Problem
 from airflow_provider_drift.sources.cells import Extended, Origin
-from airflow_provider_drift.sources.reading import COMPRESSIONS, Reading
-from airflow_provider_drift.sources.storage import File, LocalStorage, Storage, storage_for, true_path
+from airflow_provider_drift.sources.file_list import FileList
+from airflow_provider_drift.sources.reading import COMPRESSIONS, Reading, compression_of
+from airflow_provider_drift.sources.storage import LocalStorage, Storage, storage_for, true_path
 
 SUFFIXES = {name: name for name in FORMATS} | {
     "ndjson": "jsonl",
@@ -62,6 +63,17 @@ def format_of(path: str) -> str:
     return SUFFIXES.get(suffix.lower(), "csv")
 
 
+def _formats(files: FileList, declared: str | None) -> list[str | None]:
+    """None for a file of zero bytes."""
+    formats: list[str | None] = [declared or (files.paths and format_of(files.paths[0])) or None] * len(files)
+    if not declared and (files.ending is None or compression_of(files.ending)):
+        by_ending = cache(format_of)
+        formats = [by_ending(path[path.find(".", -_LONGEST_SUFFIX) :]) for path in files.paths]
+    for place in np.flatnonzero(files.sizes == 0).tolist():
+        formats[place] = None
+    return formats
+
+
 def _reader(format_: str) -> ModuleType:
     return import_module(f"airflow_provider_drift.sources.formats.{'csv' if format_ == 'tsv' else format_}")
 
@@ -69,38 +81,33 @@ def _reader(format_: str) -> ModuleType:
 class OpenedFiles(Opened):
     source: Files
 
-    @in_bulk()
     def __init__(self, source: Files) -> None:
         self.source = source
         self.storage = _storage(source)
         self.concurrency = 32 if self.storage.is_remote else None
-        found: dict[str, File] = {}
+        found: list[FileList] = []
         clutter: list[str] = []
         problems = []
         for location in source.path:
             try:
-                matches = list(self.storage.find(location))
+                files, below = self.storage.find(location)
             except Exception as error:
                 problems.append(self._failure(location, error))
                 continue
-            left_out = _clutter([below for _, below in matches if below])
-            data = {file.path: file for file, below in matches if below not in left_out}
+            if left_out := _clutter(below):
+                files = files.take([place for place, name in enumerate(below) if name not in left_out])
             clutter += left_out
-            if not data:
+            if not files:
                 problems.append(
                     Problem(IssueKind.EMPTY_SOURCE, None, f"no file matches {without_secrets(location)}")
                 )
-            found |= data
+            found.append(files)
         if not source.path:
             problems.append(Problem(IssueKind.EMPTY_SOURCE, None, "the list of files is empty"))
-        self.parts = sorted(found)
-        self.files = [found[path] for path in self.parts]
+        self.files = FileList.merged(found)
+        self.parts = self.files.paths
         self.problems = problems
-        by_ending = cache(format_of)
-        self._formats = [
-            (source.format or by_ending(path[path.find(".", -_LONGEST_SUFFIX) :])) if size else None
-            for path, size, _ in self.files
-        ]
+        self._formats = _formats(self.files, source.format)
         self.merges_null_and_empty = not {"csv", "tsv", "xlsx"}.isdisjoint(self._formats)
         if clutter:
             self.notes = [
@@ -114,15 +121,17 @@ class OpenedFiles(Opened):
         cause = f"{without_secrets(location)} cannot be listed: {self.storage.describe(error)}"
         return Problem(IssueKind.CONNECTION if is_outage else IssueKind.UNREADABLE, None, cause)
 
-    @in_bulk()
+    def close(self) -> None:
+        self.storage.close()
+
     def pinned(self) -> Pinned:
         return {
             "kind": "files",
             "conn_id": self.source.conn_id,
             "location": [without_secrets(location) for location in self.source.path],
-            "digest": digest_of([*self.parts, *(f"{size} {token}" for _, size, token in self.files)]),
+            "digest": self.files.digest,
             "count": len(self.files),
-            "files": [{"path": path, "size": size, "token": token} for path, size, token in self.files],
+            "files": self.files.pinned(),
         }
 
     def would_read(self, path: str) -> bool:
@@ -163,7 +172,7 @@ class OpenedFiles(Opened):
         return fields
 
     def jobs(self, need: Need) -> Iterator[Job]:
-        has_partitions = any("=" in path for path in self.parts)
+        has_partitions = any(map(contains, self.parts, repeat("=")))
         parts = range(len(self.files)) if need.parts is None else need.parts
         for format_, alike in groupby(parts, self._formats.__getitem__):
             if format_ is None:

@@ -6,6 +6,7 @@ The loops over values are ``map`` and friends, which run in C.
 
 from __future__ import annotations
 
+from abc import abstractmethod
 from collections import defaultdict
 from collections.abc import Collection
 from functools import cached_property
@@ -90,11 +91,30 @@ def plain(value: Any, number: Any = float) -> Any:
     return number(value) if isinstance(value, bytes) else value
 
 
-class Objects(Structs):
+class JsonObjects(Structs):
     origin = Origin.JSON_OTHER
 
+    @property
+    @abstractmethod
+    def objects(self) -> list[dict[str, Any]]: ...
+
+    def raw(self, position: int) -> dict[str, Any]:
+        return self.objects[position]
+
+    @cached_property
+    def as_maps(self) -> Lists:
+        maps = _Maps(self.objects, self.rows)
+        maps.slots = self.slots
+        return maps
+
+
+class Objects(JsonObjects):
     def __init__(self, objects: list[dict[str, Any]], rows: Positions | None = None) -> None:
-        self.objects, self.size, self.rows = objects, len(objects), rows
+        self._objects, self.size, self.rows = objects, len(objects), rows
+
+    @property
+    def objects(self) -> list[dict[str, Any]]:
+        return self._objects
 
     @cached_property
     def names(self) -> Collection[str]:
@@ -112,15 +132,6 @@ class Objects(Structs):
 
     def names_at(self, position: int) -> Collection[str]:
         return self.objects[position]
-
-    def raw(self, position: int) -> dict[str, Any]:
-        return self.objects[position]
-
-    @cached_property
-    def as_maps(self) -> Lists:
-        maps = _Maps(self.objects, self.rows)
-        maps.slots = self.slots
-        return maps
 
 
 class _Arrays(Lists):

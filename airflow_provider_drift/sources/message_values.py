@@ -8,7 +8,9 @@ from typing import Any
 from airflow_provider_drift.model.errors import UnreadableError
 from airflow_provider_drift.model.topics import Topic
 from airflow_provider_drift.sources.base import Block
+from airflow_provider_drift.sources.json_columns import parsed_records
 from airflow_provider_drift.sources.json_text import decode_all, decode_one, records_block
+from airflow_provider_drift.sources.texts import Texts
 
 # The serialisers of a schema registry put a zero and the four bytes of a schema's id first.
 MAGIC, FRAME_BYTES = b"\0", 5
@@ -25,6 +27,8 @@ def decoder_for(source: Topic) -> Callable[[list[bytes], int], list[Block]]:
 
 def _json_blocks(values: list[bytes], part: int) -> list[Block]:
     texts = [value[FRAME_BYTES:] if value.startswith(MAGIC) else value for value in values]
+    if (parsed := parsed_records(Texts.of(texts))) is not None:
+        return [Block(parsed, [part], [parsed.size])]
     records = decode_all(texts) or list(map(_json_or_error, values, texts))
     return [records_block(records, [part], [len(records)])]
 

@@ -23,6 +23,7 @@ from airflow_provider_drift.model.errors import (
     missing_extra,
 )
 from airflow_provider_drift.model.sources import without_secrets
+from airflow_provider_drift.sources.file_list import FileList, Found
 from airflow_provider_drift.sources.object_listing import REQUESTS, Entry, Lister
 from airflow_provider_drift.sources.ranged_stream import RangedStream
 from airflow_provider_drift.sources.reading import CHANGED
@@ -95,11 +96,12 @@ class ObjectStorage(Storage):
         token = token.timestamp() if isinstance(token, datetime) else token
         return File(self._root + key, int(entry["size"]), str(token).strip('"'))
 
-    def find(self, location: str) -> Iterator[tuple[File, str | None]]:
+    def find(self, location: str) -> Found:
         key = self._key(location)
         with self._asking() as fs:
             found = Lister(fs, is_s3=self._is_s3).find(key)
-        return ((self._file(name, entry), below) for name, entry, below in found)
+        files = FileList.of(self._file(name, entry) for name, entry, _ in found)
+        return Found(files, [below or "" for *_, below in found])
 
     def look_up(self, path: str) -> File | None:
         key = self._key(path)

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import IO, Any
 
+import numpy as np
 import pyarrow as pa
 
 from airflow_provider_drift.model.errors import UnreadableError
@@ -19,7 +20,10 @@ from airflow_provider_drift.model.issue import IssueKind
 from airflow_provider_drift.model.limits import MAX_DOCUMENT_BYTES
 from airflow_provider_drift.model.sources import Files
 from airflow_provider_drift.sources.base import BLOCK_BYTES, Block, Job, Need
-from airflow_provider_drift.sources.storage import File, Storage
+from airflow_provider_drift.sources.cells import Positions
+from airflow_provider_drift.sources.file_list import File, FileList
+from airflow_provider_drift.sources.storage import Storage
+from airflow_provider_drift.sources.texts import Texts
 
 COMPRESSIONS = {"gz": "gzip", "gzip": "gzip", "bz2": "bz2", "zst": "zstd", "lz4": "lz4", "xz": "xz"}
 SMALL_FILE_BYTES = 256 << 10
@@ -37,7 +41,7 @@ class Reading:
 
     source: Files
     storage: Storage
-    files: Sequence[File]
+    files: FileList
     parts: Sequence[int]
     format: str
     need: Need
@@ -47,40 +51,38 @@ class Reading:
     def groups(self, *, small: int = SMALL_FILE_BYTES, most: int = 5000) -> Iterator[list[int]]:
         """Gather small files, so that a job is worth its overhead. Any other file comes alone."""
         most = 4 if self.storage.is_remote else most
-        group: list[int] = []
-        size = 0
-        sizes = (self.files[part].size for part in self.parts)
-        for part, weight in zip(
-            self.parts, map(self.weight, self.parts) if self._has_packed else sizes, strict=True
-        ):
-            if group and (weight > small or size > BLOCK_BYTES or len(group) == most):
-                yield group
-                group, size = [], 0
-            group.append(part)
-            size += weight if weight <= small else 2 * BLOCK_BYTES
-        if group:
-            yield group
+        weights = self._weights(self.parts)
+        # A large file outweighs a group, and so is never in one.
+        totals = np.cumsum(np.where(weights > small, 2 * BLOCK_BYTES, weights))
+        start = 0
+        while start < len(self.parts):
+            fitting = int(np.searchsorted(totals, (totals[start - 1] if start else 0) + BLOCK_BYTES, "right"))
+            stop = max(start + 1, min(fitting, start + most))
+            yield list(self.parts[start:stop])
+            start = stop
 
     def weight(self, part: int) -> int:
         """A guess of a file's size once decompressed."""
-        file = self.files[part]
-        return file.size * 8 if self._has_packed and compression_of(file.path) else file.size
+        return int(self._weights([part])[0])
+
+    def _weights(self, parts: Sequence[int]) -> Positions:
+        sizes = self.files.sizes[np.array(parts, np.int64)]
+        if not self._has_packed:
+            return sizes
+        return np.where([bool(compression_of(self.files.paths[part])) for part in parts], 8 * sizes, sizes)
 
     @cached_property
     def _has_packed(self) -> bool:
-        suffixes = {self.files[part].path.rpartition(".")[2] for part in self.parts}
-        return any(map(compression_of, suffixes))
+        ending = self.files.ending
+        return any(map(compression_of, [ending] if ending else map(self.files.paths.__getitem__, self.parts)))
 
-    def small_documents(self, parts: Sequence[int]) -> list[bytes] | None:
+    def small_documents(self, parts: Sequence[int]) -> Texts | None:
         """Many small files of plain text in one go. None if any of them needs ``document``."""
-        files = list(map(self.files.__getitem__, parts))
-        if self._has_packed or self._is_recoded or self.storage.is_remote:
+        if self._has_packed or self._is_recoded:
             return None
-        try:
-            contents = list(map(self.storage.read, files))
-        except OSError:
-            return None
-        return contents if list(map(len, contents)) == [file.size for file in files] else None
+        paths, sizes = list(map(self.files.paths.__getitem__, parts)), self._weights(parts)
+        joined = self.storage.read_together(paths, sizes.tolist(), among=len(self.parts))
+        return None if joined is None else Texts.sized(joined, sizes)
 
     @contextmanager
     def stream(self, part: int, *, text: bool = False) -> Iterator[IO[bytes]]:

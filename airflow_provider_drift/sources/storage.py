@@ -2,32 +2,28 @@
 
 from __future__ import annotations
 
-import fnmatch
 import os
 import re
 import shutil
-import stat
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from itertools import repeat
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import IO, Any
 
 import pyarrow as pa
 
-
-class File(NamedTuple):
-    path: str
-    size: int
-    # Changes whenever the content may have.
-    token: str
+from airflow_provider_drift.sources.file_list import File as File
+from airflow_provider_drift.sources.file_list import FileList, Found
+from airflow_provider_drift.sources.file_processes import FileProcesses
+from airflow_provider_drift.sources.local_listing import Listing, file_of
 
 
 class Storage(ABC):
     is_remote = False
 
     @abstractmethod
-    def find(self, location: str) -> Iterator[tuple[File, str | None]]:
-        """Yield the files at a file, folder or glob, each with its path below it unless named outright."""
+    def find(self, location: str) -> Found: ...
 
     @abstractmethod
     def look_up(self, path: str) -> File | None: ...
@@ -55,8 +51,19 @@ class Storage(ABC):
         with self.open(file) as stream:
             return stream.read()
 
+    def read_together(self, paths: list[str], sizes: list[int], *, among: int) -> bytes | None:
+        """Small files in one go, each followed by a line feed. None if they must be read one by one.
+
+        :param paths: in order.
+        :param among: how many files are read in all.
+        """
+        return None
+
     def open_for_arrow(self, file: File) -> Any:
         return self.open(file)
+
+    def close(self) -> None:  # noqa: B027
+        """It may be called from another thread, and twice."""
 
     def is_outage(self, error: BaseException) -> bool:
         """Whether an error from these methods may pass with a retry, and says nothing of the data."""
@@ -72,35 +79,42 @@ def is_glob(location: str) -> bool:
 
 
 class LocalStorage(Storage):
-    def find(self, location: str) -> Iterator[tuple[File, str | None]]:
+    def __init__(self) -> None:
+        self._processes = FileProcesses()
+
+    def find(self, location: str) -> Found:
         path = self.full_path(location)
         if os.path.isdir(path):
-            return _matching(path, "", ["*"])
+            return Listing(path, self._processes).matching(["*"])
         # A name such as "d[1].csv" means itself if it exists.
         if os.path.lexists(path) or not is_glob(path):
-            return iter([(file, None)] if (file := self.look_up(path)) else [])
+            files = FileList.of(filter(None, [self.look_up(path)]))
+            return Found(files, [""] * len(files))
         folder, steps = path, list[str]()
         while not os.path.isdir(folder):
             folder, step = os.path.split(folder)
             steps.insert(0, step)
-        return _matching(folder, "", steps)
+        return Listing(folder, self._processes).matching(steps)
 
     def look_up(self, path: str) -> File | None:
         try:
-            return _file(path, os.stat(path))
+            return file_of(path, os.stat(path))
         except (FileNotFoundError, NotADirectoryError):
             return None
 
     def open(self, file: File) -> IO[bytes]:
         return open(file.path, "rb")
 
-    def read(self, file: File) -> bytes:
-        # With 100,000 small files, the two further system calls of a file object are a third of the time.
-        descriptor = os.open(file.path, os.O_RDONLY)
+    def read_together(self, paths: list[str], sizes: list[int], *, among: int) -> bytes | None:
+        folder = os.path.join(os.path.commonpath([os.path.dirname(paths[0]), paths[-1]]), "")
+        names = list(map(str.removeprefix, paths, repeat(folder)))
         try:
-            return os.read(descriptor, file.size + 1)
-        finally:
-            os.close(descriptor)
+            return self._processes.contents(folder, names, sizes, among=among)
+        except OSError:
+            return None
+
+    def close(self) -> None:
+        self._processes.close()
 
     def open_for_arrow(self, file: File) -> Any:
         return pa.OSFile(file.path)
@@ -120,53 +134,10 @@ class LocalStorage(Storage):
             beside.replace(target)
         finally:
             beside.unlink(missing_ok=True)
-        return _file(path, target.stat())
+        return file_of(path, target.stat())
 
     def remove(self, path: str) -> None:
         Path(path).unlink(missing_ok=True)
-
-
-def _file(path: str, status: os.stat_result) -> File:
-    # Copying tools keep the time of modification, but none can keep the time of the last change.
-    return File(path, status.st_size, f"{status.st_mtime_ns}-{status.st_ctime_ns}")
-
-
-def _matching(folder: str, below: str, steps: list[str]) -> Iterator[tuple[File, str]]:
-    """Unlike ``glob``, this raises an error for a folder that it may not read, instead of leaving it out."""
-    step, rest = steps[0], steps[1:]
-    if step == "**" and rest:
-        yield from _matching(folder, below, rest)
-        rest = steps
-    prefix, names = os.path.join(folder, ""), os.listdir(folder)
-    # Looking names up from the open folder saves walking its path for each.
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        # In order, so that later passes over the files run through memory in order too.
-        for name in sorted(fnmatch.filter(names, step)):
-            path = prefix + name
-            try:
-                status = os.stat(name, dir_fd=descriptor)
-            except FileNotFoundError:
-                # A link to nothing is a file that cannot be read, which is worse than no file.
-                yield from (
-                    [(File(path, 1, "broken link"), below + name)]
-                    if os.path.islink(path) and not rest
-                    else []
-                )
-                continue
-            if stat.S_ISREG(status.st_mode) and not rest:
-                yield _file(path, status), below + name
-            elif stat.S_ISDIR(status.st_mode) and not name.startswith(".") and not _loops_back(path):
-                yield from _matching(path, f"{below}{name}/", rest or ["*"])
-    finally:
-        os.close(descriptor)
-
-
-def _loops_back(folder: str) -> bool:
-    if not os.path.islink(folder):
-        return False
-    target = os.path.join(os.path.realpath(folder), "")
-    return os.path.join(os.path.realpath(os.path.dirname(folder)), "").startswith(target)
 
 
 def true_path(location: str) -> str:

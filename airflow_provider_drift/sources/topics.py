@@ -178,9 +178,6 @@ class OpenedTopic(Opened):
                 rest = "it and any later partitions were not read to the end"
                 yield [Block.failed(part, f"{rest}: {self._cause(error)}", IssueKind.CONNECTION)]
                 return
-        # Checks of rows have their own rule for this, and their own way to allow it.
-        if need.head is not None and parts and not any(self._offsets[part].count for part in parts):
-            yield [Block.failed(None, "there is no message in the range", IssueKind.EMPTY_SOURCE)]
 
     def _partition(self, part: int) -> Iterator[Job]:
         known = self._offsets[part] = _Offsets()

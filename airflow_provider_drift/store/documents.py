@@ -9,16 +9,33 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from airflow_provider_drift.model.report import Pinned
 from airflow_provider_drift.store.columns import NAME_LENGTH, Abridged, abridge, fingerprint, to_json
 from airflow_provider_drift.store.database import insert_all, rows_among
 from airflow_provider_drift.store.tables import attachments, documents, long_names
 
 # Well under the 16 MB that MariaDB accepts in one statement by default.
 _PART_BYTES = 1 << 20
+_FILES_AT_ONCE = 10_000
 
 
 def pack(value: Any) -> bytes:
     return zlib.compress(to_json(value).encode(), 3)
+
+
+def pack_manifest(pinned: Pinned) -> bytes:
+    """A piece at a time, since a list of a million files takes far more room unpacked."""
+    if not (files := pinned.get("files")):
+        return pack(pinned)
+    packer, head = (
+        zlib.compressobj(3),
+        to_json({key: value for key, value in pinned.items() if key != "files"}),
+    )
+    pieces = [packer.compress(f'{head[:-1]},"files":['.encode())]
+    for start in range(0, len(files), _FILES_AT_ONCE):
+        entries = to_json(files[start : start + _FILES_AT_ONCE])[1:-1]
+        pieces.append(packer.compress((f",{entries}" if start else entries).encode()))
+    return b"".join([*pieces, packer.compress(b"]}"), packer.flush()])
 
 
 def manifest_key(digest: str) -> str:

@@ -9,7 +9,9 @@ import duckdb  # noqa: F401
 import pyarrow as pa
 import pyarrow.csv
 import pyarrow.dataset
+import pyarrow.json
 import pyarrow.parquet
+import sqlglot.dialects.duckdb  # noqa: F401
 
 from airflow_provider_drift import (
     Contract,

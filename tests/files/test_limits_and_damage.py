@@ -222,7 +222,7 @@ def test_small_file_that_changes_after_it_was_listed(tmp_path, monkeypatch, suff
     files, find = sample(tmp_path, suffix, 2), LocalStorage.find
 
     def find_then_change(storage, location):
-        found = list(find(storage, location))
+        found = find(storage, location)
         change(tmp_path / f"a.{suffix}")
         return found
 

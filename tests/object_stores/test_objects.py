@@ -62,7 +62,7 @@ def test_folders_and_globs_match_as_on_a_disk(s3, tmp_path):
         listed = []
         for root in (s3.url(""), f"{tmp_path}/disk/"):
             matches = storage_for(root, s3.conn_id).find(root + pattern)
-            listed.append(sorted(file.path.removeprefix(root) for file, _ in matches))
+            listed.append(sorted(path.removeprefix(root) for path in matches.files.paths))
         assert listed[0] == listed[1], pattern
 
 

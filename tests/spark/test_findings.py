@@ -171,3 +171,11 @@ def test_openflights_has_its_known_orphans(shared_data, alike):
         for case in cases
         if case["orphan_rows"]
     }
+
+
+def test_json_that_shows_no_field_blocks(tmp_path, alike):
+    write(tmp_path / "in" / "1.json", "[{},{}]")
+    write(tmp_path / "in" / "2.json", [{"a": 1}])
+    assert alike(DatatypeValidation(Files(tmp_path / "in", contract={"a": "int"}))).blocked
+    assert alike(SchemaDrift(source(tmp_path / "one.json", "{}", {"a": "int"}))).blocked
+    assert alike(SchemaDrift(source(tmp_path / "none.json", "[]", {"a": "int"}))).blocked

@@ -5,21 +5,17 @@ An array indexed by key stands in for the join. Rows that it cannot clear go on 
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from airflow_provider_drift.checks.keys import Rows
-from airflow_provider_drift.engines.base import Workspace
-from airflow_provider_drift.engines.embedded.spool import Piece, Spool, Spools
-from airflow_provider_drift.engines.workers import in_order, pool_of
-from airflow_provider_drift.sources.base import BLOCK_ROWS
+from airflow_provider_drift.engines.embedded.pieces import Piece
+from airflow_provider_drift.engines.embedded.sifting import Sifter
+from airflow_provider_drift.engines.embedded.spool import Spool
 from airflow_provider_drift.sources.cells import Positions
-
-Result = TypeVar("Result")
 
 # More slots than this for each row, and filling the array takes longer than hashing would.
 MAX_SLOTS_A_ROW = 64
@@ -64,12 +60,12 @@ def _bits(values: pa.Array) -> Any:
 
 
 class DenseKeys:
-    def __init__(self, spools: Spools, room: int, workspace: Workspace) -> None:
-        self._spools, self._room, self._workspace = spools, room, workspace
+    def __init__(self, sifter: Sifter, room: int) -> None:
+        self._sifter, self._room = sifter, room
         self._last_marked: tuple[_Column, Any] | None = None
 
     def _key(self, rows: Rows) -> _Column | None:
-        spool = self._spools.behind(rows.relation)
+        spool = self._sifter.spools.behind(rows.relation)
         is_signed = spool is not None and pa.types.is_signed_integer(spool.types[rows.key[0].name])
         return _Column(spool, rows.key[0].name) if spool and is_signed and len(rows.key) == 1 else None
 
@@ -80,50 +76,27 @@ class DenseKeys:
         fits = index.size <= min(self._room // bytes_a_slot, MAX_SLOTS_A_ROW * key.spool.size + 4096)
         return index if fits and max(-index.low, index.high) < 2**62 else None
 
-    def _each(
-        self, spool: Spool, names: list[str] | None, work: Callable[[Piece], Result]
-    ) -> Iterator[Result]:
-        """NumPy lets go of Python's lock, so pieces are worked on side by side."""
-        pieces, threads = (piece for piece in spool.pieces(names) if piece.size), self._workspace.threads
-        if spool.size < BLOCK_ROWS:
-            yield from map(work, pieces)
-            return
-        with pool_of(threads, lambda: None) as pool:
-            yield from in_order(
-                (pool.submit(work, piece) for piece in pieces), 4 * threads, self._workspace.cancel
-            )
-
     def _marked(self, key: _Column, index: _Index) -> Any:
         if self._last_marked is None or self._last_marked[0] != key:
             marks = np.zeros(index.size, bool)
             list(
-                self._each(
-                    key.spool, [key.name], lambda p: marks.__setitem__(index.slots(p.columns[key.name]), True)
+                self._sifter.each(
+                    key.spool, lambda p: marks.__setitem__(index.slots(p.columns[key.name]), True)
                 )
             )
             marks[0] = False
             self._last_marked = key, marks
         return self._last_marked[1]
 
-    def _suspects(self, rows: Rows, spool: Spool, is_suspect: Callable[[Piece], Any]) -> Rows | None:
-        kept = self._spools.new(spool.types)
-        for piece, chosen in self._each(
-            spool, None, lambda piece: (piece, np.flatnonzero(is_suspect(piece)))
-        ):
-            if len(chosen):
-                kept.add(piece if len(chosen) == piece.size else piece.take(chosen))
-        return replace(rows, relation=kept.relation) if kept.size else None
-
     def _partners(self, reference: Rows, key: _Column, index: _Index, suspects: Rows) -> Rows:
         """The rows of the reference that have the key of a suspect."""
         own, wanted = self._key(suspects), np.zeros(index.size, bool)
         assert own is not None
-        for piece in own.spool.pieces([own.name]):
+        for piece in own.spool.pieces():
             wanted[index.slots(piece.columns[own.name])] = True
-        partners = self._suspects(
+        return self._sifter.chosen(
             reference, key.spool, lambda piece: wanted.take(index.slots(piece.columns[key.name]))
-        )
-        return partners or replace(reference, relation=self._spools.new(key.spool.types).relation)
+        )[0]
 
     def repeats(self, rows: Rows) -> Rows | None:
         key = self._key(rows)
@@ -138,7 +111,7 @@ class DenseKeys:
             return rows, reference
         is_unknown = ~self._marked(other, index)
         is_unknown[0] = False
-        suspects = self._suspects(
+        suspects = self._sifter.suspects(
             rows, own.spool, lambda piece: is_unknown.take(index.slots(piece.columns[own.name]))
         )
         return (suspects, self._partners(reference, other, index, suspects)) if suspects else None
@@ -170,7 +143,7 @@ class DenseKeys:
                 suspect |= differs
             return suspect
 
-        suspects = self._suspects(rows, own.spool, is_suspect)
+        suspects = self._sifter.suspects(rows, own.spool, is_suspect)
         return (suspects, self._partners(reference, other, index, suspects)) if suspects else None
 
     def _by_key(self, key: _Column, name: str, index: _Index) -> tuple[Any, Any]:
@@ -178,10 +151,10 @@ class DenseKeys:
         is_null = np.zeros(index.size, bool) if key.spool.nulls[name] else None
 
         def scatter(piece: Piece) -> None:
-            slots = index.slots(piece.columns[key.name])
-            bits[slots] = _bits(piece.columns[name])
+            slots, values = index.slots(piece.columns[key.name]), piece.columns[name]
+            bits[slots] = _bits(values)
             if is_null is not None:
-                is_null[slots] = _nulls(piece.columns[name])
+                is_null[slots] = _nulls(values)
 
-        list(self._each(key.spool, list({key.name, name}), scatter))
+        list(self._sifter.each(key.spool, scatter))
         return bits, is_null

@@ -17,8 +17,9 @@ from airflow_provider_drift.dialects.duckdb import DUCKDB
 from airflow_provider_drift.engines.base import Engine, Scan, Workspace
 from airflow_provider_drift.engines.embedded.dense_keys import DenseKeys
 from airflow_provider_drift.engines.embedded.duck import Duck
-from airflow_provider_drift.engines.embedded.listed_keys import ListedKeys
+from airflow_provider_drift.engines.embedded.hashed_keys import HashedKeys
 from airflow_provider_drift.engines.embedded.scan import EmbeddedScan
+from airflow_provider_drift.engines.embedded.sifting import Sifter
 from airflow_provider_drift.engines.embedded.spool import Spools
 from airflow_provider_drift.engines.workers import interruptibly, stop_if
 from airflow_provider_drift.model.errors import ResourceError
@@ -33,9 +34,9 @@ class EmbeddedEngine(Engine):
 
     def __init__(self, workspace: Workspace) -> None:
         self._workspace, self._duck = workspace, Duck(workspace)
-        self._spools = Spools(self._duck, workspace.folder, workspace.memory_bytes // 4)
-        self._listed = ListedKeys(self._spools)
-        self._dense = DenseKeys(self._spools, workspace.memory_bytes * 2 // 5, workspace)
+        self._spools = Spools(self._duck, workspace.folder, workspace.memory_bytes // 4, workspace.cancel)
+        sifter, room = Sifter(self._spools, workspace), workspace.memory_bytes * 2 // 5
+        self._dense, self._hashed = DenseKeys(sifter, room), HashedKeys(sifter, room)
 
     def scan(self, plan: SourcePlan, opened: Opened) -> Scan:
         scan = EmbeddedScan(plan, opened, self._workspace, self._spools)
@@ -78,16 +79,16 @@ class EmbeddedEngine(Engine):
 
     def narrow_repeats(self, rows: Rows) -> Rows | None:
         suspects = self._dense.repeats(rows)
-        return self._listed.repeats(rows) if suspects is rows else suspects
+        return self._hashed.repeats(rows) if suspects is rows else suspects
 
     def narrow_orphans(self, rows: Rows, reference: Rows) -> tuple[Rows, Rows] | None:
         rows, reference = replace(rows, values=()), replace(reference, values=())
         suspects = self._dense.orphans(rows, reference)
-        return self._listed.unpaired(rows, reference) if suspects and suspects[0] is rows else suspects
+        return self._hashed.unpaired(rows, reference) if suspects and suspects[0] is rows else suspects
 
     def narrow_disagreements(self, rows: Rows, reference: Rows) -> tuple[Rows, Rows] | None:
         suspects = self._dense.disagreements(rows, reference)
-        return self._listed.unpaired(rows, reference) if suspects and suspects[0] is rows else suspects
+        return self._hashed.unpaired(rows, reference) if suspects and suspects[0] is rows else suspects
 
     def close(self) -> None:
         self._duck.close()

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cache
 from itertools import pairwise
 from typing import Any
 
@@ -15,6 +14,7 @@ from airflow_provider_drift.checks.keys import AT
 from airflow_provider_drift.checks.matrix import Matrix
 from airflow_provider_drift.checks.plan import Slot
 from airflow_provider_drift.engines.embedded.inspection import Inspection
+from airflow_provider_drift.engines.embedded.pieces import nulls
 from airflow_provider_drift.engines.embedded.proofs import offsets, text_bytes
 from airflow_provider_drift.engines.embedded.raw_text import cells_text, run_text, scattered
 from airflow_provider_drift.engines.embedded.value_walk import ValueWalk
@@ -109,7 +109,7 @@ def _read(inspection: Inspection, run: Run, slot: Slot) -> tuple[pa.Array, pa.Ar
         return pa.nulls(run.size, storage_type(slot.field.type)), run_text(run)
     judged = inspection.read(run, slot.field, slot.path)
     if not len(judged.bad) and _is_standard(run, judged.typed, slot.field):
-        return judged.typed, _no_text(run.size)
+        return judged.typed, nulls(run.size, pa.string())
     if slot.field.type.kind in INTEGERS | {Kind.UUID, Kind.DATE}:
         raw = run_text(run)
         return judged.typed, pc.if_else(
@@ -130,16 +130,6 @@ def _is_standard(run: Scalars, typed: pa.Array, field: Field) -> bool:
         return len(data) == 10 * len(text) and bool((data[4::10] == ord("-")).all())
     is_digits = kind in INTEGERS and data.min() >= ord("0") and data.max() <= ord("9")
     return bool(is_digits and data[starts].min() > ord("0"))
-
-
-def _no_text(size: int) -> pa.Array:
-    """Null strings take four bytes each, so all blocks share one array of them."""
-    return _nulls(1 << max(size, 1).bit_length())[:size]
-
-
-@cache
-def _nulls(size: int) -> pa.Array:
-    return pa.nulls(size, pa.string())
 
 
 def key_text(records: Structs, key: Sequence[Slot]) -> pa.Array:

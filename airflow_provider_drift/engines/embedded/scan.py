@@ -22,10 +22,11 @@ from airflow_provider_drift.engines.base import Parted, Repeats, Scan, Workspace
 from airflow_provider_drift.engines.embedded.drift_walk import DriftWalk
 from airflow_provider_drift.engines.embedded.inspection import Inspection
 from airflow_provider_drift.engines.embedded.key_walk import KeyWalk, kept_columns
+from airflow_provider_drift.engines.embedded.pieces import Piece
 from airflow_provider_drift.engines.embedded.places import Places
 from airflow_provider_drift.engines.embedded.respelling import WholeFiles
 from airflow_provider_drift.engines.embedded.splitting import FAULTS, Splitter
-from airflow_provider_drift.engines.embedded.spool import Piece, Spool, Spools
+from airflow_provider_drift.engines.embedded.spool import Spool, Spools
 from airflow_provider_drift.engines.embedded.tally import Placed, Tally
 from airflow_provider_drift.engines.embedded.transforms import transformed
 from airflow_provider_drift.engines.embedded.value_walk import ValidationWalk
@@ -180,9 +181,9 @@ class EmbeddedScan(Scan):
         for grain, columns in placed.inspection.kept.items():
             rows, numbers = columns.pop(AT), placed.inspection.block.numbers
             size = len(next(iter(columns.values())))
-            self._kept[grain].add(
-                Piece(columns, size, placed.first, numbers if rows is None else pick(numbers, rows))
-            )
+            if (numbers := numbers if rows is None else pick(numbers, rows)) is not None:
+                columns[AT] = pa.array(placed.first + numbers)
+            self._kept[grain].add(Piece(columns, size, placed.first))
         for splitter in self._splitters.values():
             splitter.add(placed)
 
@@ -217,5 +218,5 @@ class EmbeddedScan(Scan):
         rejected = self._spools.new({})
         self._rejected.append(rejected)
         return self._splitters[validation.name].write(
-            repeated, lambda at: rejected.add(Piece({}, len(at), numbers=at))
+            repeated, lambda at: rejected.add(Piece({AT: pa.array(at)}, len(at)))
         )

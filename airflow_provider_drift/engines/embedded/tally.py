@@ -11,12 +11,13 @@ import numpy as np
 import pyarrow as pa
 
 from airflow_provider_drift.checks.findings import Difference, Findings, Topic
-from airflow_provider_drift.checks.plan import SourcePlan
+from airflow_provider_drift.checks.plan import Drift, SourcePlan, Validation
 from airflow_provider_drift.engines.embedded.inspection import Inspection
 from airflow_provider_drift.engines.embedded.key_walk import key_text
 from airflow_provider_drift.engines.embedded.observations import RowFault, SchemaFault
 from airflow_provider_drift.engines.embedded.places import Places
 from airflow_provider_drift.engines.embedded.raw_text import run_text
+from airflow_provider_drift.engines.embedded.walk import JSON_ORIGINS
 from airflow_provider_drift.engines.outputs import Evidence
 from airflow_provider_drift.model.issue import CRITICAL, MASK, IssueKind, Sample
 from airflow_provider_drift.model.limits import MAX_COLUMNS
@@ -69,11 +70,14 @@ class Tally:
         if block.records is None:
             return placed
         self._findings.rows_read += block.records.size
-        self._findings.has_text |= block.records.origin is not Origin.TYPED
+        self._findings.has_text |= block.records.origin is Origin.TEXT
+        self._findings.has_json |= block.records.origin in JSON_ORIGINS
+        self._findings.shows_fields |= bool(block.records.names)
         self.seen |= inspection.seen
         if block.records.size:
             self.parts_with_records.update(block.parts)
-        if not block.whole:
+        # A file of one object is a record, which may well leave out every optional field.
+        if not block.whole or (not inspection.seen and len(block.parts) == 1 < block.records.size):
             self._seen_in[block.parts[0]] |= inspection.seen
         for schema_fault in inspection.schema_faults:
             self._add_schema(placed, schema_fault)
@@ -171,9 +175,20 @@ class Tally:
         for (topic, part), (counts, samples) in self._if_seen.items():
             if topic.field in self._seen_in[part]:
                 self._findings.add_rows(topic, sum(counts), Counter(absent=sum(counts)), samples)
+        self._lack_every_field({part for part, seen in self._seen_in.items() if not seen})
+
+    def _lack_every_field(self, parts: set[int]) -> None:
+        """Records such as ``{}`` show nothing of a contract, however optional its fields are."""
+        steps: list[Drift | Validation] = [step for step in self._plan.validations if step.check.validate]
+        for step in [*self._plan.drifts, *steps]:
+            chosen = parts & self.parts_with_records & self._sampled.get(step.name, parts)
+            for field in step.contract.fields if chosen else ():
+                topic = Topic(step.name, IssueKind.MISSING_FIELD, field.name)
+                self._findings.add_schema(topic, Difference(CRITICAL, str(field.type)), chosen)
 
     def finish(self) -> None:
         self.finish_parts()
+        self._lack_every_field(set() if self.seen else self.parts_with_records)
         for step in self._plan.validations:
             for path in sorted(step.listed - self.seen):
                 if self.parts_with_records and step.reaches(path) and len(step.contract.paths[path]) == 1:

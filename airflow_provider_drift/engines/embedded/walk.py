@@ -14,7 +14,7 @@ from airflow_provider_drift.model.contract import Contract
 from airflow_provider_drift.model.issue import CRITICAL, MINIMAL, IssueKind, Severity
 from airflow_provider_drift.model.types import CONTAINERS, TEXTS, Field, Kind, child_path
 from airflow_provider_drift.sources.cells import Cells, Origin, Positions, Run, Scalars, Structs, pick
-from airflow_provider_drift.sources.json_cells import Objects, embedded_json
+from airflow_provider_drift.sources.json_cells import JsonObjects, embedded_json
 
 JSON_ORIGINS = (Origin.JSON_STRING, Origin.JSON_NUMBER, Origin.JSON_OTHER)
 
@@ -27,7 +27,7 @@ def shaped(cells: Cells, field: Field) -> Cells:
         holds_text = text.type.kind in TEXTS | {Kind.ANY} and text.origin not in JSON_ORIGINS
         cells = embedded_json(text) if holds_text and text.values is not None else cells
     if field.type.kind is Kind.MAP:
-        runs = [run.as_maps if isinstance(run, Objects) else run for run in cells.runs]
+        runs = [run.as_maps if isinstance(run, JsonObjects) else run for run in cells.runs]
         return Cells(cells.size, cells.rows, runs, cells.nulls, cells.absent, cells.nullable)
     return cells
 

@@ -83,7 +83,9 @@ class Scanning:
         for number in [number for batch in batches for number in batch[0].to_pylist()]:
             with closing(self.open()) as opened, closing(Duck(workspace)) as duck:
                 opened.hides = self.plan.hides
-                yield from _Share(self, number, opened, workspace, Spools(duck, folder, 0)).rows()
+                yield from _Share(
+                    self, number, opened, workspace, Spools(duck, folder, 0, workspace.cancel)
+                ).rows()
 
 
 class _Share(EmbeddedScan):

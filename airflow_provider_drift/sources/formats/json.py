@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import codecs
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -15,6 +16,7 @@ from airflow_provider_drift.sources.arrow_cells import check_names
 from airflow_provider_drift.sources.base import Block, Job
 from airflow_provider_drift.sources.formats.jsonl import CHUNK_BYTES, lines_of
 from airflow_provider_drift.sources.header import safe_to_show
+from airflow_provider_drift.sources.json_columns import parsed_records
 from airflow_provider_drift.sources.json_text import (
     broken,
     decode_all,
@@ -23,20 +25,18 @@ from airflow_provider_drift.sources.json_text import (
     records_block,
 )
 from airflow_provider_drift.sources.reading import SMALL_FILE_BYTES, Reading, done
+from airflow_provider_drift.sources.texts import Texts
 
 _ELEMENTS = msgspec.json.Decoder(list[msgspec.Raw])
 _UNDECODED = msgspec.json.Decoder(msgspec.Raw)
 
 
 def jobs(reading: Reading) -> Iterator[Job]:
-    # Decoding holds Python's lock, so threads help only to wait on a network.
     for group in reading.groups():
         if reading.weight(group[0]) > SMALL_FILE_BYTES:
             yield from reading.guarded(group[0], _document(reading, group[0]))
-        elif reading.storage.is_remote:
-            yield partial(_small_files, reading, group)
         else:
-            yield _small_files(reading, group)
+            yield partial(_small_files, reading, group)
 
 
 def _small_files(reading: Reading, parts: list[int]) -> list[Block]:
@@ -49,24 +49,29 @@ def _small_files(reading: Reading, parts: list[int]) -> list[Block]:
             contents[part] = reading.document(part, text=True)
         except Exception as error:
             failures.append(reading.failure(part, error))
-    blocks = _together(reading, list(contents), list(contents.values())) if contents else []
+    blocks = _together(reading, list(contents), Texts.of(list(contents.values()))) if contents else []
     return blocks + failures
 
 
-def _together(reading: Reading, parts: list[int], contents: list[bytes]) -> list[Block]:
+def _together(reading: Reading, parts: list[int], contents: Texts) -> list[Block]:
     """Decode many files as one block, halving the group around any that needs more care."""
-    values = decode_all(contents)
+    if (records := parsed_records(contents)) is not None:
+        return [Block(records, parts, [1] * len(parts))]
+    values = decode_all(texts := contents.listed())
     if values is not None and set(map(type, values)) == {dict}:
         return [records_block(values, parts, [1] * len(parts))]
     if len(parts) <= 8:
-        pairs = zip(parts, contents, strict=True)
+        pairs = zip(parts, texts, strict=True)
         return [
             b for part, text in pairs for b in done(reading.guarded(part, _document(reading, part, text)))
         ]
     half = len(parts) // 2
-    return _together(reading, parts[:half], contents[:half]) + _together(
-        reading, parts[half:], contents[half:]
-    )
+    halves = (0, half), (half, len(parts))
+    return [
+        b
+        for start, stop in halves
+        for b in _together(reading, parts[start:stop], contents.between(start, stop))
+    ]
 
 
 def _document(reading: Reading, part: int, content: bytes | None = None) -> Iterator[Job]:
@@ -106,12 +111,16 @@ def _array(reading: Reading, part: int, content: bytes) -> Iterator[Job]:
         check_names(names)
     step = max(1, len(elements) * CHUNK_BYTES // len(content))
     for start in range(0, max(len(elements), 1), step):
-        values = decode_each(elements[start : start + step])
-        if names is not None:
-            values = [_named(row, names) for row in values]
-        block = records_block(values, [part], [len(values)])
-        block.whole = step >= len(elements)
-        yield [block]
+        yield partial(_elements, part, elements[start : start + step], names, whole=step >= len(elements))
+
+
+def _elements(part: int, elements: list[Any], names: list[str] | None, *, whole: bool) -> list[Block]:
+    if names is None and (records := parsed_records(Texts.of(elements))) is not None:
+        return [Block(records, [part], [records.size], whole=whole)]
+    values = decode_each(elements)
+    if names is not None:
+        values = [_named(row, names) for row in values]
+    return [replace(records_block(values, [part], [len(values)]), whole=whole)]
 
 
 def _named(row: Any, names: Sequence[str]) -> Any:
