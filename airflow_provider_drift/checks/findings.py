@@ -79,6 +79,9 @@ class Findings:
     rows_read: int = 0
     # Whether some types had to be judged by values, because no schema states them.
     has_text: bool = False
+    has_json: bool = False
+    # Whether a header, a schema or a record named any field.
+    shows_fields: bool = False
     # Remarks for the coverage of each check.
     notes: dict[str, list[str]] = default(default_factory=dict)
     # Parts that a problem of the whole source kept from being read.
@@ -88,6 +91,8 @@ class Findings:
         """Add what a scan of later parts found."""
         self.rows_read += later.rows_read
         self.has_text |= later.has_text
+        self.has_json |= later.has_json
+        self.shows_fields |= later.shows_fields
         for topic, rows in later.rows.items():
             self.add_rows(topic, rows.count, rows.reasons, rows.samples)
         for topic, schema in later.schema.items():

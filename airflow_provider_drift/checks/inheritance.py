@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 
 import sqlglot
@@ -44,8 +44,11 @@ def plan_validation(
     inherited: Contract | None,
     stated: tuple[Field, ...] | None,
     mode: str,
+    headings: Collection[str] = (),
 ) -> Validation:
-    """:param inherited: where the types come from. None if only the listed columns count."""
+    """:param inherited: where the types come from. None if only the listed columns count.
+    :param headings: the listed columns whose names only look like paths.
+    """
     columns: Mapping[str, Column] = check.columns or {}
     if mode == "source" and inherited is not None:
         columns = {
@@ -54,9 +57,10 @@ def plan_validation(
             else c
             for path, c in columns.items()
         }
-    contract = _with_columns(
-        inherited, columns, plan.contract.name if plan.contract else stem(plan.source.name)
-    )
+    if inherited is None:
+        contract = _listed(columns, plan.contract.name if plan.contract else stem(plan.source.name), headings)
+    else:
+        contract = _with_columns(inherited, columns)
     contract = with_fields(contract, lambda path, field: _as_written(plan, path, field))
     validation = Validation(
         name,
@@ -88,7 +92,7 @@ def plan_validation(
     for key in unique:
         for slot in key:
             plan.keep(slot)
-    plan.sensitive.update(path for path, chain in contract.paths.items() if chain[-1].sensitive)
+    plan.sensitive.update(contract.sensitive_paths)
     for path, sql in validation.transforms.items():
         if plan.hides(path):
             plan.sensitive.update(columns_in(sql))
@@ -98,12 +102,15 @@ def plan_validation(
     return replace(validation, unique=unique)
 
 
-def _with_columns(inherited: Contract | None, columns: Mapping[str, Column], name: str) -> Contract:
-    if inherited is None:
-        if not columns:
-            raise ConfigError("inherit='none' needs columns=, since only the listed columns flow on.")
-        listed = Contract(name, {path: column.type or "string" for path, column in columns.items()})
-        return with_fields(listed, lambda path, f: replace(f, present=True) if "[" not in path else f)
+def _listed(columns: Mapping[str, Column], name: str, headings: Collection[str]) -> Contract:
+    if not columns:
+        raise ConfigError("inherit='none' needs columns=, since only the listed columns flow on.")
+    quoted = {heading: '"' + heading.replace('"', '""') + '"' for heading in headings}
+    listed = Contract(name, {quoted.get(path, path): c.type or "string" for path, c in columns.items()})
+    return with_fields(listed, lambda path, f: replace(f, present=True) if "[" not in path else f)
+
+
+def _with_columns(inherited: Contract, columns: Mapping[str, Column]) -> Contract:
     new = []
     for path, column in columns.items():
         if path not in inherited.paths:

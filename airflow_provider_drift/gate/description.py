@@ -10,7 +10,6 @@ from typing import Any
 from airflow_provider_drift.gate.options import Options, Outcome
 from airflow_provider_drift.gate.plain import Reader, Writer
 from airflow_provider_drift.model.checks import Check, DatatypeValidation
-from airflow_provider_drift.model.declaration import listed
 from airflow_provider_drift.model.errors import ConfigError
 
 log = logging.getLogger(__name__)
@@ -46,12 +45,8 @@ def _cause(error: Exception) -> str:
 
 
 def _described(outcome: Outcome, options: Options) -> dict[str, Any]:
-    sources = [
-        getattr(c, side) for c in outcome.checks for side in ("source", "reference") if hasattr(c, side)
-    ]
-    sensitive = {name for source in sources for name in listed(source.sensitive)}
-    for contract in outcome.contracts.values():
-        sensitive.update(path for path, chain in contract.paths.items() if chain[-1].sensitive)
+    sensitive = {name for check in outcome.checks for source in check.sources for name in source.sensitive}
+    sensitive.update(path for contract in outcome.contracts.values() for path in contract.sensitive_paths)
     writer, checks = Writer(sensitive), []
     for check in outcome.checks:
         entry = {"name": check.name, "source": check.source.name}

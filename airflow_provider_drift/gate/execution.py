@@ -7,14 +7,18 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import Any
 
-from airflow_provider_drift.checks.plan import Pairing, SourcePlan
+from airflow_provider_drift.checks.plan import SourcePlan
 from airflow_provider_drift.engines.base import Scan, Workspace
 from airflow_provider_drift.engines.outputs import Evidence, Output, split_outputs
 from airflow_provider_drift.gate import verdict
 from airflow_provider_drift.gate.coverage import coverage_of
 from airflow_provider_drift.gate.engines import Engines
-from airflow_provider_drift.gate.key_checks import KeyChecks
+from airflow_provider_drift.gate.implied import with_implied
+from airflow_provider_drift.gate.key_queries import KeyQueries
+from airflow_provider_drift.gate.masking import Masks, spread_secrets
+from airflow_provider_drift.gate.members import Members
 from airflow_provider_drift.gate.offenders import Keyed
 from airflow_provider_drift.gate.options import Options, Outcome
 from airflow_provider_drift.gate.planning import Planner
@@ -22,12 +26,8 @@ from airflow_provider_drift.gate.proposals import sightings
 from airflow_provider_drift.gate.recording import accepts_drift, with_waivers
 from airflow_provider_drift.gate.resources import usable_memory, usable_threads
 from airflow_provider_drift.gate.splits import Splitting
-from airflow_provider_drift.model.checks import (
-    Check,
-    KeyCheck,
-    ReferentialIntegrity,
-    RowCheck,
-)
+from airflow_provider_drift.gate.steps import Pass, Step
+from airflow_provider_drift.model.checks import Check, RowCheck
 from airflow_provider_drift.model.errors import ConfigError, ResourceError, UnreachableError, UnreadableError
 from airflow_provider_drift.model.issue import CRITICAL, Issue, IssueKind, Severity
 from airflow_provider_drift.model.report import Pinned, Report
@@ -64,16 +64,15 @@ class _Execution:
             folder, threads, memory, options.samples, options.cancel, {}, options.progress
         )
         engines = self._engines = Engines(options.engine, self._workspace, cleanup)
-        self._planner = Planner(self._workspace, engines, cleanup, options)
-        self._scans: dict[SourcePlan, Scan] = {}
+        self._members = Members(self._workspace, cleanup, options)
+        self._planner = Planner(self._members, engines)
         self._splittings: list[Splitting] = []
         self._unwritten: list[Issue] = []
 
     def run(self, checks: Sequence[Check], sources: Sequence[Source]) -> Outcome:
-        implied = (one for one in self._planner.implied(sources) if not any(_refines(c, one) for c in checks))
-        for check in [*implied, *checks]:
+        for check in with_implied(checks, sources, self._members):
             self._planner.add(check)
-        self._planner.spread_secrets()
+        spread_secrets(self._planner.passes, [step.pairing for step in self._planner.steps if step.pairing])
         self._check_overrides()
         with ExitStack() as writers:
             evidence = self._open_evidence(writers) if self._options.recheck_of is None else []
@@ -104,18 +103,18 @@ class _Execution:
             for path in c.paths
         }
         fields.update(slot.path for plan in plans for slot in plan.slots)
-        for given in (self._options.severities, *(check.severities for _, check in self._planner.checks)):
+        for given in (self._options.severities, *(step.check.severities for step in self._planner.steps)):
             verdict.check_overrides(given or (), fields)
 
     def _open_evidence(self, writers: ExitStack) -> list[Output]:
         folder, by_path = self._workspace.folder, dict[str, Evidence]()
-        for name, check in self._planner.checks:
+        for name, check in ((step.name, step.check) for step in self._planner.steps):
             if isinstance(check, RowCheck) and check.evidence is not None:
                 conn_id = check.source.conn_id if isinstance(check.source, Files) else None
                 output = Output(check.evidence, "evidence", conn_id, folder, for_people=True)
                 if output.path not in by_path:
                     by_path[output.path] = self._engines.evidence_in(output, writers)
-                for source in _sources_of(check):
+                for source in check.sources:
                     self._workspace.evidence[source.name, name] = by_path[output.path]
         splits = [
             step.check.split for p in self._planner.passes for step in p.plan.validations if step.check.split
@@ -131,45 +130,37 @@ class _Execution:
         return [evidence.output for evidence in by_path.values()]
 
     def _scan_and_join(self) -> None:
-        passes, pairings = self._planner.passes, self._planner.pairings
-        by_engine = {pass_.engine: KeyChecks(pass_.engine, self._workspace) for pass_ in passes}
-        joiners = {pass_.plan: by_engine[pass_.engine] for pass_ in passes}
+        passes, steps = self._planner.passes, self._planner.steps
+        queries = {pass_.engine: KeyQueries(pass_.engine, self._workspace) for pass_ in passes}
         for pass_ in passes:
-            scan = self._scans[pass_.plan] = pass_.engine.scan(pass_.plan, pass_.member.opened)
-            for check in pass_.plan.checks:
-                if reason := self._planner.reasons.get((pass_.plan, check)):
-                    scan.findings.note(check, reason)
-            if (
-                scan.findings.rows_read
-                and not scan.findings.unread_parts
-                and self._has_idle_check(pass_.plan)
-            ):
-                scan.findings.add_problem(IssueKind.UNREADABLE, None, "its records show no fields to check")
-            repeats = {}
-            with _failure_as_problem(scan):
-                repeats = {
-                    step: [joiners[pass_.plan].uniqueness(step.name, Keyed(scan, key)) for key in step.unique]
-                    for step in pass_.plan.validations
-                }
-            for step, found in repeats.items():
-                if step.check.split is not None:
-                    self._splittings.append(
-                        splitting := Splitting(scan, step, scan.split(step, list(filter(None, found))))
-                    )
-                    scan.findings.note(step.name, f"{splitting.summary}.")
-        for pairing in pairings:
-            told = any(
-                isinstance(other.check, ReferentialIntegrity) and _same_join(other, pairing)
-                for other in pairings
-            )
-            sides = self._scans[pairing.source], self._scans[pairing.reference]
-            with _failure_as_problem(sides[0]):
-                joiners[pairing.source].pairing(pairing, *sides, reports_unmatched=not told)
+            pass_.scan = pass_.engine.scan(pass_.plan, pass_.member.opened)
+            self._set_bad_rows_aside(pass_, queries[pass_.engine])
+        for step in steps:
+            first = step.passes[0]
+            findings = first.scan.findings
+            if step.idleness and (findings.rows_read or findings.shows_fields) and not findings.unread_parts:
+                findings.add_problem(IssueKind.UNREADABLE, None, step.idleness)
+            with _failure_as_problem(first.scan):
+                step.run(queries[first.engine], steps)
 
-    def _has_idle_check(self, plan: SourcePlan) -> bool:
-        """A check that takes its fields from the data has no step where the data shows none."""
-        planned = {drift.name for drift in plan.drifts} | {step.name for step in plan.validations}
-        return not planned.union(pairing.name for pairing in self._planner.pairings).issuperset(plan.checks)
+    def _set_bad_rows_aside(self, pass_: Pass, queries: KeyQueries) -> None:
+        """Before any join, which sees only the rows that a split leaves."""
+        scan, repeats = pass_.scan, {}
+        with _failure_as_problem(scan):
+            repeats = {
+                validation: [
+                    queries.uniqueness(validation.name, Keyed(scan, key)) for key in validation.unique
+                ]
+                for validation in pass_.plan.validations
+            }
+        for validation, found in repeats.items():
+            if validation.check.split is not None:
+                splitting = Splitting(scan, validation, scan.split(validation, list(filter(None, found))))
+                self._splittings.append(splitting)
+                scan.findings.note(validation.name, f"{splitting.summary}.")
+
+    def _steps_of(self, *passes: Pass) -> list[Step[Any]]:
+        return [step for step in self._planner.steps if any(pass_ in step.passes for pass_ in passes)]
 
     def _found(self) -> Iterator[tuple[object, verdict.Found]]:
         def weigh(found: verdict.Found) -> verdict.Found:
@@ -179,10 +170,9 @@ class _Execution:
 
         for member in dict.fromkeys(pass_.member for pass_ in self._planner.passes):
             source, parts = member.opened.source, member.opened.parts
-            scans = [self._scans[pass_.plan] for pass_ in self._planner.passes if pass_.member is member]
-            checks = {
-                name: check for name, check in reversed(self._planner.checks) if source in _sources_of(check)
-            }
+            passes = [pass_ for pass_ in self._planner.passes if pass_.member is member]
+            scans = [pass_.scan for pass_ in passes]
+            checks = {step.name: step.check for step in reversed(self._steps_of(*passes))}
             data = source.conn_id, len(parts), parts[:1]
             yield from ((data, found) for found in verdict.SourceVerdict(scans, checks, weigh).found())
 
@@ -190,17 +180,15 @@ class _Execution:
         options, passes = self._options, self._planner.passes
         pins = {opened: opened.pinned() for opened in dict.fromkeys(p.member.opened for p in passes)}
         found = verdict.each_fault_once(self._found())
-        issues = with_waivers([one.issue for one in found], _by_name(pins.items()), options)
+        masks = Masks(passes, pins)
+        issues = with_waivers([masks.issue(one.issue) for one in found], _by_name(pins.items()), options)
         fail_on, wanted = Severity.parse(options.fail_on), Severity.parse_filter(options.severity)
         blocked = any(issue.severity.rank >= fail_on.rank and not issue.waiver for issue in issues)
         shown, hidden = list[Issue](), list[Issue]()
         for one, issue in zip(found, issues, strict=True):
             (shown if verdict.is_shown(one, wanted) else hidden).append(issue)
-        coverage = [
-            entry
-            for p in passes
-            for entry in coverage_of(self._scans[p.plan], p.engine.name, self._pairings_of(p.plan))
-        ]
+        entries = [coverage_of(step, pass_, masks) for pass_ in passes for step in self._steps_of(pass_)]
+        coverage = [entry for place, entry in enumerate(entries) if entry not in entries[:place]]
         manifest = _by_name(
             self._published(pins, blocked=blocked) if options.recheck_of is None else pins.items()
         )
@@ -209,18 +197,8 @@ class _Execution:
             blocked, shown, coverage, manifest, fail_on, len(hidden), time.monotonic() - self._started
         )
         contracts = {p.plan.source.name: c for p in passes if (c := p.plan.contract_of(p.plan.checks[0]))}
-        scans = {p: self._scans[p.plan] for p in passes if options.persist}
-        seen = list(sightings(scans, self._workspace, blocked=blocked))
-        return Outcome(report, hidden, [check for _, check in self._planner.checks], contracts, seen)
-
-    def _pairings_of(self, plan: SourcePlan) -> list[tuple[Pairing, bool]]:
-        def is_whole(pairing: Pairing) -> bool:
-            sides = zip((pairing.source, pairing.reference), zip(*pairing.keys, strict=True), strict=True)
-            keyed = [Keyed(self._scans[side], key) for side, key in sides]
-            has_rows = pairing.check.allow_empty or all(side.scan.findings.rows_read for side in keyed)
-            return has_rows and all(side.is_whole for side in keyed)
-
-        return [(p, is_whole(p)) for p in self._planner.pairings if plan in (p.source, p.reference)]
+        seen = list(sightings(passes, self._workspace, blocked=blocked)) if options.persist else []
+        return Outcome(report, hidden, [step.check for step in self._planner.steps], contracts, seen)
 
     def _published(self, pins: dict[Opened, Pinned], *, blocked: bool) -> Iterator[tuple[Opened, Pinned]]:
         for opened, pinned in pins.items():
@@ -249,21 +227,3 @@ def _failure_as_problem(scan: Scan) -> Iterator[None]:
         kind = IssueKind.CONNECTION if isinstance(error, UnreachableError) else IssueKind.UNREADABLE
         if kind not in scan.findings.problems:
             scan.findings.add_problem(kind, 0 if scan.opened.parts else None, str(error))
-
-
-def _sources_of(check: Check) -> list[Source]:
-    return [check.source, check.reference] if isinstance(check, KeyCheck) else [check.source]
-
-
-def _refines(given: Check, implied: Check) -> bool:
-    """Whether a check is an implied one with options of its own, such as a split."""
-    is_alike = type(given) is type(implied) and (given.source, given.name) == (implied.source, implied.name)
-    return (
-        is_alike and getattr(given, "inherit", "contract") == "contract" and getattr(given, "validate", True)
-    )
-
-
-def _same_join(one: Pairing, other: Pairing) -> bool:
-    return all(
-        getattr(one.check, part) == getattr(other.check, part) for part in ("source", "reference", "on")
-    )

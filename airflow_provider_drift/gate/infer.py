@@ -25,6 +25,7 @@ from airflow_provider_drift.model.types import (
     DataType,
     Field,
     Kind,
+    descendants,
 )
 from airflow_provider_drift.sources.arrow_cells import is_kept_as_text
 from airflow_provider_drift.sources.base import Need, Opened
@@ -82,7 +83,13 @@ def _fields(parent: Seen, purpose: Purpose, names: Sequence[str] | None = None) 
             fields.append(
                 Field(name, _type(seen, purpose), required=required, present=True if is_column else None)
             )
-    return tuple(fields)
+    return tuple(_unambiguous(field, parent.below) for field in fields)
+
+
+def _unambiguous(field: Field, siblings: Collection[str]) -> Field:
+    """Beside a column named ``a[]`` or ``a.b``, what lies in ``a`` would have the same path."""
+    is_shadowed = any(path in siblings for path, _ in descendants(field.type, field.name))
+    return replace(field, type=ANY) if is_shadowed else field
 
 
 _ENTRY = ("key", "value")

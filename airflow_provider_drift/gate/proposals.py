@@ -12,7 +12,7 @@ from airflow_provider_drift.checks.findings import Findings, SchemaFaults
 from airflow_provider_drift.checks.plan import Drift
 from airflow_provider_drift.engines.base import Scan, Workspace
 from airflow_provider_drift.gate.infer import contract_of_data
-from airflow_provider_drift.gate.planning import Pass
+from airflow_provider_drift.gate.steps import Pass
 from airflow_provider_drift.model.contract import Contract
 from airflow_provider_drift.model.issue import IssueKind
 from airflow_provider_drift.model.stored import Sighting
@@ -25,9 +25,10 @@ SURVEYED_PARTS = 20
 _DRIFT = (IssueKind.MISSING_FIELD, IssueKind.EXTRA_FIELD, IssueKind.TYPE_CHANGED)
 
 
-def sightings(scans: Mapping[Pass, Scan], workspace: Workspace, *, blocked: bool) -> Iterator[Sighting]:
-    for pass_, scan in scans.items():
-        if (binding := pass_.member.binding) is None:
+def sightings(passes: Sequence[Pass], workspace: Workspace, *, blocked: bool) -> Iterator[Sighting]:
+    for pass_ in passes:
+        scan, binding = pass_.scan, pass_.member.binding
+        if binding is None:
             continue
         fitting = (_fitting(binding.contract, drift, scan, workspace) for drift in pass_.plan.drifts)
         proposed = next(filter(None, fitting), None) if binding.is_latest else None
@@ -47,7 +48,7 @@ def _fitting(contract: Contract, drift: Drift, scan: Scan, workspace: Workspace)
     seen = contract_of_data(scan.opened, "spelled", need, workspace.threads, workspace.cancel)
     if seen is None:
         return None
-    is_json = scan.findings.has_text and not scan.opened.merges_null_and_empty
+    is_json = scan.findings.has_json and not scan.opened.merges_null_and_empty
     fitter = _Fitter(faults, seen, len(scan.opened.parts if drift.parts is None else drift.parts), is_json)
     fields = fitter.members(contract.fields, "")
     if not fields or fields == contract.fields:

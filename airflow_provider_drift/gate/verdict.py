@@ -57,16 +57,20 @@ class SourceVerdict:
     def _problems(self, scan: Scan) -> Iterator[Found]:
         writer, findings, plan = Writer(scan), scan.findings, scan.plan
         issues = list(writer.problems())
-        demanding = (
-            n for n in plan.checks if isinstance(c := self._checks[n], RowCheck) and not c.allow_empty
-        )
-        if not findings.rows_read and not findings.unread_parts and (name := next(demanding, None)):
+        if not findings.rows_read and not findings.unread_parts and (name := self._demanding_rows(scan)):
             issues.append(writer.no_rows(name))
         for issue in issues:
             is_pinned = issue.kind in (IssueKind.CONNECTION, IssueKind.UNREADABLE)
             is_pinned |= issue.kind is IssueKind.EMPTY_SOURCE and plan.must_be_whole
             others = tuple(self._checks[name] for name in plan.checks)
             yield self._weigh(Found(issue, self._checks[issue.check], is_pinned, others))
+
+    def _demanding_rows(self, scan: Scan) -> str | None:
+        """A check that has checked nothing in a source without rows. For drift, a header is enough."""
+        strict = [name for name in scan.plan.checks if not self._checks[name].allow_empty]
+        of_rows = [name for name in strict if isinstance(self._checks[name], RowCheck)]
+        is_excused = scan.findings.shows_fields or any(check.allow_empty for check in self._checks.values())
+        return next(iter(of_rows if of_rows or is_excused else strict), None)
 
     def _schema(self, scan: Scan) -> Iterator[Found]:
         writer = Writer(scan)

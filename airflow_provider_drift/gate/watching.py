@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import threading
 from dataclasses import replace
 from functools import singledispatch
 from typing import Any, Literal, TypedDict
@@ -15,6 +14,7 @@ from airflow_provider_drift.gate.execution import run_gate
 from airflow_provider_drift.gate.options import Options
 from airflow_provider_drift.model.checks import SchemaDrift
 from airflow_provider_drift.model.conditions import (
+    CHANGES,
     Condition,
     ContractAccepted,
     NoOpenIssues,
@@ -45,13 +45,13 @@ def _answer(status: Literal["met", "waiting", "failed"], message: str, value: An
     return {"status": status, "message": printable(message), "value": value}
 
 
-def look(condition: Condition, cancel: threading.Event) -> Answer:
+def look(condition: Condition, options: Options) -> Answer:
     try:
-        return _look(condition, cancel)
-    except (StoreError, UnreachableError) as error:
-        return _answer("waiting", str(error))
+        return _look(condition, options)
     except ConfigError as error:
         return _answer("failed", str(error))
+    except (StoreError, UnreachableError) as error:
+        return _answer("waiting", str(error))
 
 
 def with_contract_read(condition: Condition, base_dir: str | os.PathLike[str]) -> Condition:
@@ -71,26 +71,27 @@ def with_contract_read(condition: Condition, base_dir: str | os.PathLike[str]) -
 
 
 @singledispatch
-def _look(condition: Condition, cancel: threading.Event) -> Answer:
+def _look(condition: Condition, options: Options) -> Answer:
     raise ConfigError(f"No sensor waits for {condition!r}.")
 
 
-def _drift(condition: SchemaCondition, cancel: threading.Event, fail_on: str = "critical") -> Report:
-    options = Options(fail_on=fail_on, store_conn_id=condition.store_conn_id, cancel=cancel)
+def _drift(condition: SchemaCondition, options: Options, fail_on: str = "critical") -> Report:
+    options = replace(options, fail_on=fail_on, store_conn_id=condition.store_conn_id)
     return run_gate([SchemaDrift(condition.source)], [], options).report
 
 
 @_look.register
-def _matches(condition: SchemaMatches, cancel: threading.Event) -> Answer:
-    report = _drift(condition, cancel, condition.fail_on)
+def _matches(condition: SchemaMatches, options: Options) -> Answer:
+    report = _drift(condition, options, condition.fail_on)
     if report.blocked:
-        return _answer("waiting", report.issues[0].message)
+        worst = max(report.issues, key=lambda issue: issue.severity.rank)
+        return _answer("waiting", worst.message, report.to_dict())
     return _answer("met", f"{condition.source.name} fits its contract.", report.to_dict())
 
 
 @_look.register
-def _changed(condition: SchemaChanged, cancel: threading.Event) -> Answer:
-    report = _drift(condition, cancel)
+def _changed(condition: SchemaChanged, options: Options) -> Answer:
+    report = _drift(condition, options)
     # A file that is still being written may seem to lack fields.
     if unread := [issue for issue in report.issues if issue.kind in _UNREAD]:
         return _answer("waiting", unread[0].message)
@@ -100,7 +101,7 @@ def _changed(condition: SchemaChanged, cancel: threading.Event) -> Answer:
 
 
 @_look.register
-def _no_open_issues(condition: NoOpenIssues, cancel: threading.Event) -> Answer:
+def _no_open_issues(condition: NoOpenIssues, options: Options) -> Answer:
     conn_id = condition.store_conn_id
     # First, since a gate may report between the two questions.
     for role in ("source", "contract"):
@@ -135,7 +136,7 @@ def _unreported(role: str, names: list[Any], conn_id: str | None) -> set[str]:
 
 
 @_look.register
-def _accepted(condition: ContractAccepted, cancel: threading.Event) -> Answer:
+def _accepted(condition: ContractAccepted, options: Options) -> Answer:
     conn_id, (proposal_id, version) = condition.store_conn_id, condition.numbers()
     try:
         if proposal_id is not None:
@@ -146,7 +147,7 @@ def _accepted(condition: ContractAccepted, cancel: threading.Event) -> Answer:
     if version is None:
         undecided = [ProposalState.PENDING.value, ProposalState.IGNORED.value]
         proposals = registry.proposals(entry.name, state=undecided, conn_id=conn_id)
-        current = [proposal for proposal in proposals if proposal.base_version == entry.version]
+        current = [p for p in proposals if p.base_version == entry.version and not _is_moot(p, conn_id)]
         if current:
             return _decision(max(current, key=lambda one: one.state == ProposalState.PENDING))
         # A proposal may have been accepted since the entry was read.
@@ -154,6 +155,15 @@ def _accepted(condition: ContractAccepted, cancel: threading.Event) -> Answer:
     status: Any = "met" if entry.version >= (version or 0) and (version or not entry.pending) else "waiting"
     value = {"contract": entry.name, "version": entry.version}
     return _answer(status, f"{entry.name} is at version {entry.version}.", value)
+
+
+def _is_moot(proposal: registry.Proposal, conn_id: str | None) -> bool:
+    """Drift that was declined and has since been mended must not fail every later run."""
+    if proposal.state != ProposalState.IGNORED or proposal.source is None:
+        return False
+    where = store.IssueFilter(state=None, source=proposal.source, kind=CHANGES)
+    states = {group["state"] for group in store.summary("state", where, conn_id=conn_id)}
+    return bool(states) and states.isdisjoint(store.UNRESOLVED)
 
 
 def _decision(proposal: registry.Proposal) -> Answer:

@@ -22,6 +22,7 @@ class Check(Declaration):
 
     :param severity: return and store only issues of this severity, or of these. The verdict is unchanged.
     :param severities: other severities than the default, by kind, by field, or by ``"kind:field"``.
+    :param allow_empty: let a source with no rows pass.
     """
 
     template_fields: ClassVar[tuple[str, ...]] = ("source",)
@@ -31,6 +32,7 @@ class Check(Declaration):
     _: KW_ONLY
     severity: Any = None
     severities: Mapping[str, str] | None = None
+    allow_empty: bool = False
 
     def __post_init__(self) -> None:
         self._set(source=as_source(self.source))
@@ -43,6 +45,10 @@ class Check(Declaration):
     def name(self) -> str:
         """Tells this check from the others on its source, the same in every run."""
         return self.kind
+
+    @property
+    def sources(self) -> tuple[Any, ...]:
+        return (self.source,)
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -67,13 +73,11 @@ class SchemaDrift(Check):
 class RowCheck(Check):
     """A check that reads every row.
 
-    :param allow_empty: let a source with no rows pass.
     :param evidence: a file to write every offending row to.
     """
 
     template_fields: ClassVar[tuple[str, ...]] = ("source", "evidence")
 
-    allow_empty: bool = False
     evidence: Any = None
 
 
@@ -178,6 +182,10 @@ class KeyCheck(RowCheck):
     @property
     def name(self) -> str:
         return f"{self.kind}({','.join(self.on)} -> {self.reference.name}:{','.join(self.on.values())})"
+
+    @property
+    def sources(self) -> tuple[Any, ...]:
+        return self.source, self.reference
 
 
 @dataclass(frozen=True, repr=False)

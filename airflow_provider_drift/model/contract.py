@@ -125,6 +125,10 @@ class Contract:
         single = [(path,) for path, chain in self.paths.items() if chain[-1].unique]
         return [key for key in dict.fromkeys([self.primary_key, *single, *self.unique]) if key]
 
+    @property
+    def sensitive_paths(self) -> list[str]:
+        return [path for path, chain in self.paths.items() if chain[-1].sensitive]
+
     def forbids_extra(self, path: str) -> bool:
         """Whether the undeclared field at this path is refused. The nearest parent that says so decides."""
         parents = [known for known in self.paths if path.startswith(f"{known}.")]

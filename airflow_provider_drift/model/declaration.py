@@ -33,7 +33,18 @@ def _stable(value: Any) -> str:
         return value.__qualname__
     if isinstance(value, list | tuple):
         return f"[{', '.join(map(_stable, value))}]"
-    return str(value) if is_pending(value) else repr(value)
+    return label_of(value) if is_pending(value) else repr(value)
+
+
+def label_of(value: Any) -> str:
+    """A value as text that is the same in every process. An XComArg's own spelling may hold an address."""
+    if not is_pending(value):
+        return str(value)
+    if name := getattr(value, "_name", None) or getattr(value, "_key", None):
+        return f"param:{name}"
+    references = value.iter_references() if hasattr(value, "iter_references") else ()
+    pulled = [task.task_id + ("" if key == "return_value" else f".{key}") for task, key in references]
+    return f"xcom:{'+'.join(pulled)}" if pulled else repr(value)
 
 
 def is_pending(value: Any) -> bool:

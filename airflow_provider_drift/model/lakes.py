@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar
 
-from airflow_provider_drift.model.declaration import is_pending
+from airflow_provider_drift.model.declaration import is_pending, label_of
 from airflow_provider_drift.model.errors import ConfigError
 from airflow_provider_drift.model.sources import Source, without_secrets
 
@@ -22,7 +22,7 @@ class LakeTable(Source):
         super().__post_init__()
 
     def _default_name(self) -> str:
-        return without_secrets(str(self.table))
+        return without_secrets(label_of(self.table))
 
 
 @dataclass(frozen=True, repr=False)

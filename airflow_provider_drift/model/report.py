@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NotRequired, TypedDict
 
@@ -54,7 +55,7 @@ class Pinned(TypedDict):
     # Changes whenever anything pinned does. It also names the batch.
     digest: str
     count: NotRequired[int]
-    files: NotRequired[list[PinnedFile]]
+    files: NotRequired[Sequence[PinnedFile]]
     # True where ``files`` lists only the first of ``count`` files.
     truncated: NotRequired[bool]
     # Offsets, a version, or whatever else pins a source that is not a set of files.

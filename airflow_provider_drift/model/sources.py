@@ -6,12 +6,16 @@ import codecs
 import os
 import re
 from dataclasses import KW_ONLY, dataclass
+from pathlib import Path
+from pkgutil import iter_modules
 from typing import Any, ClassVar
 
-from airflow_provider_drift.model.declaration import Declaration, is_pending, listed
+from airflow_provider_drift.model.declaration import Declaration, is_pending, label_of, listed
 from airflow_provider_drift.model.errors import ConfigError, suggest
 
-FORMATS = ("csv", "tsv", "json", "jsonl", "parquet", "avro", "xlsx")
+# Each has a reader of its name, which is listed here and imported only when used.
+_READERS = iter_modules([str(Path(__file__).parents[1] / "sources" / "formats")])
+FORMATS = tuple(sorted(["tsv", *(reader.name for reader in _READERS if reader.name.isalnum())]))
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -93,7 +97,7 @@ class Files(Source):
             raise ConfigError(f"Unknown encoding {self.encoding!r}.") from None
 
     def _default_name(self) -> str:
-        paths = [without_secrets(str(path)) for path in listed(self.path)]
+        paths = [without_secrets(label_of(path)) for path in listed(self.path)]
         sheet = "" if self.sheet is None else f"[{self.sheet}]"
         if len(paths) <= 3:
             return (",".join(paths) or "(no files)") + sheet

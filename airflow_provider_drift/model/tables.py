@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar
 
-from airflow_provider_drift.model.declaration import is_pending
+from airflow_provider_drift.model.declaration import is_pending, label_of
 from airflow_provider_drift.model.errors import ConfigError
 from airflow_provider_drift.model.sources import Source
 
@@ -66,7 +66,7 @@ class Table(SqlSource):
         super().__post_init__()
 
     def _default_name(self) -> str:
-        return str(self.table)
+        return label_of(self.table)
 
 
 @dataclass(frozen=True, repr=False)
@@ -83,7 +83,7 @@ class Query(SqlSource):
         super().__post_init__()
 
     def _default_name(self) -> str:
-        return f"query_{hashlib.sha256(' '.join(str(self.sql).split()).encode()).hexdigest()[:8]}"
+        return f"query_{hashlib.sha256(' '.join(label_of(self.sql).split()).encode()).hexdigest()[:8]}"
 
 
 def _require_text(what: str, value: Any) -> None:

@@ -6,6 +6,7 @@ from dataclasses import KW_ONLY, dataclass
 from datetime import UTC, date, datetime
 from typing import Any, ClassVar
 
+from airflow_provider_drift.model.declaration import label_of
 from airflow_provider_drift.model.errors import ConfigError, suggest
 from airflow_provider_drift.model.sources import Source
 
@@ -57,7 +58,7 @@ class Topic(Source):
             raise ConfigError(f"timeout is a number of seconds above 0, not {self.timeout!r}.")
 
     def _default_name(self) -> str:
-        return str(self.topic)
+        return label_of(self.topic)
 
     def bounds(self) -> tuple[int | None, datetime | None, datetime | None]:
         """``latest``, ``since`` and ``until``, once any templates are rendered."""

@@ -18,7 +18,7 @@ from typing import Any, TypeVar
 import sqlalchemy as sa
 
 from airflow_provider_drift import connections
-from airflow_provider_drift.model.errors import DriftError, StoreError
+from airflow_provider_drift.model.errors import ConfigError, DriftError, StoreError
 from airflow_provider_drift.store import schema
 
 DEFAULT_CONN_ID = "drift_default"
@@ -29,6 +29,10 @@ _SILENT_SECONDS = 60
 _POSTGRES_LOCK = int.from_bytes(b"drift")
 
 T = TypeVar("T")
+
+
+class StoreConfigError(StoreError, ConfigError):
+    """The store's connection is missing or of no use, which no waiting mends."""
 
 
 @contextmanager
@@ -102,7 +106,8 @@ def _opened(conn_id: str | None) -> Iterator[sa.Engine]:
         cause = str(getattr(error, "orig", None) or error).strip()
         text = cause if isinstance(error, DriftError) else f"The store at {where} failed: {cause}"
         # A traceback would show the cause unmasked.
-        raise StoreError(connections.without_secrets(text, conn_id)) from None
+        kind = StoreConfigError if isinstance(error, ConfigError) else StoreError
+        raise kind(connections.without_secrets(text, conn_id)) from None
 
 
 def _as_database(connection: Any) -> Any:
@@ -119,7 +124,7 @@ def _local_file(conn_id: str) -> Path:
     if conn_id != DEFAULT_CONN_ID:
         raise connections.not_defined(conn_id)
     if executor := connections.remote_executor():
-        raise StoreError(
+        raise ConfigError(
             f"Tasks run under {executor}, where a SQLite file on each worker would lose issues. Define the "
             f"connection {DEFAULT_CONN_ID!r} for a PostgreSQL or MySQL database, or pass store_conn_id."
         )
@@ -132,7 +137,7 @@ def _sqlite_file(connection: Any) -> Path:
     # Read from a URI, the path arrives as the schema, without its first slash.
     path = (connection.host or "") + (f"/{connection.schema}" if connection.schema else "")
     if not path.strip("/") or ":memory:" in path:
-        raise StoreError(f"The connection {connection.conn_id!r} needs the path of a file as its host.")
+        raise ConfigError(f"The connection {connection.conn_id!r} needs the path of a file as its host.")
     return Path(path).expanduser()
 
 

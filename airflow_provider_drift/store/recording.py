@@ -52,7 +52,7 @@ def record_report(
     # Whatever is slow happens before the lock is taken.
     summary = outline(report)
     packed = {
-        documents.manifest_key(pinned["digest"]): documents.pack(pinned)
+        documents.manifest_key(pinned["digest"]): documents.pack_manifest(pinned)
         for pinned in report.manifest.values()
         if not pinned.get("truncated")
     }

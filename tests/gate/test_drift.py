@@ -224,3 +224,14 @@ def test_a_lone_file_without_a_contract_is_compared_with_nothing(tmp_path):
 def test_json_may_leave_a_listed_column_out_of_some_records(tmp_path, name, expected):
     files = source(tmp_path / "t.jsonl", [{"id": 1}, {"id": 2, "note": "x"}])
     assert found(run_checks(DatatypeValidation(files, inherit="none", columns=["id", name]))) == expected
+
+
+def test_coverage_says_that_all_of_json_was_read(tmp_path):
+    files = source(
+        tmp_path / "t.jsonl", [{"day": "2024-01-05"}, {"day": "soon"}, {"day": 3}], {"day": "date"}
+    )
+    report = drift(files, sample_rows=1)
+    assert only(report).samples[0]["row"] == 3
+    assert report.coverage[0]["notes"] == [
+        "Every JSON record showed its keys and types. Values were tested in the first 1 row of each file."
+    ]

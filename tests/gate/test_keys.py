@@ -3,6 +3,7 @@ from collections import Counter
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 
+import numpy as np
 import pyarrow as pa
 import pytest
 
@@ -15,6 +16,7 @@ from airflow_provider_drift import (
     ReferentialIntegrity,
     run_checks,
 )
+from airflow_provider_drift.engines.embedded.hashed_keys import HashedKeys
 from tests.support.gates import found, only, source, write
 
 UUID = "3f2a9c1e-0b7d-4c55-9a10-6de2f1a4b8c3"
@@ -267,8 +269,17 @@ def test_comparisons_that_make_no_sense(tmp_path, left, right, options, complain
 def test_against_plain_python(tmp_path, monkeypatch, seed):
     """Dense, sparse and text keys take different fast paths, and must give the same answer."""
     rng = random.Random(seed)
-    if seed % 2:
-        monkeypatch.setattr("airflow_provider_drift.engines.embedded.listed_keys.MAX_ROWS", 0)
+    embedded = "airflow_provider_drift.engines.embedded"
+    if seed % 4 == 1:
+        # Hashes that often collide, as a few do among many millions of keys.
+        hashes = HashedKeys._hashes
+        monkeypatch.setattr(HashedKeys, "_hashes", lambda *args: hashes(*args) << np.uint64(54))
+    if seed % 4 == 2:
+        monkeypatch.setattr(HashedKeys, "_index", lambda *_: None)
+    if seed % 5 < 2:
+        monkeypatch.setattr("airflow_provider_drift.sources.formats.jsonl.CHUNK_BYTES", 10_000)
+        monkeypatch.setattr(f"{embedded}.spool.LEAST_ROWS", 1000)
+        monkeypatch.setattr(f"{embedded}.pieces.Piece.nbytes", 2**40 if seed % 5 else 0)
     spell = [int, lambda k: k * 10**15 - 2**62, lambda k: f"key {k}"][seed % 3]
     size = rng.choice([5, 300, 6000])
     faults = rng.choice([0, 0.002, 0.2])
@@ -297,3 +308,21 @@ def test_against_plain_python(tmp_path, monkeypatch, seed):
         CrossSourceConsistency(a, b, on="k", columns="v"),
     ]
     assert {i.kind: i.count for i in run_checks(checks).issues} == {k: n for k, n in expected.items() if n}
+
+
+@pytest.mark.parametrize("name", ["a[]", "a[].b", "a{key}", "[]"])
+@pytest.mark.parametrize("suffix", ["csv", "jsonl"])
+def test_a_column_whose_name_looks_like_a_path(tmp_path, name, suffix):
+    def file(stem, values):
+        content = "\n".join([name, *values]) if suffix == "csv" else [{name: value} for value in values]
+        return write(tmp_path / f"{stem}.{suffix}", content)
+
+    child, parent = file("child", "xy"), file("parent", "x")
+    assert found(run_checks(ReferentialIntegrity(child, parent, on=name))) == [("orphan", name, 1)]
+    listed = DatatypeValidation(child, inherit="none", columns={name: "enum('x')"})
+    assert found(run_checks(listed)) == [("invalid_value", name, 1)]
+
+
+@pytest.mark.parametrize("record", [{"a": [1], "a[]": 2}, {"a": {"b": 1}, "a.b": 2}])
+def test_a_column_named_like_the_inside_of_another(tmp_path, record):
+    assert run_checks(DatatypeValidation(write(tmp_path / "t.json", record), inherit="source")).issues == []

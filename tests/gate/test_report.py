@@ -150,7 +150,7 @@ def test_a_list_too_long_for_xcom_comes_from_the_store(tmp_path, sqlite):
 def test_keys_beyond_the_memory_limit_spill_to_a_folder_that_is_removed(tmp_path, monkeypatch):
     monkeypatch.setattr(tempfile, "tempdir", str(write(tmp_path / "scratch" / "marker", "").parent))
     spills = []
-    monkeypatch.setattr("airflow_provider_drift.engines.embedded.spool.Spool._spill", _noting(spills))
+    monkeypatch.setattr("airflow_provider_drift.engines.embedded.pieces.PieceFile.stored", _noting(spills))
     keys = [f"{n:0120}" for n in range(400_000)]
     child = source(tmp_path / "a.parquet", {"k": [*keys, "ghost"]})
     report = run_checks(
@@ -162,10 +162,10 @@ def test_keys_beyond_the_memory_limit_spill_to_a_folder_that_is_removed(tmp_path
 
 
 def _noting(calls):
-    from airflow_provider_drift.engines.embedded.spool import Spool
+    from airflow_provider_drift.engines.embedded.pieces import PieceFile
 
-    spill = Spool._spill
-    return lambda self: calls.append(self) or spill(self)
+    stored = PieceFile.stored
+    return lambda self, piece: calls.append(self) or stored(self, piece)
 
 
 def test_a_cancelled_gate_has_no_verdict(drifted):

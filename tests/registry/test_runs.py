@@ -13,6 +13,7 @@ from airflow_provider_drift import (
     Contract,
     ContractError,
     Files,
+    ReferentialIntegrity,
     SchemaDrift,
     Stored,
     Table,
@@ -135,6 +136,21 @@ def test_the_first_batch_that_passes_is_the_baseline(tmp_path, gate):
     assert [(entry.version, entry.pending, entry.dag_ids) for entry in registry.list_contracts()] == [
         (1, 1, ["load"])
     ]
+
+
+def test_drift_without_a_contract_keeps_a_baseline_that_types_no_key(tmp_path):
+    known = write(tmp_path / "known.csv", "id\n7\n")
+
+    def run(text):
+        feed = Files(write(tmp_path / "feed.csv", text))
+        return run_checks([SchemaDrift(feed), ReferentialIntegrity(feed, known, on="id")], persist=True)
+
+    assert run("id,day\n7,2024-01-05\n").issues == []
+    assert found(run("id,day\n07,2024-01-06\n")) == [("orphan", "id", 1)]
+    assert found(run("id\n7\n")) == [("missing_field", "day", 1)]
+    (proposal,) = registry.proposals()
+    registry.accept(proposal.id, by="test", base_version=1)
+    assert run("id\n7\n").issues == []
 
 
 def test_accepting_drift_from_a_file_yields_the_edited_file(tmp_path, gate):

@@ -1,6 +1,7 @@
 """No sensitive value reaches a report."""
 
 import json
+import os
 
 import pytest
 from pydantic import BaseModel, SecretStr, field_validator
@@ -9,8 +10,10 @@ from airflow_provider_drift import (
     Column,
     CrossSourceConsistency,
     DatatypeValidation,
+    Files,
     ReferentialIntegrity,
     SchemaDrift,
+    checked_files,
     run_checks,
 )
 from tests.support.gates import source, write
@@ -110,3 +113,24 @@ def test_a_misspelt_name_does_not_leak(tmp_path, name, has_contract):
 def test_other_fields_stay_readable(tmp_path):
     data = source(tmp_path / "a.csv", f"pin,n\n{SECRET},plain\n", sensitive="pin")
     assert "plain" in str(assert_masked(DatatypeValidation(data, columns={"pin": "int", "n": "int"})))
+
+
+@pytest.mark.parametrize("declared", [{"pin": "int sensitive"}, {"pin": "string sensitive"}])
+def test_a_partition_folder_is_masked_outside_the_manifest(tmp_path, declared):
+    for folder, name, text in [(" a", "1.csv", "n\nx\n"), ("", "2.csv", "n\n1,2\n"), ("", "_SUCCESS", "")]:
+        write(tmp_path / "in" / f"pin={SECRET}{folder}" / "day=5" / name, text)
+    data = Files(tmp_path / "in", contract=declared | {"n": "int"})
+    other = write(tmp_path / "other.csv", "k,n\nx,x\n")
+    report = run_checks([CrossSourceConsistency(other, data, on="n", columns={"k": "pin"})], sources=data)
+    assert "in/pin=***/day=5/1.csv row 1" in str(report)
+    assert SECRET not in str(report) + json.dumps(report.to_dict() | {"manifest": None})
+    assert all(map(os.path.isfile, checked_files(report)))
+
+
+@pytest.mark.parametrize("key", [SECRET, f"it's {SECRET}", SECRET * 200], ids=["plain", "quote", "long"])
+def test_a_repeated_key_of_a_map_is_masked_and_the_name_of_a_field_is_not(tmp_path, key):
+    text = f'{{"pins": {{"{key}": 1, "{key}": 2}}}}'
+    declared = {"pins": "map<string, int> sensitive", "n": "int"}
+    assert_masked(DatatypeValidation(source(tmp_path / "a.jsonl", text, declared)))
+    report = assert_masked(DatatypeValidation(source(tmp_path / "a.jsonl", '{"n": 1, "n": 2}', declared)))
+    assert "'n' appears 2 times" in report.issues[0].message

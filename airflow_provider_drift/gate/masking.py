@@ -1,0 +1,87 @@
+"""Which fields are secret, and keeping their values out of the places that show no field."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from itertools import permutations
+from typing import Any, cast
+from urllib.parse import unquote
+
+from airflow_provider_drift.checks.plan import EVERY_FIELD, Pairing
+from airflow_provider_drift.gate.members import Member
+from airflow_provider_drift.gate.steps import Pass
+from airflow_provider_drift.model.issue import MASK, Issue, Sample
+from airflow_provider_drift.model.report import Pinned
+from airflow_provider_drift.sources.base import Need, Opened
+
+_PARTITION = re.compile(r"([^/=]+)=[^/]*/")
+# A long one has been cut off before its closing quote.
+_REPEATED_KEY = re.compile(r"""(?<=duplicate key: )(?:'(?:[^'\\]|\\.)*'?|"(?:[^"\\]|\\.)*"?)""")
+_PROSE = ("location", "file", "reason", "reference_location")
+
+
+def secrets_of(member: Member) -> set[str]:
+    """A misspelt name protects nothing. It is no error, since this batch may just lack the field."""
+    opened, contract = member.opened, member.contract
+    unknown = set(opened.source.sensitive) - {EVERY_FIELD, *(contract.paths if contract else ())}
+    if unknown and contract is None:
+        shown = opened.as_contract() or member.surveyed("draft", Need(head=1000))
+        unknown -= set(shown.paths) if shown else set()
+    if unknown:
+        note = f"All values are masked, since sensitive= names the unknown field {min(unknown)!r}."
+        opened.notes = [*opened.notes, note]
+        return {EVERY_FIELD}
+    return {*opened.source.sensitive, *(contract.sensitive_paths if contract else ())}
+
+
+def spread_secrets(passes: Sequence[Pass], pairings: Sequence[Pairing]) -> None:
+    """What equals a secret gives it away, and so does another declaration of the same data."""
+    if not any(pass_.plan.sensitive for pass_ in passes):
+        return
+    twins = [
+        (one.plan, other.plan)
+        for one, other in permutations(passes, 2)
+        if not set(one.member.opened.parts).isdisjoint(other.member.opened.parts)
+    ]
+    known = 0
+    while known < (known := sum(len(pass_.plan.sensitive) for pass_ in passes)):
+        for plan, twin in twins:
+            plan.sensitive |= twin.sensitive
+        for pairing in pairings:
+            for own, other in pairing.pairs:
+                if pairing.source.hides(own.path) or pairing.reference.hides(other.path):
+                    pairing.source.sensitive.add(own.path)
+                    pairing.reference.sensitive.add(other.path)
+
+
+class Masks:
+    """A value also shows as a folder such as ``ssn=123``, and as the repeated key of a JSON map."""
+
+    def __init__(self, passes: Sequence[Pass], pins: Mapping[Opened, Pinned]) -> None:
+        folders: set[str] = set()
+        # By source, the keys that are names of fields and thus no secrets.
+        self._fields: dict[str, set[str]] = {}
+        for plan, opened in ((p.plan, p.member.opened) for p in passes if p.plan.sensitive):
+            paths = (path for path in (*opened.parts, *pins[opened]["location"]) if "=" in path)
+            names = {name for path in paths for name in _PARTITION.findall(f"{path}/")}
+            folders.update(name for name in names if plan.hides(unquote(name)))
+            chains = [*(plan.contract.paths.values() if plan.contract else ()), plan.expected]
+            self._fields[plan.source.name] = {repr(field.name) for chain in chains for field in chain}
+        self._folder = folders and re.compile(rf"(?<!\w)({'|'.join(map(re.escape, folders))})=[^/\n]*")
+
+    def text(self, text: str, source: str) -> str:
+        if (fields := self._fields.get(source)) is not None:
+            text = _REPEATED_KEY.sub(lambda key: key[0] if key[0] in fields else MASK, text)
+        return self._folder.sub(rf"\1={MASK}", text) if self._folder else text
+
+    def issue(self, issue: Issue) -> Issue:
+        def sample(given: Mapping[str, Any]) -> Sample:
+            prose = {key: self.text(given[key], issue.source) for key in _PROSE if given.get(key)}
+            return cast(Sample, {**given, **prose})
+
+        if not self._fields:
+            return issue
+        message = self.text(issue.message, issue.source)
+        return replace(issue, message=message, samples=list(map(sample, issue.samples)))

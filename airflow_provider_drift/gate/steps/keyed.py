@@ -1,0 +1,84 @@
+"""What the checks that pair the rows of two sources share."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any, TypeVar
+
+from airflow_provider_drift.checks.findings import RowFaults, Topic
+from airflow_provider_drift.checks.pairing import Side, pair
+from airflow_provider_drift.checks.plan import Pairing
+from airflow_provider_drift.gate.key_queries import KeyQueries
+from airflow_provider_drift.gate.members import Members
+from airflow_provider_drift.gate.offenders import Keyed
+from airflow_provider_drift.gate.steps.base import Covered, Pass, Step
+from airflow_provider_drift.model.checks import KeyCheck
+from airflow_provider_drift.model.issue import IssueKind
+from airflow_provider_drift.model.phrases import counted
+from airflow_provider_drift.model.types import NULL, Field
+
+Declared = TypeVar("Declared", bound=KeyCheck)
+
+
+def side_of(pass_: Pass, names: Sequence[str]) -> Side:
+    """What a source knows of the columns with these names."""
+    member = pass_.member
+    undeclared = [name for name in names if not (member.contract and name in member.contract.paths)]
+    stated = member.opened.stated_as(names) or (member.stated_by_all if undeclared else None)
+    stated = stated or tuple(Field(name, NULL) for name in member.headings_among(undeclared))
+    return Side(pass_.plan, stated, member.opened.merges_null_and_empty)
+
+
+class KeyStep(Step[Declared]):
+    pairing: Pairing
+
+    def plan(self, members: Members) -> None:
+        pairs = [*self.check.on.items(), *getattr(self.check, "columns", {}).items()]
+        self.pairing = pair(self.name, self.check, *map(side_of, self.passes, zip(*pairs, strict=True)))
+
+    @property
+    def _sides(self) -> tuple[Keyed, Keyed]:
+        (own, other), columns = zip(*self.pairing.keys, strict=True), self.pairing.columns
+        return (
+            Keyed(self.passes[0].scan, own, [compared.source for compared in columns]),
+            Keyed(self.passes[1].scan, other, [compared.reference for compared in columns]),
+        )
+
+    @property
+    def _has_rows(self) -> bool:
+        return self.check.allow_empty or all(pass_.scan.findings.rows_read for pass_ in self.passes)
+
+    def run(self, queries: KeyQueries, steps: Sequence[Step[Any]]) -> None:
+        # With nothing on one side, the empty source is the one finding.
+        if not self._has_rows:
+            return
+        source, reference = self._sides
+        total, keyed = queries.engine.count_keys(source.rows)
+        if total > keyed:
+            source.scan.findings.note(self.name, f"{counted(total - keyed, 'row')} had no usable key.")
+        # A split that leaves no row blocks by itself.
+        if total or source.key[0].grain or not source.scan.findings.rows_read:
+            self.join(queries, source, reference, keyed, steps)
+        if self.check.complete and source.is_whole:
+            queries.anti_join(Topic(self.name, IssueKind.UNMATCHED, reference.field), reference, source)
+
+    @abstractmethod
+    def join(
+        self, queries: KeyQueries, source: Keyed, reference: Keyed, keyed: int, steps: Sequence[Step[Any]]
+    ) -> None:
+        """:param keyed: how many of the source's rows have a whole key."""
+
+    def report_keyless(self, source: Keyed) -> RowFaults:
+        findings = source.scan.findings
+        topic = Topic(self.name, IssueKind.UNMATCHED, source.field)
+        faults = findings.add_rows(topic, findings.rows_read, Counter(), [])
+        faults.sentence = "had no usable key. Nothing was compared"
+        return faults
+
+    def covered(self, pass_: Pass) -> Covered:
+        sides = self._sides
+        slots = (slot for side in sides if side.scan is pass_.scan for slot in (*side.key, *side.values))
+        is_whole = self._has_rows and all(side.is_whole for side in sides)
+        return Covered(list(dict.fromkeys(slot.path for slot in slots)), is_whole=is_whole)

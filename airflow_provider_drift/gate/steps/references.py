@@ -1,0 +1,41 @@
+"""``ReferentialIntegrity``."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+from airflow_provider_drift.checks.findings import Topic
+from airflow_provider_drift.gate.key_queries import KeyQueries
+from airflow_provider_drift.gate.offenders import Keyed
+from airflow_provider_drift.gate.steps.base import Step
+from airflow_provider_drift.gate.steps.keyed import KeyStep
+from airflow_provider_drift.model.checks import ReferentialIntegrity
+from airflow_provider_drift.model.issue import MINIMAL, IssueKind
+
+
+class ReferenceStep(KeyStep[ReferentialIntegrity], kind=ReferentialIntegrity.kind):
+    def join(
+        self, queries: KeyQueries, source: Keyed, reference: Keyed, keyed: int, steps: Sequence[Step[Any]]
+    ) -> None:
+        if keyed and reference.is_whole:
+            queries.anti_join(Topic(self.name, IssueKind.ORPHAN, source.field), source, reference)
+        if keyed or not source.scan.findings.rows_read or not source.is_whole or _is_explained(source):
+            return
+        faults = self.report_keyless(source)
+        # An export that lost its keys looks the same as an optional key that no row uses today.
+        if self.check.allow_empty or all(slot.declared for slot in source.key):
+            faults.severity = MINIMAL
+        else:
+            faults.sentence = f"{faults.sentence}. If the key is optional, declare it so in a contract"
+
+
+def _is_explained(source: Keyed) -> bool:
+    """Whether the findings about the key's own values already account for every row."""
+    findings, paths = source.scan.findings, {path for slot in source.key for path in slot.paths}
+    faulty: Counter[str] = Counter()
+    for topic, faults in findings.rows.items():
+        if topic.field in paths and topic.kind in (IssueKind.NULL_VALUE, IssueKind.INVALID_VALUE):
+            faulty[topic.check] += faults.count
+    return max(faulty.values(), default=0) >= findings.rows_read

@@ -1,0 +1,65 @@
+"""``DatatypeValidation``: where its types come from. The scan does the work."""
+
+from __future__ import annotations
+
+from airflow_provider_drift.checks.inheritance import plan_validation
+from airflow_provider_drift.checks.plan import Validation
+from airflow_provider_drift.gate.members import Members
+from airflow_provider_drift.gate.steps.base import Covered, Pass, Step
+from airflow_provider_drift.model.checks import DatatypeValidation
+from airflow_provider_drift.model.errors import ConfigError
+from airflow_provider_drift.model.phrases import counted
+from airflow_provider_drift.sources.base import Need
+
+INHERIT_MODES = ("contract", "source", "none")
+
+
+class ValidationStep(Step[DatatypeValidation], kind=DatatypeValidation.kind):
+    _validation: Validation | None = None
+
+    def plan(self, members: Members) -> None:
+        check, member, plan, mode = self.check, self.passes[0].member, self.passes[0].plan, self._mode()
+        inherited = member.contract if mode == "contract" else None
+        if mode == "source":
+            inherited = member.surveyed(
+                "union", Need(member.contract.fields if member.contract else (), head=1)
+            )
+        elif mode == "target":
+            inherited, problems = members.contract(check.inherit, check.source)
+            member.opened.problems = [*member.opened.problems, *problems]
+        if inherited is None and mode != "none":
+            self.idleness = "its records show no fields to check"
+            return
+        columns, stated = check.columns or {}, None
+        if check.split is not None:
+            # What is not validated flows on in a type that holds the values of every file.
+            is_partial = not check.validate or any(column.validate is False for column in columns.values())
+            stated = member.stated_by_all if is_partial else member.stated
+        headings = member.headings_among(columns) if mode == "none" else ()
+        self._validation = plan_validation(self.name, check, plan, inherited, stated, mode, headings)
+        plan.validations.append(self._validation)
+
+    def _mode(self) -> str:
+        check, inherit = self.check, "none" if self.check.inherit is None else self.check.inherit
+        mode = inherit if isinstance(inherit, str) and inherit in INHERIT_MODES else "target"
+        if mode != "contract" or check.source.contract is not None:
+            return mode
+        if not check.columns:
+            raise ConfigError(
+                f"{check.source.name} has no contract to validate against. "
+                "Give it one, or set inherit= or columns=."
+            )
+        return "source"
+
+    def covered(self, pass_: Pass) -> Covered:
+        if (validation := self._validation) is None:
+            return Covered([])
+        fields, notes = list(filter(validation.is_on, validation.contract.paths)), []
+        if skipped := len(validation.contract.paths) - len(fields):
+            notes.append(f"Validation is off for {counted(skipped, 'field')}.")
+        if validation.runs_model:
+            notes += [
+                f"The pydantic validators of {validation.contract.model.__name__} ran on each row.",
+                "As pydantic has it, a model's own validator runs only on rows whose fields all pass.",
+            ]
+        return Covered(fields, notes)
