@@ -3,6 +3,7 @@
 from typing import Any
 
 from airflow_provider_drift import __version__
+from airflow_provider_drift.model.errors import ConfigError
 
 # The [drift] section: name, type, default and meaning. An argument of an operator comes first.
 SETTINGS = [
@@ -16,8 +17,18 @@ SETTINGS = [
 def setting(name: str, given: Any) -> Any:
     from airflow.sdk.configuration import conf
 
-    default = next(default for known, _, default, _ in SETTINGS if known == name)
-    return given if given is not None else conf.get("drift", name, fallback=default) or default or None
+    type_, default = next((type_, default) for known, type_, default, _ in SETTINGS if known == name)
+    value = given if given is not None else conf.get("drift", name, fallback=default) or default or None
+    if type_ != "integer" or not isinstance(value, str):
+        return value
+    if not value.strip().isdecimal():
+        raise ConfigError(f"[drift] {name} is a whole number, not {value!r}.")
+    return int(value)
+
+
+def gate_settings(**given: Any) -> dict[str, Any]:
+    """The options of a run of checks that the configuration can set."""
+    return {name: setting(name, given.get(name)) for name in ("samples", "memory_limit", "threads")}
 
 
 def get_provider_info() -> dict[str, Any]:
@@ -64,7 +75,10 @@ def get_provider_info() -> dict[str, Any]:
                 },
             }
         ],
-        "extra-links": ["airflow_provider_drift.operators.links.ReportLink"],
+        "extra-links": [
+            f"airflow_provider_drift.operators.links.{name}"
+            for name in ("ReportLink", "IssuesLink", "ContractLink")
+        ],
         "task-decorators": [
             {"name": "drift_gate", "class-name": "airflow_provider_drift.operators.decorator.drift_gate_task"}
         ],

@@ -103,7 +103,7 @@ def _checks(source: Source, arguments: Namespace) -> list[Check]:
         )
     rows, checks = _row_options(arguments), list[Check]()
     if source.contract or arguments.schema_only:
-        checks.append(SchemaDrift(source))
+        checks.append(SchemaDrift(source, allow_empty=arguments.allow_empty))
     if source.contract and not arguments.schema_only:
         checks.append(DatatypeValidation(source, **rows))
     if arguments.reference:

@@ -33,7 +33,8 @@ def find_connection(conn_id: str, *, ask_metadata_database: bool = False) -> Any
         try:
             found = Connection.get(conn_id)
         except AirflowNotFoundException:
-            found = _ask_each_backend(conn_id)
+            # Only Airflow's own lookup knows the task's team, and masks the secrets in the log.
+            found = Connection.get(conn_id) if _some_backend_has(conn_id) else None
         if found is None and ask_metadata_database and _supervisor() is None:
             found = _ask_metadata_database(conn_id)
     except Exception as error:
@@ -64,34 +65,33 @@ def _supervisor() -> Any | None:
     return getattr(sys.modules.get("airflow.sdk.execution_time.task_runner"), "SUPERVISOR_COMMS", None)
 
 
-def _ask_each_backend(conn_id: str) -> Any | None:
+def _some_backend_has(conn_id: str) -> bool:
     """Look again and let errors through, for Airflow also says "isn't defined" when a backend fails."""
     from airflow.sdk.execution_time.secrets.execution_api import ExecutionAPISecretsBackend
     from airflow.sdk.execution_time.supervisor import ensure_secrets_backend_loaded
 
     for backend in ensure_secrets_backend_loaded():
-        ask = _ask_api_server if isinstance(backend, ExecutionAPISecretsBackend) else backend.get_connection
-        if found := ask(conn_id):
-            return found
-    return None
+        ask = _api_server_has if isinstance(backend, ExecutionAPISecretsBackend) else backend.get_connection
+        if ask(conn_id):
+            return True
+    return False
 
 
-def _ask_api_server(conn_id: str) -> Any | None:
-    from airflow.sdk import Connection
+def _api_server_has(conn_id: str) -> bool:
     from airflow.sdk.exceptions import AirflowRuntimeError, ErrorType
     from airflow.sdk.execution_time.comms import ErrorResponse, GetConnection
 
     if (supervisor := _supervisor()) is None:
-        return None
+        return False
     try:
         answer = supervisor.send(GetConnection(conn_id=conn_id))
     except AirflowRuntimeError as error:
         answer = error.error
     if not isinstance(answer, ErrorResponse):
-        return Connection.get(conn_id)
+        return True
     if answer.error is not ErrorType.CONNECTION_NOT_FOUND:
         raise AirflowRuntimeError(answer)
-    return None
+    return False
 
 
 def _ask_metadata_database(conn_id: str) -> Any | None:

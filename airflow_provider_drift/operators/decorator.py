@@ -9,8 +9,7 @@ from airflow.sdk.bases.decorator import DecoratedOperator, _TaskDecorator
 
 from airflow_provider_drift.model.declaration import listed
 from airflow_provider_drift.model.sources import Source
-from airflow_provider_drift.operators.base import BaseGateOperator
-from airflow_provider_drift.operators.wiring import add_verdict
+from airflow_provider_drift.operators.gating import BaseGateOperator
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
@@ -34,8 +33,7 @@ class _GateDecorator(_TaskDecorator[Any, Any, Any]):
     def _expand(self, *args: Any, **kwargs: Any) -> Any:
         # Airflow calls no code of an operator when it expands a decorated one.
         output: Any = super()._expand(*args, **kwargs)
-        if output.operator.get_dag():
-            add_verdict(output.operator, output.operator.partial_kwargs.get("let_through", ()))
+        DecoratedGate._on_expanded(output.operator)
         return output
 
 

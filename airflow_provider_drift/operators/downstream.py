@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from graphlib import TopologicalSorter
 from typing import TYPE_CHECKING, Any
 
@@ -19,6 +19,31 @@ NO_FAILURE_RULES = ("none_failed", "none_failed_min_one_success")
 HEEDLESS_RULES = ("all_done", "all_done_setup_success", "none_skipped")
 # These need no successful parent, and one more changes nothing.
 LENIENT_RULES = (*HEEDLESS_RULES, "none_failed")
+# With these, one skipped parent is enough for a task to be skipped.
+SKIP_FOLLOWING_RULES = ("all_success", "none_skipped", "all_done_min_one_success")
+
+
+def verdict_id(gate: Operator) -> str:
+    return f"{gate.task_id}__verdict"
+
+
+def empty_id(gate: Operator) -> str:
+    return f"{gate.task_id}__empty"
+
+
+def guard_id(gate: Operator, *, per_index: bool = False) -> str:
+    """:param per_index: of the guard inside the gate's mapped task group."""
+    return f"{gate.task_id}__{'index_' if per_index else ''}guard"
+
+
+def is_escort(task: Operator) -> bool:
+    """Whether some gate has added the task."""
+    return getattr(task, "is_escort", False)
+
+
+def is_heedless(task: Operator) -> bool:
+    """Whether the task may start although a parent has failed."""
+    return task.trigger_rule in (*HEEDLESS_RULES, "all_done_min_one_success")
 
 
 class Downstream:
@@ -28,6 +53,8 @@ class Downstream:
         self.gate = gate
         self.dag: Any = gate.dag
         self.let_through = let_through
+        # The tasks that the gate adds to speak for all of its indexes.
+        self.escort_ids = {verdict_id(gate), empty_id(gate), guard_id(gate)}
         below = {task.task_id: task for task in gate.get_flat_relatives(upstream=False)}
         order = TopologicalSorter({name: sorted(below[name].upstream_task_ids) for name in sorted(below)})
         # Parents come before their children.
@@ -42,6 +69,21 @@ class Downstream:
             if task.trigger_rule in FAILURE_RULES or follows_handlers:
                 handlers.add(task.task_id)
         self.loads = [task for task in self.stoppable if task.task_id not in handlers]
+
+    @property
+    def on_block(self) -> str:
+        """As the DAG file states it for all indexes."""
+        gate: Any = self.gate
+        return str(gate.partial_kwargs.get("on_block", "fail") if gate.is_mapped else gate.on_block)
+
+    @property
+    def children(self) -> list[Operator]:
+        """The author's loads right below the gate."""
+        return [t for t in self.loads if self.gate.task_id in t.upstream_task_ids and not is_escort(t)]
+
+    def outside(self, tasks: Iterable[Operator]) -> list[Operator]:
+        """Those of the tasks that follow all indexes of the gate, without the ones that it has added."""
+        return [task for task in tasks if not self.shares_index(task) and task.task_id not in self.escort_ids]
 
     def shares_index(self, task: Operator) -> bool:
         """Whether the task lies in the gate's mapped task group, and so has an instance for each gate."""
@@ -66,7 +108,13 @@ class Downstream:
         """The tasks that are sure to fail with the gate. One with another parent may be skipped first."""
         failed = {self.gate.task_id}
         for task in self.tasks:
-            if task.trigger_rule in ("all_success", *NO_FAILURE_RULES) and task.upstream_task_ids <= failed:
+            # The task that stands in for an empty gate decides nothing for a child of one that ran.
+            parents = {
+                parent.task_id
+                for parent in task.upstream_list
+                if not (is_escort(parent) and parent.trigger_rule == "all_skipped")
+            }
+            if task.trigger_rule in ("all_success", *NO_FAILURE_RULES) and parents <= failed:
                 failed.add(task.task_id)
         return failed
 

@@ -15,7 +15,7 @@ from airflow_provider_drift.model.checks import (
 from airflow_provider_drift.model.declaration import is_pending, listed
 from airflow_provider_drift.model.errors import ConfigError
 from airflow_provider_drift.model.sources import as_source
-from airflow_provider_drift.operators.base import BaseGateOperator
+from airflow_provider_drift.operators.gating import BaseGateOperator
 
 
 class DriftGateOperator(BaseGateOperator):
@@ -53,6 +53,7 @@ class SchemaDriftOperator(BaseGateOperator):
     :param source: what to check.
     :param sample_files: check a repeatable sample of this many files instead of all.
     :param sample_rows: how many of a text file's first rows show its types.
+    :param allow_empty: let JSON with no records pass, although it shows no fields.
     """
 
     template_fields: Sequence[str] = (*SchemaDrift.template_fields, *BaseGateOperator.template_fields)
@@ -63,15 +64,18 @@ class SchemaDriftOperator(BaseGateOperator):
         source: Any,
         sample_files: int | None = None,
         sample_rows: int = SchemaDrift.sample_rows,
+        allow_empty: bool = False,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
         self.source = source
         self.sample_files = sample_files
         self.sample_rows = sample_rows
+        self.allow_empty = allow_empty
 
     def declared(self) -> tuple[list[Any], list[Any]]:
-        return [SchemaDrift(self.source, sample_files=self.sample_files, sample_rows=self.sample_rows)], []
+        options = {name: getattr(self, name) for name in ("sample_files", "sample_rows", "allow_empty")}
+        return [SchemaDrift(self.source, **options)], []
 
 
 class _RowCheckOperator(BaseGateOperator):

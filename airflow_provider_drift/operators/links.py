@@ -1,13 +1,14 @@
-"""The button that leads from a gate to its report."""
+"""The buttons that lead from a task to the provider's pages."""
 
 from __future__ import annotations
 
 from typing import Any
-from urllib.parse import quote, urlsplit
+from urllib.parse import quote, urlencode, urlsplit
 
 from airflow.sdk import BaseOperatorLink
 from airflow.sdk.configuration import conf
 
+MOUNT = "/drift"
 RUN_TAB = "drift-run"
 TASK_TAB = "drift-task"
 
@@ -25,6 +26,11 @@ def airflow_path(dag_id: str, run_id: str, task_id: str | None = None, map_index
     return path
 
 
+def _page(path: str, **query: Any) -> str:
+    stated = urlencode({name: value for name, value in query.items() if value}, doseq=True)
+    return f"{url_prefix()}{MOUNT}/{path}" + (f"?{stated}" if stated else "")
+
+
 class ReportLink(BaseOperatorLink):
     name = "Drift report"
 
@@ -32,3 +38,26 @@ class ReportLink(BaseOperatorLink):
         index = -1 if ti_key.map_index is None else ti_key.map_index
         task = airflow_path(ti_key.dag_id, ti_key.run_id, ti_key.task_id, index)
         return f"{url_prefix()}{task}/plugin/{TASK_TAB}"
+
+
+class IssuesLink(BaseOperatorLink):
+    """For an operator with ``issue_filters()``."""
+
+    name = "Drift issues"
+
+    def get_link(self, operator: Any, *, ti_key: Any) -> str:
+        filters = operator.issue_filters()
+        if len(ids := filters.pop("ids", None) or []) == 1:
+            return _page(f"issues/{quote(str(ids[0]), safe='')}")
+        return _page("issues", **filters)
+
+
+class ContractLink(BaseOperatorLink):
+    """For an operator with a ``contract`` or a ``proposal_id``."""
+
+    name = "Drift contract"
+
+    def get_link(self, operator: Any, *, ti_key: Any) -> str:
+        if proposal_id := getattr(operator, "proposal_id", None):
+            return _page(f"proposals/{quote(str(proposal_id), safe='')}")
+        return _page("contract", name=operator.contract) if operator.contract else _page("contracts")

@@ -5,11 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from airflow.sdk import BaseOperator
 from airflow.sdk.exceptions import AirflowFailException
 
-from airflow_provider_drift.model.errors import ConfigError
-from airflow_provider_drift.model.run import RunRef
+from airflow_provider_drift.operators.base import BaseDriftOperator, run_of
+from airflow_provider_drift.operators.links import ContractLink
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
@@ -17,7 +16,7 @@ if TYPE_CHECKING:
 IMPACT_KEY = "impact"
 
 
-class SchemaPropagationOperator(BaseOperator):
+class SchemaPropagationOperator(BaseDriftOperator):
     """Recompute derived contracts, and fail without retry unless all are in step. It changes none.
 
     The graph is left in XCom under ``impact``, also when the task fails.
@@ -30,6 +29,7 @@ class SchemaPropagationOperator(BaseOperator):
 
     template_fields: Sequence[str] = ("contract", "store_conn_id")
     ui_color = "#fdebd0"
+    operator_extra_links = (ContractLink(),)
 
     def __init__(
         self,
@@ -40,6 +40,7 @@ class SchemaPropagationOperator(BaseOperator):
         store_conn_id: str | None = None,
         **kwargs: Any,
     ) -> None:
+        self._refuse_unknown(kwargs)
         super().__init__(**kwargs)
         self.contract = contract
         self.propose = propose
@@ -49,17 +50,13 @@ class SchemaPropagationOperator(BaseOperator):
     def execute(self, context: Context) -> None:
         from airflow_provider_drift import registry
 
-        ti: Any = context["ti"]
-        by = str(RunRef(ti.dag_id, ti.run_id, ti.task_id, ti.map_index))
         options: dict[str, Any] = {"ask_database": self.ask_database, "conn_id": self.store_conn_id}
-        try:
+        with self._without_retry_on(registry.NotFoundError):
             if self.propose:
-                impact = registry.propagate(self.contract, by=by, **options)
+                impact = registry.propagate(self.contract, by=str(run_of(context)), **options)
             else:
                 impact = registry.impact(self.contract, **options)
-        except (ConfigError, registry.NotFoundError) as error:
-            raise AirflowFailException(str(error)) from error
-        ti.xcom_push(key=IMPACT_KEY, value=impact.to_dict())
+        context["ti"].xcom_push(key=IMPACT_KEY, value=impact.to_dict())
         if not impact.edges and not any(step.kind for step in impact.steps):
             raise AirflowFailException("No derived contract was found, so nothing was verified.")
         self.log.info("%s", impact)

@@ -13,9 +13,9 @@ from typing import Any
 
 from airflow.sdk import XComArg
 
-from airflow_provider_drift.model.declaration import Declaration, is_pending
+from airflow_provider_drift.model.declaration import Declaration, is_pending, label_of, listed
 from airflow_provider_drift.model.errors import ConfigError
-from airflow_provider_drift.model.sources import Source
+from airflow_provider_drift.model.sources import Source, as_source
 
 
 @dataclass(frozen=True, repr=False)
@@ -41,39 +41,36 @@ def labelled(declared: Any) -> Any:
     """Copy a declaration with its XComArgs and params labelled. Their own spelling may hold an address."""
 
     def label(value: Any) -> Any:
-        if not is_pending(value) or isinstance(value, Pending):
-            return value
-        if name := getattr(value, "_name", None) or getattr(value, "_key", None):
-            return Pending(f"param:{name}", value)
-        pulled = [
-            task.task_id if key == "return_value" else f"{task.task_id}.{key}"
-            for task, key in XComArg.iter_xcom_references(value)
-        ]
-        return Pending(f"xcom:{'+'.join(pulled)}" if pulled else repr(value), value)
+        is_bare = is_pending(value) and not isinstance(value, Pending)
+        return Pending(label_of(value), value) if is_bare else value
 
-    def rename(source: Source) -> Source:
-        return replace(source, name="")
-
-    return _copy(declared, label, rename)
+    return rendered(declared, label)
 
 
 def rendered(declared: Any, render: Callable[[Any], Any]) -> Any:
     """Copy a declaration with ``render`` applied to each value in its template fields."""
-    return _copy(declared, render, lambda source: source)
-
-
-def _copy(value: Any, change: Callable[[Any], Any], rename: Callable[[Source], Source]) -> Any:
-    if type(value) in (list, tuple):
-        return type(value)(_copy(item, change, rename) for item in value)
-    if type(value) is dict:
-        return {key: _copy(item, change, rename) for key, item in value.items()}
-    if not isinstance(value, Declaration):
-        return change(value)
+    if type(declared) in (list, tuple):
+        return type(declared)(rendered(item, render) for item in declared)
+    if type(declared) is dict:
+        return {key: rendered(item, render) for key, item in declared.items()}
+    if not isinstance(declared, Declaration):
+        return render(declared)
     # A default name is the unrendered location, and has to stay the same from run to run.
-    unnamed = isinstance(value, Source) and value.name == value._default_name()
-    names = [name for name in value.template_fields if not (unnamed and name == "name")]
-    copy = replace(value, **{name: _spliced(_copy(getattr(value, name), change, rename)) for name in names})
-    return rename(copy) if unnamed and isinstance(copy, Source) else copy
+    unnamed = isinstance(declared, Source) and declared.name == declared._default_name()
+    names = [name for name in declared.template_fields if not (unnamed and name == "name")]
+    return replace(declared, **{name: _spliced(rendered(getattr(declared, name), render)) for name in names})
+
+
+def rendered_sources(declared: Any, render: Callable[[Any], Any], *, many: bool) -> Any:
+    """The same where a source, or a list of them, may be given as what ``as_source`` takes."""
+    if many:
+        if isinstance(declared, Pending):
+            return render(declared)
+        return [rendered_sources(item, render, many=False) for item in listed(declared)]
+    if not isinstance(declared, Pending):
+        return rendered(as_source(declared), render)
+    given = render(declared)
+    return as_source({"name": declared.label} | (given if isinstance(given, dict) else {"path": given}))
 
 
 def _spliced(value: Any) -> Any:
@@ -100,7 +97,8 @@ def xcom_args(value: Any) -> Iterator[XComArg]:
 
 def template_text(value: Any, jinja_env: Any) -> str | None:
     """The value as a template, if it is one. Native rendering would make a number of a sheet named 2024."""
-    if not isinstance(value, str | os.PathLike) or hasattr(value, "protocol"):
+    # An ObjectStoragePath is no PathLike, and spells itself with its connection.
+    if not isinstance(value, str | os.PathLike) and not hasattr(type(value), "protocol"):
         return None
     text = str(value)
     return text if jinja_env.variable_start_string in text or jinja_env.block_start_string in text else None

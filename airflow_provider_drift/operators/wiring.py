@@ -6,13 +6,22 @@ from collections.abc import Collection
 from typing import TYPE_CHECKING, Any
 
 from airflow.providers.standard.operators.empty import EmptyOperator
-from airflow.sdk import BaseOperator, TriggerRule
+from airflow.sdk import TriggerRule
 
-from airflow_provider_drift.operators.downstream import HEEDLESS_RULES, LENIENT_RULES, Downstream
-from airflow_provider_drift.operators.skipping import skip_now, skip_when_done
+from airflow_provider_drift.operators.downstream import (
+    HEEDLESS_RULES,
+    LENIENT_RULES,
+    NO_FAILURE_RULES,
+    Downstream,
+    empty_id,
+    guard_id,
+    is_escort,
+    is_heedless,
+    verdict_id,
+)
+from airflow_provider_drift.operators.escorts import DriftEmpty, DriftGuard, Escort
 
 if TYPE_CHECKING:
-    from airflow.sdk import Context
     from airflow.sdk.types import Operator
 
 # The DAG's default_args are meant for its author's tasks.
@@ -24,12 +33,10 @@ _PLAIN: dict[str, Any] = {
 }
 
 
-def verdict_id(gate: Operator) -> str:
-    return f"{gate.task_id}__verdict"
-
-
 class DriftVerdict(EmptyOperator):
     """A leaf that fails with its gate. Only leaves decide the state of a run, and skipped ones are green."""
+
+    is_escort = True
 
     def __init__(self, *, gate_id: str, let_through: Collection[str], **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -46,44 +53,22 @@ class DriftVerdict(EmptyOperator):
         self.downstream_task_ids.clear()
         if self.gate_id not in self.upstream_task_ids:
             # An edge out of a loop is moved to the loop's last task, which a blocked gate may skip.
-            gate.downstream_task_ids.add(self.task_id)
-            self.upstream_task_ids.add(self.gate_id)
+            _connect(gate, self)
             self.trigger_rule = TriggerRule.NONE_FAILED_MIN_ONE_SUCCESS
         below = Downstream(gate, self.let_through)
         below.validate()
         # The scheduler itself holds back everything below a setup.
         if not gate.is_setup:
             _tie(below)
-            _add_guard(below)
-
-
-class DriftGuard(BaseOperator):
-    """Skips the loads that would run after a gate that was killed, or that never started."""
-
-    inherits_from_skipmixin = True
-
-    def __init__(self, *, gate_id: str, **kwargs: Any) -> None:
-        super().__init__(**kwargs)
-        self.gate_id = gate_id
-
-    def execute(self, context: Context) -> None:
-        ti: Any = context["ti"]
-        failures = ti.get_ti_count(
-            dag_id=ti.dag_id,
-            run_ids=[ti.run_id],
-            task_ids=[self.gate_id],
-            map_index=ti.map_index if ti.map_index >= 0 else None,
-            states=["failed", "upstream_failed"],
-        )
-        if failures:
-            self.log.info("%s did not pass. Skipping %s.", self.gate_id, sorted(self.downstream_task_ids))
-            skip_when_done(ti, self.downstream_list)
-            skip_now(ti, self.downstream_list, Downstream(self.dag.task_dict[self.gate_id], ()))
+            _add_guards(below)
+            # Such a DAG allows no rule that runs a task after a skipped parent.
+            if gate.get_needs_expansion() and not self.dag.fail_fast:
+                _add_empty(below, self)
 
 
 def add_verdict(gate: Operator, let_through: Collection[str]) -> DriftVerdict:
     dag: Any = gate.dag
-    is_mapped = gate.is_mapped or gate.get_closest_mapped_task_group() is not None
+    is_mapped = gate.get_needs_expansion()
     verdict = DriftVerdict(
         task_id=verdict_id(gate),
         gate_id=gate.task_id,
@@ -114,27 +99,60 @@ def _tie(below: Downstream) -> None:
     gate.set_downstream([task for task in handlers if not task.upstream_task_ids & failing])
 
 
-def _add_guard(below: Downstream) -> None:
+def _add_guards(below: Downstream) -> None:
     gate = below.gate
+    # The guard's own success would count as the one success, which only the gate's children have anyway.
+    deeper = [t for t in below.loads if t.trigger_rule in HEEDLESS_RULES and not is_escort(t)]
+    heedless = [*filter(is_heedless, below.children), *deeper]
+    if inside := list(filter(below.shares_index, heedless)):
+        guard = _escort(DriftGuard, guard_id(gate, per_index=True), gate.task_group, "all_done", below)
+        guard.set_downstream(inside)
+    # Below an index that blocks and ends green, only an unmapped parent keeps a cleared load skipped.
+    is_quiet = gate.get_needs_expansion() and below.on_block == "skip" and not below.dag.fail_fast
+    if outside := below.outside([*heedless, *(below.children if is_quiet else ())]):
+        _escort(DriftGuard, guard_id(gate), _unmapped_group(gate), "all_done", below).set_downstream(outside)
 
-    def is_heedless(task: Operator) -> bool:
-        # The guard's own success would count as the one success, which only the gate's children have anyway.
-        if task.trigger_rule == "all_done_min_one_success":
-            return gate.task_id in task.upstream_task_ids
-        return task.trigger_rule in HEEDLESS_RULES and not isinstance(task, DriftGuard)
 
-    heedless = list(filter(is_heedless, below.loads))
-    if heedless and not any(isinstance(t, DriftGuard) and t.gate_id == gate.task_id for t in below.tasks):
-        group: Any = gate.task_group
-        guard = DriftGuard(
-            task_id=f"{gate.task_id.removeprefix(group.child_id(''))}__guard",
+def _add_empty(below: Downstream, verdict: DriftVerdict) -> None:
+    gate = below.gate
+    empty = _escort(DriftEmpty, empty_id(gate), _unmapped_group(gate), "all_skipped", below)
+    _connect(empty, verdict)
+    # On other days it is skipped, which changes nothing for these rules. The rest fall with the gate.
+    rules = ("all_done", "all_done_setup_success", "all_skipped", "one_failed", *NO_FAILURE_RULES)
+    waiting = [t for t in below.outside(below.stoppable) if t.trigger_rule in rules and not is_escort(t)]
+    empty.set_downstream(waiting)
+    if guard := below.dag.task_dict.get(guard_id(gate)):
+        empty.set_downstream(guard)
+
+
+def _escort(kind: type[Escort], task_id: str, group: Any, rule: str, below: Downstream) -> Any:
+    """A child of the gate, which is made once however often Airflow prepares the DAG."""
+    gate = below.gate
+    if task_id not in below.dag.task_dict:
+        # A group puts its own id before that of a task, and the gate's may lack it.
+        group = group if task_id.startswith(group.child_id("")) else below.dag.task_group
+        escort = kind(
+            task_id=task_id.removeprefix(group.child_id("")),
             gate_id=gate.task_id,
+            let_through=below.let_through,
             dag=gate.dag,
             task_group=group,
-            trigger_rule="all_done",
+            trigger_rule=rule,
             retries=2,
             retry_delay=10,
             **_PLAIN,
         )
-        gate.set_downstream(guard)
-        guard.set_downstream(heedless)
+        gate.set_downstream(escort)
+    return below.dag.task_dict[task_id]
+
+
+def _unmapped_group(gate: Operator) -> Any:
+    """The nearest group around the gate in which a task has one instance."""
+    mapped = gate.get_closest_mapped_task_group()
+    return gate.task_group if mapped is None else mapped.parent_group
+
+
+def _connect(parent: Operator, child: Operator) -> None:
+    """Unlike ``set_downstream``, this leaves an edge out of a loop where it is."""
+    parent.downstream_task_ids.add(child.task_id)
+    child.upstream_task_ids.add(parent.task_id)

@@ -3,39 +3,45 @@
 from __future__ import annotations
 
 import json
-import threading
-from collections.abc import Iterable, Sequence
+import time
+from collections.abc import Sequence
 from datetime import timedelta
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from airflow.sdk import BaseSensorOperator, PokeReturnValue
 from airflow.sdk.configuration import conf
-from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
+from airflow.sdk.exceptions import AirflowFailException, AirflowSensorTimeout
 
 from airflow_provider_drift.model.conditions import Condition
-from airflow_provider_drift.model.declaration import is_pending
-from airflow_provider_drift.model.errors import ConfigError
-from airflow_provider_drift.operators.templating import labelled, rendered, template_text, xcom_args
+from airflow_provider_drift.model.errors import CancelledError, ConfigError
+from airflow_provider_drift.operators.base import BaseDriftOperator
+from airflow_provider_drift.provider import gate_settings
 
 if TYPE_CHECKING:
-    import jinja2
     from airflow.sdk import Context
 
     from airflow_provider_drift.gate.watching import Answer
 
 
-class BaseDriftSensor(BaseSensorOperator):
+class BaseDriftSensor(BaseDriftOperator, BaseSensorOperator):
     """Wait by poking, by rescheduling or in the triggerer.
+
+    In every mode a poke on the worker decides, inside Airflow's own loop, which applies ``soft_fail``,
+    ``silent_fail`` and ``never_fail``. The triggerer may see other files or another store, so it only
+    wakes the sensor.
 
     :param deferrable: wait in the triggerer. By default as ``[operators] default_deferrable`` says.
     :param store_conn_id: the store's connection, ``drift_default`` by default.
     """
 
     template_fields: Sequence[str] = ("store_conn_id",)
+    # Of a deferred sensor, in seconds since the epoch.
+    _deadline: float | None = None
 
     def __init__(
         self, *, deferrable: bool | None = None, store_conn_id: str | None = None, **kwargs: Any
     ) -> None:
+        self._refuse_unknown(kwargs)
         super().__init__(**kwargs)
         by_default = conf.getboolean("operators", "default_deferrable", fallback=False)
         self.deferrable = by_default if deferrable is None else deferrable
@@ -44,78 +50,60 @@ class BaseDriftSensor(BaseSensorOperator):
     def condition(self) -> Condition:
         raise NotImplementedError
 
-    def _set_xcomargs_dependencies(self) -> None:
-        # Airflow calls this after the last constructor.
-        for name in self.template_fields:
-            setattr(self, name, labelled(getattr(self, name)))
+    def _on_declared(self) -> None:
         self.condition()
-        for producer in xcom_args([getattr(self, name) for name in self.template_fields]):
-            self.set_upstream(producer)
 
-    def _do_render_template_fields(
-        self,
-        parent: Any,
-        template_fields: Iterable[str],
-        context: Context,
-        jinja_env: jinja2.Environment,
-        seen_oids: set[int],
-    ) -> None:
-        def render(value: Any) -> Any:
-            template = value if is_pending(value) else template_text(value, jinja_env)
-            return value if template is None else self.render_template(template, context, jinja_env)
-
-        for name in template_fields:
-            # What a mapped argument took from XCom is data, not a template.
-            if id(value := getattr(parent, name)) not in seen_oids:
-                setattr(parent, name, rendered(labelled(value), render))
-
-    def poke(self, context: Context) -> PokeReturnValue:
-        from airflow_provider_drift.gate.watching import look
-
-        self._cancel = threading.Event()
-        try:
-            return self._heed(look(self._prepared(context), self._cancel))
-        except ConfigError as error:
-            raise self._failure(str(error)) from None
+    def _on_answer(self, context: Context, answer: Answer) -> None:
+        """Called after each look on the worker."""
 
     def execute(self, context: Context) -> Any:
-        if not self.deferrable:
-            return super().execute(context)
-        from airflow_provider_drift.gate.plain import Writer
-        from airflow_provider_drift.triggers.condition import ConditionTrigger
+        return self.execute_complete(context, deadline=time.time() + self.timeout)
 
-        try:
-            # Before the first look, so that it does not fail only on a day when it has to wait.
-            condition = json.dumps(Writer().plain(self._prepared(context)))
-        except ConfigError as error:
-            raise self._failure(f"The sensor cannot defer: {str(error).rstrip('.')}.") from None
-        if first := self.poke(context):
-            return first.xcom_value
-        return self.defer(
-            trigger=ConditionTrigger(condition, self.poke_interval),
-            method_name=self.execute_complete.__name__,
-            timeout=timedelta(seconds=self.timeout),
-        )
+    def execute_complete(self, context: Context, deadline: float, event: Any = None) -> Any:
+        ti: Any = context["ti"]
+        # Airflow works these out when a task ends, but a person needs them while it waits.
+        for link in self.operator_extra_links if self._render_error is None else ():
+            ti.xcom_push(key=link.xcom_key, value=link.get_link(self, ti_key=ti))
+        self._deadline = deadline if self.deferrable else None
+        return super().execute(context)
 
-    def execute_complete(self, context: Context, event: str) -> Any:
-        return self._heed(json.loads(event)).xcom_value
+    def poke(self, context: Context) -> PokeReturnValue:
+        from airflow_provider_drift.gate.options import Options
+        from airflow_provider_drift.gate.watching import look, with_contract_read
 
-    def on_kill(self) -> None:
-        if hasattr(self, "_cancel"):
-            self._cancel.set()
-
-    def _prepared(self, context: Context) -> Condition:
-        from airflow_provider_drift.gate.watching import with_contract_read
-
-        return with_contract_read(self.condition(), context["dag"].folder)
-
-    def _heed(self, answer: Answer) -> PokeReturnValue:
+        if self._cancel.is_set():
+            raise CancelledError("The sensor was told to stop.")
+        with self._without_retry_on():
+            condition = with_contract_read(self.condition(), context["dag"].folder)
+            # Before the look, so that it does not fail only on a day when it has to wait.
+            written = _for_triggerer(condition) if self.deferrable else ""
+            answer = look(condition, Options(cancel=self._cancel, **gate_settings()))
         if answer["status"] == "failed":
-            raise self._failure(answer["message"])
+            raise AirflowFailException(answer["message"])
         is_met = answer["status"] == "met"
         self.log.info("%s%s", "" if is_met else "Waiting. ", answer["message"])
+        self._on_answer(context, answer)
+        if not is_met and self._deadline is not None:
+            self._defer(written, self._deadline)
         return PokeReturnValue(is_met, answer["value"])
 
-    def _failure(self, message: str) -> BaseException:
-        # Airflow applies these flags only to what is raised in its own loop of pokes.
-        return (AirflowSkipException if self.soft_fail or self.never_fail else AirflowFailException)(message)
+    def _defer(self, condition: str, deadline: float) -> NoReturn:
+        from airflow_provider_drift.triggers.condition import ConditionTrigger
+
+        if (left := deadline - time.time()) <= 0:
+            raise AirflowSensorTimeout(f"The sensor has timed out after {self.timeout:g} seconds.")
+        self.defer(
+            trigger=ConditionTrigger(condition, self.poke_interval),
+            method_name=self.execute_complete.__name__,
+            kwargs={"deadline": deadline},
+            timeout=timedelta(seconds=left),
+        )
+
+
+def _for_triggerer(condition: Condition) -> str:
+    from airflow_provider_drift.gate.plain import Writer
+
+    try:
+        return json.dumps(Writer().plain(condition))
+    except ConfigError as error:
+        raise ConfigError(f"The sensor cannot defer: {str(error).rstrip('.')}.") from None

@@ -3,19 +3,27 @@
 from __future__ import annotations
 
 import asyncio
+import contextvars
 import json
 import threading
 from collections.abc import AsyncIterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any
 
 from airflow.triggers.base import BaseTrigger, TriggerEvent
 
+from airflow_provider_drift.provider import gate_settings
+
 if TYPE_CHECKING:
     from airflow_provider_drift.gate.watching import Answer
 
+# Not the loop's own few threads: the triggerer logs through those before it passes on any trigger's event.
+CONCURRENT_LOOKS = 8
+_threads = ThreadPoolExecutor(CONCURRENT_LOOKS, "drift-sensor")
+
 
 class ConditionTrigger(BaseTrigger):
-    """Look at a condition until it is met or cannot be.
+    """Look at a condition, and wake its sensor when there may be no more reason to wait.
 
     :param condition: as JSON text, which Airflow's serialiser leaves alone.
     :param poke_interval: seconds before each look. The sensor has just had the first.
@@ -33,20 +41,30 @@ class ConditionTrigger(BaseTrigger):
     async def run(self) -> AsyncIterator[TriggerEvent]:
         cancel = threading.Event()
         try:
-            while True:
-                await asyncio.sleep(self.poke_interval)
-                answer = await asyncio.to_thread(self._look, cancel)
-                if answer["status"] != "waiting":
-                    break
-                self.log.info("Waiting. %s", answer["message"])
+            await self._wait(cancel)
+        except Exception as error:
+            # The sensor meets the error itself, unless only this machine has it. Its text may hold a secret.
+            self.log.warning("The look failed with %s. The sensor looks for itself.", type(error).__name__)
         finally:
             # Cancelling the coroutine does not stop its thread.
             cancel.set()
-        yield TriggerEvent(json.dumps(answer))  # type: ignore[no-untyped-call]
+        yield TriggerEvent("look")  # type: ignore[no-untyped-call]
+
+    async def _wait(self, cancel: threading.Event) -> None:
+        # The context tells Airflow for which task a connection is looked up.
+        loop, context = asyncio.get_running_loop(), contextvars.copy_context()
+        while True:
+            await asyncio.sleep(self.poke_interval)
+            answer = await loop.run_in_executor(_threads, context.run, self._look, cancel)
+            if answer["status"] != "waiting":
+                self.log.info("Waking the sensor. %s", answer["message"])
+                return
+            self.log.info("Waiting. %s", answer["message"])
 
     def _look(self, cancel: threading.Event) -> Answer:
         # These imports too would hold up the event loop.
+        from airflow_provider_drift.gate.options import Options
         from airflow_provider_drift.gate.plain import Reader
         from airflow_provider_drift.gate.watching import look
 
-        return look(Reader().value(json.loads(self.condition)), cancel)
+        return look(Reader().value(json.loads(self.condition)), Options(cancel=cancel, **gate_settings()))

@@ -37,6 +37,9 @@ def runs(airflow, tmp_path_factory):
             plans[f"{dag_id}_{mode}"] = (f"{dag_id}_{mode}", {"path": BAD})
     for dag_id in ("plain", "fail_fast", "grouped", "looped"):
         plans[dag_id] = (dag_id, {"path": BAD})
+    nothing = {"folder": str(tmp_path_factory.mktemp("nothing"))}
+    for dag_id in ("listed_fail", "listed_skip", "listed_group", "branched"):
+        plans[dag_id] = (dag_id, nothing)
     plans["terminated"] = ("plain", {"path": GOOD, "mishap": "terminate"})
     for dag_id in UNUSUAL:
         plans[f"good_{dag_id}"] = (dag_id, {"path": GOOD})
@@ -154,13 +157,31 @@ def test_a_retry_that_passes_loads_everything(runs):
 
 
 @pytest.mark.parametrize(
-    ("mode", "gate", "end"), [("fail", "failed", "failed"), ("skip", "skipped", "success")]
+    ("mode", "gate", "end"), [("fail", "failed", "failed"), ("skip", "success", "success")]
 )
 def test_one_bad_index_of_a_mapped_gate_stops_every_load(runs, mode, gate, end):
     run = runs[f"mapped_gate_{mode}"]
     assert loaded(run) == []
     assert (run.states["gate[0]"], run.states["gate[1]"], run.state) == (gate, "success", end)
     assert [run.xcom("gate", map_index=index)["blocked"] for index in (0, 1)] == [True, False]
+
+
+@pytest.mark.parametrize(
+    ("dag_id", "end"), [("listed_fail", "failed"), ("listed_group", "failed"), ("listed_skip", "success")]
+)
+def test_an_empty_list_is_a_blocked_batch(runs, dag_id, end):
+    assert (loaded(runs[dag_id]), runs[dag_id].state) == ([], end)
+
+
+def test_an_empty_list_is_named_and_reaches_the_handlers(runs):
+    run = runs["listed_fail"]
+    assert "gate was mapped over an empty list" in run.log("gate__empty")
+    assert {run.states[name] for name in ("handler_direct", "handler_behind_load", "notify")} == {"success"}
+
+
+def test_a_mapped_gate_that_a_branch_passes_by_blocks_nothing_though_its_list_is_empty(runs):
+    run = runs["branched"]
+    assert (run.state, run.states["join"], run.states["gate__empty"]) == ("success", "success", "skipped")
 
 
 @pytest.mark.parametrize(("mode", "end"), [("fail", "failed"), ("skip", "success")])
@@ -178,6 +199,7 @@ def test_no_shape_of_dag_stops_a_good_batch(runs, dag_id):
 def test_in_a_mapped_group_each_gate_stops_its_own_index_and_what_follows_the_group(runs, mode, end):
     run = runs[f"mapped_group_{mode}"]
     assert (loaded(run), run.state) == (["each.load[1]", "each.load_deep[1]"], end)
+    assert run.states["each.gate[0]"] == end
 
 
 @pytest.mark.parametrize("dag_id", ["plain", "fail_fast", "grouped", "looped"])
@@ -189,13 +211,26 @@ def test_clearing_loads_keeps_them_stopped_and_clearing_a_mended_gate_runs_them(
     path = shutil.copy(BAD, tmp_path / "orders.csv")
     dag_ids = ["rules_fail", "rules_skip", "mapped_gate_fail", "mapped_loads_skip"]
     runs = [airflow.trigger(dag_id, path=str(path)) for dag_id in dag_ids]
-    for run in runs:
+    empty, spoilt = tmp_path / "empty", tmp_path / "spoilt"
+    empty.mkdir()
+    spoilt.mkdir()
+    shutil.copy(GOOD, spoilt / "1.csv")
+    shutil.copy(BAD, spoilt / "2.csv")
+    listed = [
+        airflow.trigger("listed_fail", folder=str(empty)),
+        airflow.trigger("listed_skip", folder=str(spoilt)),
+    ]
+    for run in runs + listed:
         # Deep down, `all_skipped` asks to run exactly when the loads above it were skipped.
         run.clear(*{name.partition("[")[0] for name in loads(run)} - {"load_deep_all_skipped"})
-    assert [loaded(run) for run in runs] == [[]] * len(runs)
+    assert [loaded(run) for run in runs + listed] == [[]] * len(runs + listed)
 
     shutil.copy(GOOD, path)
+    shutil.copy(GOOD, empty)
+    (spoilt / "2.csv").unlink()
     for run in runs:
         run.clear("gate", downstream=True)
-    for run in runs:
+    for run in listed:
+        run.clear("listing", downstream=True)
+    for run in runs + listed:
         assert_passed(run)

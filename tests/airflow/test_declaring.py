@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 from airflow.providers.standard.operators.empty import EmptyOperator
-from airflow.sdk import DAG, task
+from airflow.sdk import DAG, ObjectStoragePath, TaskGroup, task, task_group
 
 from airflow_provider_drift import (
     ConfigError,
@@ -16,6 +16,7 @@ from airflow_provider_drift import (
     ReferentialIntegrityOperator,
     SchemaDrift,
     SchemaDriftOperator,
+    SchemaMatchesSensor,
     Split,
 )
 from tests.support.airflow import airflow_env
@@ -83,6 +84,8 @@ print({name: SerializedDagModel.hash(dag) for name, dag in serialised.items()})
         lambda path: SchemaDriftOperator.partial(task_id="gate").expand(source=[Files(path)]),
         lambda path: SchemaDriftOperator.partial(task_id="gate", source=Files(path)).expand(sample_rows=[1]),
         lambda path: SchemaDriftOperator.partial(task_id="gate").expand_kwargs([{"source": Files(path)}]),
+        lambda path: SchemaMatchesSensor(task_id="wait", source=Files(path, contract="orders")),
+        lambda path: SchemaMatchesSensor.partial(task_id="wait").expand(source=[Files(path, contract="o")]),
     ],
 )
 def test_a_gate_waits_for_the_task_whose_output_it_names(declare):
@@ -100,9 +103,39 @@ def test_rendering_leaves_a_shared_source_as_declared():
     assert shared.path == ("in/{{ ds }}.csv",)
 
 
+@pytest.mark.parametrize("operator", [SchemaDriftOperator, SchemaMatchesSensor])
+@pytest.mark.parametrize("source", [dict, Files])
+@pytest.mark.parametrize(
+    ("path", "expected"),
+    [
+        (Path("in/{{ ds }}.csv"), "in/mon.csv"),
+        (ObjectStoragePath("s3://in/{{ ds }}/*.csv"), "s3://in/mon/*.csv"),
+        (ObjectStoragePath("file://lake@/in/{{ ds }}.csv"), "file://lake@/in/mon.csv"),
+    ],
+)
+def test_gates_and_sensors_render_a_path_object_alike(operator, source, path, expected):
+    with DAG("d"):
+        each = operator(task_id="each", source=source(path=path, contract="orders"))
+    each.render_template_fields({"ds": "mon"})
+    assert (each.source.path, each.source.name) == ((expected,), expected.replace("mon", "{{ ds }}"))
+
+
+def test_an_output_in_an_object_store_is_rendered():
+    with DAG("d"):
+        split = Split(ObjectStoragePath("s3://out/{{ ds }}/good"), Path("{{ ds }}/rejected"))
+        each = DatatypeValidationOperator(task_id="gate", source="a.csv", split=split)
+    each.render_template_fields({"ds": "mon"})
+    assert (str(each.split.good), str(each.split.rejected)) == ("s3://out/mon/good", "mon/rejected")
+
+
 @pytest.mark.parametrize(
     ("declare", "error", "message"),
     [
+        (
+            lambda: SchemaMatchesSensor(task_id="s", source="a", deferable=True),
+            TypeError,
+            "mean 'deferrable'",
+        ),
         (lambda: gate(on_blocked="skip"), TypeError, "no option 'on_blocked'. Did you mean 'on_block'"),
         (lambda: gate(on_block="skp"), ConfigError, "Did you mean 'skip'"),
         (lambda: gate(fail_on="critcal"), ConfigError, "Did you mean 'critical'"),
@@ -177,3 +210,19 @@ def test_a_gate_that_joins_its_dag_late_is_wired_like_any_other():
     for _ in range(2):
         dag.resolve_template_files()
     assert sorted(dag.task_ids) == ["gate", "gate__guard", "gate__verdict", "load"]
+
+
+@pytest.mark.parametrize("prefix", [True, False])
+def test_what_follows_a_mapped_group_is_guarded_from_outside_it(prefix):
+    @task_group(prefix_group_id=prefix)
+    def each(path):
+        gate() >> step("load", "all_done")
+
+    with DAG("d") as dag, TaskGroup("outer"):
+        last = each.expand(path=deliver()) >> step("last", "all_done")
+    for _ in range(2):
+        dag.resolve_template_files()
+    dag.check_cycle()
+    added = [task for task in last.upstream_list if "__" in task.task_id]
+    assert sorted(task.task_id.rpartition("__")[2] for task in added) == ["empty", "guard"]
+    assert not any(task.get_needs_expansion() for task in added)

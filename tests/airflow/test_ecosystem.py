@@ -8,7 +8,7 @@ from datetime import timedelta
 
 import pytest
 
-from airflow_provider_drift import store
+from airflow_provider_drift import ConfigError, store
 from airflow_provider_drift.hook import DriftStoreHook
 from airflow_provider_drift.provider import setting
 from tests.support.airflow import airflow_command, airflow_env
@@ -99,13 +99,17 @@ def test_the_connection_form_and_the_configuration_are_declared(airflow):
     assert airflow_command(airflow.env, "config", "get-value", "drift", "samples").split()[-1] == "20"
 
 
-@pytest.mark.parametrize(
-    ("given", "configured", "expected"), [(None, None, "20"), (None, "5", "5"), (0, "5", 0)]
-)
+@pytest.mark.parametrize(("given", "configured", "expected"), [(None, None, 20), (None, "5", 5), (0, "5", 0)])
 def test_an_argument_comes_before_the_configuration(monkeypatch, given, configured, expected):
     if configured:
         monkeypatch.setenv("AIRFLOW__DRIFT__SAMPLES", configured)
     assert setting("samples", given) == expected
+
+
+def test_a_setting_that_is_no_number_is_named(monkeypatch):
+    monkeypatch.setenv("AIRFLOW__DRIFT__THREADS", "many")
+    with pytest.raises(ConfigError, match=r"\[drift\] threads is a whole number"):
+        setting("threads", None)
 
 
 def test_a_connection_of_our_own_type_reaches_each_database(database, monkeypatch):

@@ -1,12 +1,19 @@
 import asyncio
 import json
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
-from airflow.sdk import DAG, task
-from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException, TaskDeferred
+from airflow.sdk import DAG
+from airflow.sdk.exceptions import (
+    AirflowFailException,
+    AirflowSensorTimeout,
+    AirflowSkipException,
+    TaskDeferred,
+)
 
 from airflow_provider_drift import (
     ConfigError,
@@ -23,12 +30,21 @@ from airflow_provider_drift import (
     store,
 )
 from airflow_provider_drift.gate import watching
+from airflow_provider_drift.model.errors import CancelledError
 from airflow_provider_drift.triggers.condition import ConditionTrigger
 
 pytestmark = pytest.mark.usefixtures("workplace")
 IDS = Contract("ids", {"id": "int not null"})
 FEED = Files("feed.csv", contract=IDS)
-CONTEXT = {"dag": DAG("sensing")}
+XCOM = {}
+TI = SimpleNamespace(
+    dag_id="sensing",
+    run_id="run",
+    task_id="wait",
+    map_index=-1,
+    xcom_push=lambda key, value: XCOM.update({key: value}),
+)
+CONTEXT = {"dag": DAG("sensing"), "ti": TI}
 
 
 def is_met(sensor, **arguments):
@@ -40,14 +56,31 @@ def gate(text, contract=IDS):
     run_checks(SchemaDrift(Files("feed.csv", contract=contract)), persist=True)
 
 
-def deferred(sensor):
-    with pytest.raises(TaskDeferred) as deferral:
-        sensor.execute(CONTEXT)
-    return ConditionTrigger(**json.loads(json.dumps(deferral.value.trigger.serialize()[1])))
+def deferral(start):
+    with pytest.raises(TaskDeferred) as raised:
+        start(CONTEXT)
+    return raised.value
+
+
+def trigger_of(deferred):
+    return ConditionTrigger(**json.loads(json.dumps(deferred.trigger.serialize()[1])))
 
 
 async def first_event(trigger):
     return (await anext(trigger.run())).payload
+
+
+def resume(sensor, deferred):
+    event = asyncio.run(first_event(trigger_of(deferred)))
+    return sensor.resume_execution(deferred.method_name, deferred.kwargs | {"event": event}, CONTEXT)
+
+
+def deferrable(sensor=SchemaMatchesSensor, **arguments):
+    return sensor(task_id="wait", deferrable=True, poke_interval=0, **arguments)
+
+
+def use_store(monkeypatch, name, path):
+    monkeypatch.setenv(f"AIRFLOW_CONN_{name}", json.dumps({"conn_type": "sqlite", "host": path}))
 
 
 @pytest.mark.parametrize(
@@ -100,8 +133,16 @@ def test_no_open_issues_needs_a_report_and_heeds_only_waivers(names):
 
 def test_a_store_that_is_down_is_waited_for(monkeypatch):
     assert is_met(NoOpenIssuesSensor)
-    monkeypatch.setenv("AIRFLOW_CONN_DOWN", json.dumps({"conn_type": "sqlite", "host": "absent/store.db"}))
+    use_store(monkeypatch, "DOWN", "absent/store.db")
     assert not is_met(NoOpenIssuesSensor, store_conn_id="down")
+
+
+@pytest.mark.parametrize("conn_id", ["misspelt", "web", "pathless"])
+def test_a_store_that_is_wrongly_declared_is_not_waited_for(monkeypatch, conn_id):
+    monkeypatch.setenv("AIRFLOW_CONN_WEB", "http://127.0.0.1")
+    use_store(monkeypatch, "PATHLESS", "")
+    with pytest.raises(AirflowFailException, match=conn_id):
+        is_met(NoOpenIssuesSensor, store_conn_id=conn_id)
 
 
 @pytest.mark.parametrize("wanted", [{"contract": "ids"}, {"proposal_id": "1"}])
@@ -110,10 +151,10 @@ def test_an_ignored_proposal_fails_and_an_accepted_one_passes(wanted):
     registry.register(IDS, by="me")
     gate("id,new\n1,2\n", "ids")
     sensor = ContractAcceptedSensor(task_id="wait", deferrable=True, poke_interval=0, **wanted)
-    trigger = deferred(sensor)
+    deferred = deferral(sensor.execute)
     registry.ignore(1, by="me", base_version=1)
     with pytest.raises(AirflowFailException, match="ignored"):
-        sensor.execute_complete(CONTEXT, asyncio.run(first_event(trigger)))
+        resume(sensor, deferred)
     with pytest.raises(AirflowSkipException):
         ContractAcceptedSensor(task_id="wait", deferrable=True, soft_fail=True, **wanted).execute(CONTEXT)
     assert not is_met(ContractAcceptedSensor, contract="ids", version=2)
@@ -122,34 +163,110 @@ def test_an_ignored_proposal_fails_and_an_accepted_one_passes(wanted):
     assert is_met(ContractAcceptedSensor, contract="ids", version=2)
 
 
+def test_ignored_drift_stops_failing_the_sensor_once_the_source_is_mended():
+    registry.register(IDS, by="me")
+    gate("id,new\n1,2\n", "ids")
+    registry.ignore(1, by="me", base_version=1)
+    gate("id\n1\n", "ids")
+    assert is_met(ContractAcceptedSensor, contract="ids")
+    gate("id,new\n1,2\n", "ids")
+    with pytest.raises(AirflowFailException, match="ignored"):
+        is_met(ContractAcceptedSensor, contract="ids")
+
+
 def test_the_triggerer_needs_no_contract_file():
     IDS.to_odcs("ids.yaml")
-    source = Files("feed.csv", contract="ids.yaml")
-    trigger = deferred(SchemaMatchesSensor(task_id="wait", source=source, deferrable=True, poke_interval=0))
+    trigger = trigger_of(deferral(deferrable(source=Files("feed.csv", contract="ids.yaml")).execute))
     Path("ids.yaml").unlink()
     Path("feed.csv").write_text("id\n1\n")
-    assert json.loads(asyncio.run(first_event(trigger)))["status"] == "met"
+    assert trigger._look(threading.Event())["status"] == "met"
 
 
-def test_a_slow_look_leaves_the_loop_free_and_is_cancelled_with_its_trigger(monkeypatch):
-    trigger = deferred(SchemaMatchesSensor(task_id="wait", source=FEED, deferrable=True, poke_interval=0))
-    began, cancelled = threading.Event(), []
-    monkeypatch.setattr(watching, "look", lambda _, cancel: began.set() or cancelled.append(cancel.wait(30)))
+def test_a_triggerer_with_a_store_of_its_own_gives_no_pass_and_does_not_extend_the_timeout(monkeypatch):
+    gate("id,new\n1,2\n")
+    sensor = deferrable(NoOpenIssuesSensor, timeout=600)
+    first = deferral(sensor.execute)
+    with monkeypatch.context() as triggerer:
+        use_store(triggerer, "DRIFT_DEFAULT", "another.db")
+        event = asyncio.run(first_event(trigger_of(first)))
+    second = deferral(lambda context: sensor.execute_complete(context, event=event, **first.kwargs))
+    assert second.kwargs == first.kwargs
+    assert second.timeout < first.timeout <= timedelta(seconds=600)
+    with pytest.raises(AirflowSensorTimeout):
+        sensor.execute_complete(CONTEXT, event=event, deadline=first.kwargs["deadline"] - 600)
+
+
+@pytest.mark.parametrize(
+    ("flags", "outcome"),
+    [({}, MemoryError), ({"never_fail": True}, AirflowSkipException), ({"silent_fail": True}, TaskDeferred)],
+)
+@pytest.mark.parametrize("after_deferring", [False, True])
+def test_airflows_flags_decide_on_an_unforeseen_error_in_a_deferred_sensor(
+    monkeypatch, flags, outcome, after_deferring
+):
+    sensor = deferrable(source=FEED, **flags)
+    deferred, look = deferral(sensor.execute), watching.look
+    errors = [MemoryError] * (1 + after_deferring)
+
+    def failing(*arguments):
+        if errors:
+            raise errors.pop()
+        return look(*arguments)
+
+    monkeypatch.setattr(watching, "look", failing)
+    with pytest.raises(outcome):
+        resume(sensor, deferred) if after_deferring else sensor.execute(CONTEXT)
+
+
+def test_a_sensor_that_is_told_to_stop_between_pokes_gives_no_pass():
+    sensor = NoOpenIssuesSensor(task_id="wait")
+    sensor.on_kill()
+    with pytest.raises(CancelledError):
+        sensor.poke(CONTEXT)
+
+
+@pytest.mark.parametrize(("soft", "outcome"), [(False, AirflowFailException), (True, AirflowSkipException)])
+def test_a_path_that_renders_to_nothing_is_a_bad_declaration(soft, outcome):
+    sensor = SchemaMatchesSensor(task_id="wait", source=Files("{{ path }}", contract=IDS), soft_fail=soft)
+    sensor.render_template_fields({"path": ""})
+    with pytest.raises(outcome):
+        sensor.execute(CONTEXT)
+
+
+@pytest.mark.parametrize(("sensor", "blocked"), [(SchemaMatchesSensor, True), (SchemaChangedSensor, False)])
+def test_the_report_of_a_look_is_blocked_only_while_the_sensor_waits(monkeypatch, sensor, blocked):
+    monkeypatch.setenv("AIRFLOW__DRIFT__SAMPLES", "0")
+    Path("feed.csv").write_text("other\n1\n")
+    XCOM.clear()
+    is_met(sensor, source=FEED)
+    assert XCOM["report"]["blocked"] is blocked
+    assert {issue["kind"]: issue["samples"] for issue in XCOM["report"]["issues"]} == {
+        "missing_field": [],
+        "extra_field": [],
+    }
+
+
+def test_a_slow_look_leaves_the_loop_and_its_threads_free_and_is_cancelled_with_its_trigger(monkeypatch):
+    trigger = trigger_of(deferral(deferrable(source=FEED).execute))
+    began, cancelled = threading.Event(), threading.Event()
+
+    def look(_, options):
+        began.set()
+        if options.cancel.wait(30):
+            cancelled.set()
+
+    monkeypatch.setattr(watching, "look", look)
 
     async def cancel_meanwhile():
+        asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(1))
         waiting = asyncio.create_task(first_event(trigger))
-        await asyncio.to_thread(began.wait, 30)
+        while not began.is_set():
+            await asyncio.sleep(0.01)
+        await asyncio.to_thread(print)
         waiting.cancel()
 
     asyncio.run(cancel_meanwhile())
-    assert cancelled == [True]
-
-
-def test_an_output_inside_a_source_becomes_an_upstream_task():
-    with DAG("wired"):
-        path = task(task_id="find")(lambda: "feed.csv")()
-        sensor = SchemaMatchesSensor(task_id="wait", source=Files(path, contract=IDS))
-    assert sensor.upstream_task_ids == {"find"}
+    assert cancelled.wait(30)
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""The sensors, the recheck DAG and the approval example under a real scheduler and triggerer."""
+"""The sensors, the recheck DAG, propagation and the approval example under a real scheduler and triggerer."""
 
 import json
 import shutil
@@ -36,6 +36,13 @@ def states_now(run):
     return {ti["task_id"]: ti["state"] for ti in run.airflow.call("GET", instances(run))["task_instances"]}
 
 
+def link(run, task_id):
+    """Where the task's one button leads, once the server has shown that page."""
+    (address,) = run.airflow.call("GET", f"{instances(run)}/{task_id}/links")["extra_links"].values()
+    assert run.airflow.client.get(run.airflow.client.base_url.join(address)).status_code == 200
+    return address
+
+
 def test_sensors_wait_in_each_mode_until_an_acceptance_and_a_recheck(airflow, tmp_path):
     drifted = "id,coupon\n1,SPRING\n"
     (tmp_path / "feed.csv").write_text(drifted)
@@ -43,6 +50,7 @@ def test_sensors_wait_in_each_mode_until_an_acceptance_and_a_recheck(airflow, tm
     run_checks(SchemaDrift(Files(tmp_path / "feed.csv", contract="feed")), persist=True)
     (issue,), (proposal,) = store.fetch_issues(contract="feed"), registry.proposals("feed")
     run = airflow.trigger("waiting", folder=str(tmp_path), contract="feed")
+    impatient = airflow.trigger("impatient")
     logs, waited = airflow.home / "logs" / "dag_id=waiting" / f"run_id={run.run_id}", set()
 
     def all_have_waited():
@@ -54,6 +62,8 @@ def test_sensors_wait_in_each_mode_until_an_acceptance_and_a_recheck(airflow, tm
         return len(waited) == 4
 
     airflow.wait("the sensors to wait", all_have_waited)
+    assert link(run, "clean_poke") == "/drift/issues?contract=feed"
+    assert link(run, "accepted_deferrable") == "/drift/contract?name=feed"
     (tmp_path / "feed.tmp").write_text(drifted)
     (tmp_path / "feed.tmp").rename(tmp_path / "late.csv")
     registry.accept(proposal.id, by="me", base_version=1)
@@ -65,6 +75,29 @@ def test_sensors_wait_in_each_mode_until_an_acceptance_and_a_recheck(airflow, tm
     assert run.states == dict.fromkeys(waited, "success")
     assert run.xcom("accepted_deferrable", "return_value") == {"contract": "feed", "version": 2}
     assert [one["field"] for one in run.xcom("changed_deferrable", "return_value")["issues"]] == ["coupon"]
+    assert link(run, "changed_deferrable").endswith("/tasks/changed_deferrable/plugin/drift-task")
+    shown = {"dag_id": run.dag_id, "run_id": run.run_id, "task_id": "changed_deferrable"}
+    assert "coupon" in airflow.client.get(airflow.client.base_url.join("/drift/run"), params=shown).text
+    assert link(recheck, "recheck") == f"/drift/issues/{issue.id}"
+    assert impatient.states == {"wait": "skipped"}
+
+
+def test_propagation_fails_without_retry_until_its_proposal_is_accepted(airflow):
+    registry.register(Contract("sales", {"id": "int"}), by="me")
+    registry.derive("sales_copy", "sales", by="me")
+    registry.register(Contract("sales", {"id": "int", "price": "double"}), by="me")
+    run = airflow.trigger("propagating", contract="sales")
+
+    assert (run.states, run.tries("verify")) == ({"verify": "failed", "publish": "upstream_failed"}, 1)
+    (proposal,) = registry.proposals("sales_copy")
+    assert proposal.proposed_by == f"propagating.verify in {run.run_id}"
+    step = run.xcom("verify", "impact")["steps"][-1]
+    assert (step["status"], step["columns"], step["proposal_id"]) == ("changes", ["price"], proposal.id)
+    assert link(run, "verify") == "/drift/contract?name=sales"
+
+    registry.accept(proposal.id, by="me", base_version=1)
+    run.clear("verify", downstream=True)
+    assert run.states == {"verify": "success", "publish": "success"}
 
 
 def test_only_an_approval_accepts_the_drift_and_loads(airflow):

@@ -74,6 +74,11 @@ def orders(path="{{ dag_run.conf.path }}"):
     return Files(path, contract=ORDERS)
 
 
+@task
+def listing():
+    return sorted(map(str, Path(conf("folder")).glob("*.csv")))
+
+
 def every_rule(gate, eager=True):
     other, middle = step("other"), step("middle")
     gate >> middle
@@ -111,6 +116,11 @@ for mode in ("fail", "skip"):
         sources = [orders(), orders(DATA / "good.csv")]
         every_rule(Gate.partial(task_id="gate", **common).expand(source=sources), eager=False)
 
+    with DAG(f"listed_{mode}"):
+        every_rule(
+            Gate.partial(task_id="gate", inherit=ORDERS, **common).expand(source=listing()), eager=False
+        )
+
     with DAG(f"mapped_loads_{mode}"):
 
         @task
@@ -138,6 +148,23 @@ for mode in ("fail", "skip"):
             gate >> step("load") >> step("load_deep", "all_done")
 
         each.expand(path=paths()) >> step("load_all", "none_failed")
+
+with DAG("listed_group"):
+
+    @task_group
+    def each_listed(path):
+        step("prepare") >> Gate(task_id="gate", source=orders(path)) >> step("load", "all_done")
+
+    [each_listed.expand(path=listing()), step("other")] >> step("load_all", "none_failed_min_one_success")
+
+with DAG("branched"):
+
+    @task.branch
+    def choose():
+        return "other"
+
+    unchosen, other = Gate.partial(task_id="gate").expand(source=[]), step("other")
+    choose() >> [unchosen, other] >> step("join", "none_failed_min_one_success")
 
 with DAG("timeout"):
     limit = timedelta(seconds=2)

@@ -16,3 +16,6 @@ with DAG("waiting", params={"folder": "", "contract": ""}):
     SchemaChangedSensor(task_id="changed_deferrable", source=late, **DEFERRED)
     NoOpenIssuesSensor(task_id="clean_poke", contract="{{ params.contract }}", poke_interval=1)
     ContractAcceptedSensor(task_id="accepted_deferrable", contract="{{ params.contract }}", **DEFERRED)
+
+with DAG("impatient"):
+    ContractAcceptedSensor(task_id="wait", contract="never", timeout=1, soft_fail=True, **DEFERRED)

@@ -1,0 +1,229 @@
+"""What every gate operator does around its checks."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, Literal
+
+from airflow.sdk import SkipMixin
+from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
+
+from airflow_provider_drift.model.checks import require_positive
+from airflow_provider_drift.model.declaration import listed
+from airflow_provider_drift.model.errors import ConfigError, DriftError, UnreachableError, suggest
+from airflow_provider_drift.model.issue import Severity
+from airflow_provider_drift.model.report import Report
+from airflow_provider_drift.operators.announcing import announce, describe_asset_events
+from airflow_provider_drift.operators.base import REPORT_KEY, BaseDriftOperator, run_of
+from airflow_provider_drift.operators.downstream import Downstream, guard_id, verdict_id
+from airflow_provider_drift.operators.escorts import BLOCKED_INDEX_KEY, DriftGuard
+from airflow_provider_drift.operators.links import ReportLink
+from airflow_provider_drift.operators.skipping import is_final, skip_now, skip_when_done
+from airflow_provider_drift.operators.wiring import add_verdict
+from airflow_provider_drift.provider import gate_settings
+
+if TYPE_CHECKING:
+    from airflow.sdk import Context
+
+    from airflow_provider_drift.gate.options import Options, Outcome
+
+
+class BaseGateOperator(BaseDriftOperator, SkipMixin):
+    """Run checks, publish the report, and stop the tasks downstream unless the batch passes.
+
+    :param fail_on: the lowest severity that blocks.
+    :param on_block: ``"fail"`` fails the task without retry; ``"skip"`` quietly skips all that follows.
+    :param let_through: ids of downstream tasks that load nothing and follow their own trigger rule.
+    :param persist: record the issues in the store.
+    :param store_conn_id: the store's connection, ``drift_default`` by default.
+    :param engine: where the checks run.
+    :param severity: report and store only issues of this severity, or of these. The verdict is unchanged.
+    :param severities: other severities than the default, by kind, by field, or by ``"kind:field"``.
+    :param notify: notifiers or functions, called once when issues open or reopen.
+    :param samples: how many offending rows each issue shows.
+    :param memory_limit: for the embedded engine, such as ``"2GB"``. Beyond it, it spills to disk.
+    :param threads: for the embedded engine.
+    """
+
+    template_fields: Sequence[str] = ("store_conn_id", "engine")
+    source_fields = ("source", "reference", "sources")
+    ui_color = "#fdebd0"
+    operator_extra_links = (ReportLink(),)
+    # The scheduler reads the list of skipped tasks only with this flag, or, for a mapped task, the mixin.
+    inherits_from_skipmixin = True
+
+    def __init__(
+        self,
+        *,
+        fail_on: str = "critical",
+        on_block: Literal["fail", "skip"] = "fail",
+        let_through: Any = (),
+        persist: bool = True,
+        store_conn_id: str | None = None,
+        engine: Any = None,
+        severity: Any = None,
+        severities: dict[str, str] | None = None,
+        notify: Any = (),
+        samples: int | None = None,
+        memory_limit: str | None = None,
+        threads: int | None = None,
+        **kwargs: Any,
+    ) -> None:
+        self._refuse_unknown(kwargs)
+        super().__init__(**kwargs)
+        self.fail_on = fail_on
+        self.on_block = on_block
+        self.let_through = _task_ids(let_through)
+        self.persist = persist
+        self.store_conn_id = store_conn_id
+        self.engine = engine
+        self.severity = severity
+        self.severities = severities
+        self.notify = notify
+        self.samples = samples
+        self.memory_limit = memory_limit
+        self.threads = threads
+        self._outcome: Outcome | None = None
+
+    def declared(self) -> tuple[list[Any], list[Any]]:
+        """The checks to run, and the sources whose contracts imply further checks."""
+        raise NotImplementedError
+
+    def _on_declared(self) -> None:
+        _validate(vars(self))
+        self.declared()
+        if self.get_dag():
+            add_verdict(self, self.let_through)
+
+    @classmethod
+    def _on_expanded(cls, mapped: Any) -> None:
+        if mapped.get_dag():
+            add_verdict(mapped, _task_ids(mapped.partial_kwargs.get("let_through")))
+
+    def prepare_template(self) -> None:
+        # A gate that joined its DAG after it was built.
+        if verdict_id(self) not in self.dag.task_dict:
+            add_verdict(self, self.let_through).prepare_template()
+
+    @classmethod
+    def partial(cls, **kwargs: Any) -> Any:
+        _validate(kwargs)
+        if "let_through" in kwargs:
+            kwargs["let_through"] = _task_ids(kwargs["let_through"])
+        return super().partial(**kwargs)
+
+    def execute(self, context: Context) -> dict[str, Any]:
+        ti: Any = context["ti"]
+        below = Downstream(context["dag"].task_dict[self.task_id], self.let_through)
+        held = [task for task in below.to_skip_on_failure() if not isinstance(task, DriftGuard)]
+        if held:
+            # Closed until the batch passes, so that it stays closed if the worker dies.
+            skip_when_done(ti, held)
+        try:
+            report = self._judge(context, below)
+            if report.blocked and self.on_block == "fail":
+                raise AirflowFailException(f"The batch is blocked. {_headline(report)}")
+        except BaseException as error:
+            if held and is_final(error, context):
+                skip_now(ti, held, below)
+            if isinstance(error, ConfigError):
+                raise AirflowFailException(str(error)) from error
+            raise
+        if report.blocked:
+            self._short_circuit(ti, below)
+            return report.to_dict()
+        if held:
+            skip_when_done(ti, [])
+        describe_asset_events(context, self.outlets, report)
+        return report.to_dict()
+
+    def get_openlineage_facets_on_complete(self, task_instance: Any) -> Any:
+        """OpenLineage asks for these after a failure too."""
+        from airflow_provider_drift.operators.lineage import lineage_of
+
+        return lineage_of(self._outcome)
+
+    def _judge(self, context: Context, below: Downstream) -> Report:
+        ti: Any = context["ti"]
+        try:
+            from airflow_provider_drift.gate.execution import run_gate
+            from airflow_provider_drift.gate.recording import record
+
+            below.validate()
+            options = self._options(context, below.dag.folder)
+            self._outcome = outcome = run_gate(*self._to_run(context), options)
+        except BaseException as error:
+            # Only our own messages are known to hold no sensitive value.
+            cause = str(error) if isinstance(error, DriftError) else type(error).__name__
+            ti.xcom_push(key=REPORT_KEY, value=Report(True, [], [], {}).to_dict() | {"error": cause})
+            raise
+        report = outcome.report
+        (self.log.error if report.blocked else self.log.info)("%s", report)
+        ti.xcom_push(key=REPORT_KEY, value=report.to_dict())
+        if self.persist:
+            announce(context, listed(self.notify), report, record(outcome, options), self.log)
+        if report.unreachable:
+            raise UnreachableError(f"A source cannot be reached. {_headline(report)}")
+        return report
+
+    def _to_run(self, context: Context) -> tuple[list[Any], list[Any]]:
+        return self.declared()
+
+    def _options(self, context: Context, base_dir: str) -> Options:
+        from airflow_provider_drift.gate.options import Options
+
+        self._require_rendered()
+        _validate(vars(self))
+        return Options(
+            fail_on=self.fail_on,
+            engine=self.engine,
+            severity=self.severity,
+            severities=self.severities,
+            store_conn_id=self.store_conn_id,
+            base_dir=base_dir,
+            persist=self.persist,
+            run=run_of(context),
+            cancel=self._cancel,
+            **gate_settings(samples=self.samples, memory_limit=self.memory_limit, threads=self.threads),
+        )
+
+    def _short_circuit(self, ti: Any, below: Downstream) -> None:
+        is_index = ti.map_index >= 0
+        # Another index may still fail, and the run must then end red.
+        tasks = [task for task in below.stoppable if not (is_index and task.task_id in below.escort_ids)]
+        self.log.info("Skipping %s.", ", ".join(task.task_id for task in tasks) or "nothing")
+        skip_when_done(ti, tasks)
+        skip_now(ti, tasks, below)
+        # A success would announce the batch to every DAG that waits on these assets.
+        self.outlets = []
+        if is_index:
+            # The scheduler reads no index's list for a task without that index, so the guard repeats it.
+            ti.xcom_push(key=BLOCKED_INDEX_KEY, value=ti.map_index)
+            guarded = getattr(below.dag.task_dict.get(guard_id(below.gate)), "downstream_task_ids", ())
+            if any(task.task_id not in guarded for task in below.outside(below.children)):
+                # Below a green gate, clearing would run them.
+                raise AirflowSkipException("The batch is blocked.")
+
+
+def _task_ids(tasks: Any) -> list[str]:
+    return [getattr(getattr(task, "operator", task), "task_id", task) for task in listed(tasks)]
+
+
+def _validate(options: dict[str, Any]) -> None:
+    if (mode := options.get("on_block", "fail")) not in ("fail", "skip"):
+        raise ConfigError(f"Unknown on_block {mode!r}. {suggest(mode, ['fail', 'skip'])}")
+    Severity.parse_filter([options.get("fail_on", "critical"), *(options.get("severities") or {}).values()])
+    Severity.parse_filter(options.get("severity"))
+    require_positive(threads=options.get("threads"))
+    if options.get("notify") and not options.get("persist", True):
+        raise ConfigError("notify needs persist=True, since only the store knows which issues are new.")
+    if not all(map(callable, listed(options.get("notify")))):
+        raise ConfigError("notify takes Airflow notifiers, or functions of the task's context.")
+
+
+def _headline(report: Report) -> str:
+    if not report.issues:
+        return "The severity filter hides the issues that block it."
+    worst = max(report.issues, key=lambda i: (i.kind == "connection", not i.waiver, i.severity.rank))
+    others = len(report.issues) - 1
+    return worst.message + (f" (and {others} more in the report above)" if others else "")
