@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 import sqlalchemy as sa
 from airflow.api_fastapi.app import API_BASE_URL, get_auth_manager
 from airflow.api_fastapi.auth.managers.models.resource_details import DagDetails
-from airflow.api_fastapi.core_api.security import GetUserDep
+from airflow.api_fastapi.core_api.security import bearer_scheme, get_user, oauth2_scheme
 from airflow.models.dag import DagModel
 from airflow.utils.session import create_session
 from fastapi import Depends, HTTPException, Request
@@ -21,12 +21,13 @@ from airflow_provider_drift.store import NotFoundError
 
 # No DAG can have this id, so only a permission for all DAGs covers it.
 _ANY_DAG = "drift:any"
+_USER = "drift_user"
 
 
 class Caller:
-    def __init__(self, request: Request, user: GetUserDep) -> None:
-        self.request, self._user = request, user
-        self.name = user.get_name()
+    def __init__(self, request: Request) -> None:
+        self.request, self._user = request, request.scope[_USER]
+        self.name = self._user.get_name()
         self.conn_id: str | None = setting("ui_store_conn_id", None)
 
     def _dag_ids(self, method: Literal["GET", "PUT"]) -> set[str] | None:
@@ -107,7 +108,13 @@ def forbidden(what: str = "the DAG") -> HTTPException:
     return HTTPException(403, f"This needs permission to edit {what}.")
 
 
-async def refuse_cross_site(request: Request) -> None:
+async def admit(request: Request) -> None:
+    """Not a dependency of the routes, since FastAPI reads and parses the body before it runs those."""
+    request.scope[_USER] = await get_user(request, await oauth2_scheme(request), await bearer_scheme(request))
+    _refuse_cross_site(request)
+
+
+def _refuse_cross_site(request: Request) -> None:
     """Airflow accepts its login cookie on a request from any site."""
     if request.method in ("GET", "HEAD"):
         return

@@ -4,10 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from fastapi import HTTPException
-
 from airflow_provider_drift import registry, store
-from airflow_provider_drift.operators.rechecking import RECHECK_DAG_ID
 from airflow_provider_drift.ui import airflow_api, inputs
 from airflow_provider_drift.ui.access import Caller, forbidden
 from airflow_provider_drift.ui.runs import RunGates, to_rerun
@@ -38,25 +35,6 @@ def clear_contract(caller: Caller, given: inputs.Clear) -> dict[str, list[int]]:
     if caller.editable == set():
         raise forbidden()
     return {"cleared": store.clear(**given.model_dump(), **caller.acting)}
-
-
-def recheck(caller: Caller, given: inputs.Recheck) -> dict[str, str]:
-    for issue_id in given.issue_ids:
-        caller.require_issue(issue_id)
-    try:
-        dag = airflow_api.call(caller.request, "GET", "dags", RECHECK_DAG_ID)
-    except airflow_api.AirflowRefusal as refusal:
-        advice = {
-            403: f"Rechecks run in the DAG {RECHECK_DAG_ID}, which you need permission to read and trigger.",
-            404: f"Rechecks run in the DAG {RECHECK_DAG_ID}. Add a DAG file that calls recheck_dag().",
-        }
-        raise HTTPException(refusal.status_code, advice.get(refusal.status_code, refusal.detail)) from None
-    if dag["is_paused"]:
-        raise store.RefusedError(f"The DAG {RECHECK_DAG_ID} is paused, so the recheck would not start.")
-    dag_ids = None if caller.editable is None else sorted(caller.editable)
-    body = {"logical_date": None, "conf": {"issue_ids": given.issue_ids, "dag_ids": dag_ids}}
-    run = airflow_api.call(caller.request, "POST", "dags", RECHECK_DAG_ID, "dagRuns", json=body)
-    return {"dag_id": RECHECK_DAG_ID, "run_id": run["dag_run_id"]}
 
 
 def rerun(caller: Caller, given: inputs.RunScope) -> dict[str, list[str]]:

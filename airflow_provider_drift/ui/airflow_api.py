@@ -10,7 +10,7 @@ import httpx
 from anyio import from_thread
 from fastapi import HTTPException, Request
 
-from airflow_provider_drift.ui.plugin import MOUNT
+from airflow_provider_drift.operators.links import MOUNT
 
 
 class AirflowRefusal(HTTPException):

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Query, Response
 
 from airflow_provider_drift import store
-from airflow_provider_drift.ui import actions, export, inputs, runs, views
+from airflow_provider_drift.ui import actions, export, inputs, rechecks, runs, views
 from airflow_provider_drift.ui.access import CallerDep
 from airflow_provider_drift.ui.inputs import Offset
 
@@ -86,8 +86,8 @@ def clear_contract(caller: CallerDep, given: inputs.Clear) -> Response:
 
 @router.post("/issues/recheck", status_code=202)
 def recheck(caller: CallerDep, given: inputs.Recheck) -> Response:
-    """Start a run of the DAG drift_recheck, which resolves what is gone. Returns its ids."""
-    return as_json(actions.recheck(caller, given), 202)
+    """Start a run of a recheck DAG, which resolves what is gone. Returns its ids and state."""
+    return as_json(rechecks.start(caller, given), 202)
 
 
 @router.get("/run")

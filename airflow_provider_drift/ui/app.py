@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
-from airflow.api_fastapi.core_api.security import get_user
-from fastapi import Depends, FastAPI, Request, Response
+from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
@@ -14,7 +13,7 @@ from airflow_provider_drift import __version__
 from airflow_provider_drift.model.errors import DriftError, StoreError
 from airflow_provider_drift.store import NotFoundError, RefusedError
 from airflow_provider_drift.ui import api, pages
-from airflow_provider_drift.ui.access import refuse_cross_site
+from airflow_provider_drift.ui.access import admit
 from airflow_provider_drift.ui.rendering import page
 
 HEADERS = {
@@ -28,25 +27,29 @@ _STATUS = {NotFoundError: 404, RefusedError: 409, StoreError: 503, DriftError: 4
 
 
 def create_app() -> FastAPI:
-    # FastAPI's own documentation routes would skip the login, and load scripts from elsewhere.
     app = FastAPI(
         title="Drift API",
         version=__version__,
+        # FastAPI's own documentation pages load scripts from elsewhere.
         openapi_url=None,
-        # Those redirects skip the login too, and take their address from the Host header.
+        # Those redirects take their address from the Host header.
         redirect_slashes=False,
-        dependencies=[Depends(get_user), Depends(refuse_cross_site)],
     )
     app.include_router(api.router)
     app.include_router(pages.router)
-    app.middleware("http")(_with_headers)
+    app.middleware("http")(_guarded)
     for kind in (DriftError, HTTPException, RequestValidationError):
         app.add_exception_handler(kind, _explain)
     return app
 
 
-async def _with_headers(request: Request, answer: Callable[[Request], Awaitable[Response]]) -> Response:
-    response = await answer(request)
+async def _guarded(request: Request, answer: Callable[[Request], Awaitable[Response]]) -> Response:
+    try:
+        await admit(request)
+    except HTTPException as refusal:
+        response = _explain(request, refusal)
+    else:
+        response = await answer(request)
     for name, value in HEADERS.items():
         response.headers.setdefault(name, value)
     return response

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
+from airflow_provider_drift.operators.rechecking import RECHECK_DAG_ID
 from airflow_provider_drift.store import UNRESOLVED, IssueFilter, clock
 
 PAGE_SIZE = 50
@@ -49,6 +50,13 @@ class IssueQuery(_Input):
             dag_ids=chosen if self.dag_id else readable,
             **{name: getattr(self, name) or None for name in names},
         )
+
+
+class IssuePage(_Input):
+    offset: Offset = 0
+    # The run that the page follows.
+    recheck_dag: AirflowId = RECHECK_DAG_ID
+    recheck: AirflowId | None = None
 
 
 def _index(given: Any) -> Any:

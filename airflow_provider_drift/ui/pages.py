@@ -6,7 +6,7 @@ from fastapi import APIRouter, Form, Query, Request, Response
 from fastapi.responses import FileResponse
 
 from airflow_provider_drift import registry, store
-from airflow_provider_drift.ui import actions, inputs, runs, views
+from airflow_provider_drift.ui import actions, inputs, rechecks, runs, views
 from airflow_provider_drift.ui.access import CallerDep
 from airflow_provider_drift.ui.api import Days, as_json
 from airflow_provider_drift.ui.inputs import Offset
@@ -29,8 +29,11 @@ def issues(caller: CallerDep, query: Annotated[inputs.IssueQuery, Query()]) -> R
 
 
 @router.get("/issues/{issue_id}")
-def issue(caller: CallerDep, issue_id: int, offset: Offset = 0) -> Response:
-    return page(caller.request, "issue", offset=offset, **views.issue(caller, issue_id, offset))
+def issue(caller: CallerDep, issue_id: int, query: Annotated[inputs.IssuePage, Query()]) -> Response:
+    # Before the issue is read, or a run that ends in between would seem to have found the fault again.
+    recheck = rechecks.follow(caller, query.recheck_dag, query.recheck) if query.recheck else None
+    shown = views.issue(caller, issue_id, query.offset)
+    return page(caller.request, "issue", offset=query.offset, recheck=recheck, **shown)
 
 
 @router.post("/issues/{issue_id}/acknowledge")
@@ -59,8 +62,8 @@ def clear(caller: CallerDep, issue_id: int, given: Remark) -> Response:
 
 @router.post("/issues/{issue_id}/recheck")
 def recheck(caller: CallerDep, issue_id: int) -> Response:
-    started = actions.recheck(caller, inputs.Recheck(issue_ids=[issue_id]))
-    return redirect(caller.request, f"/issues/{issue_id}", recheck=started["run_id"])
+    started = rechecks.start(caller, inputs.Recheck(issue_ids=[issue_id]))
+    return redirect(caller.request, f"/issues/{issue_id}", recheck_dag=started.dag_id, recheck=started.run_id)
 
 
 @router.get("/run")

@@ -7,12 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 from airflow.sdk.plugins_manager import AirflowPlugin
 
-from airflow_provider_drift.operators.links import RUN_TAB, TASK_TAB, url_prefix
+from airflow_provider_drift.operators.links import MOUNT, RUN_TAB, TASK_TAB, url_prefix
 
 if TYPE_CHECKING:
     from starlette.types import Receive, Scope, Send
 
-MOUNT = "/drift"
 # A request holds one of the server's 40 threads, and needs a second to call Airflow's API. With all of
 # them held, by such calls or by a store that hangs, Airflow itself would stop answering.
 CONCURRENT_REQUESTS = 12

@@ -16,12 +16,11 @@ from airflow_provider_drift import __version__
 from airflow_provider_drift.model.issue import IssueKind, Severity
 from airflow_provider_drift.model.phrases import counted, printable, short_name
 from airflow_provider_drift.operators.links import airflow_path
-from airflow_provider_drift.operators.rechecking import RECHECK_DAG_ID
 from airflow_provider_drift.store import State
 from airflow_provider_drift.ui import layout
 from airflow_provider_drift.ui.airflow_api import airflow_root
 from airflow_provider_drift.ui.inputs import PAGE_SIZE
-from airflow_provider_drift.ui.runs import GATES_PER_PAGE
+from airflow_provider_drift.ui.runs import GATES_PER_PAGE, ISSUES_PER_GATE
 from airflow_provider_drift.ui.views import MAX_GROUPS, OCCURRENCES_PER_PAGE
 
 _HERE = Path(__file__).parent
@@ -50,9 +49,9 @@ _templates.globals.update(
     places=layout.places,
     PAGE_SIZE=PAGE_SIZE,
     GATES_PER_PAGE=GATES_PER_PAGE,
+    ISSUES_PER_GATE=ISSUES_PER_GATE,
     MAX_GROUPS=MAX_GROUPS,
     OCCURRENCES_PER_PAGE=OCCURRENCES_PER_PAGE,
-    RECHECK_DAG_ID=RECHECK_DAG_ID,
 )
 
 

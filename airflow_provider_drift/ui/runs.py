@@ -8,6 +8,7 @@ from typing import Any
 
 from airflow_provider_drift import registry, store
 from airflow_provider_drift.model.errors import StoreError
+from airflow_provider_drift.model.issue import Issue, IssueKind
 from airflow_provider_drift.model.report import Report
 from airflow_provider_drift.model.run import RunRef
 from airflow_provider_drift.operators.base import REPORT_KEY
@@ -17,6 +18,8 @@ from airflow_provider_drift.ui.airflow_api import AirflowRefusal
 from airflow_provider_drift.ui.inputs import RunQuery, RunScope
 
 GATES_PER_PAGE = 10
+ISSUES_PER_GATE = 200
+_DRIFT = (IssueKind.MISSING_FIELD, IssueKind.EXTRA_FIELD, IssueKind.TYPE_CHANGED)
 _ENDED = ("success", "failed", "skipped", "upstream_failed", "removed")
 
 
@@ -27,6 +30,8 @@ class Gate:
     # None where the report comes from XCom: the gate does not persist, or failed before it could.
     report_id: int | None = None
     issue_ids: list[int | None] = field(default_factory=list)
+    # The present state of those of its issues that are no longer open.
+    handled: dict[int, store.State] = field(default_factory=dict)
     # Why the checks did not run.
     error: str | None = None
     # The task instance's. None where Airflow no longer has the run, or does not tell this user.
@@ -108,16 +113,39 @@ def run_report(caller: Caller, query: RunQuery) -> dict[str, Any]:
     found = RunGates(caller, query)
     gates = found.gates
     shown = gates[query.offset : query.offset + GATES_PER_PAGE]
-    contracts = {issue.contract for gate in shown if gate.report for issue in gate.report.issues}
-    waiting = registry.proposals(**caller.reading) if contracts and not found.store_error else []
+    issues = [issue for gate in shown if gate.report for issue in gate.report.issues]
+    waiting = registry.proposals(**caller.reading) if issues and not found.store_error else []
+    _note_handled(caller, shown)
     return {
         "state": found.state,
         "store_error": found.store_error,
         "gates": shown,
         "total": len(gates),
         "may_rerun": caller.may_edit_dag(query.dag_id) and bool(to_rerun(gates)),
-        "proposals": [one for one in waiting if contracts & {one.name, one.contract.name}],
+        "proposals": [one for one in waiting if _would_help(one, issues)],
     }
+
+
+def _note_handled(caller: Caller, gates: list[Gate]) -> None:
+    if ids := [id_ for gate in gates for id_ in gate.issue_ids[:ISSUES_PER_GATE] if id_]:
+        states = [state for state in store.State if state is not store.State.OPEN]
+        found = store.fetch_issues(ids=ids, state=states, limit=None, **caller.reading)
+        for gate in gates:
+            gate.handled = {issue.id: issue.state for issue in found if issue.id in gate.issue_ids}
+
+
+def _would_help(proposal: registry.Proposal, issues: list[Issue]) -> bool:
+    """Another batch of the contract may have drifted. Accepting that would only break this one."""
+    names = {proposal.name, proposal.contract.name}
+    fields = {issue.field for issue in issues if issue.contract in names and issue.kind in _DRIFT}
+    paths = [path for change in proposal.changes for path in (change.path, change.renamed_to) if path]
+    return any(_overlap(path, name) for path in paths for name in fields if name)
+
+
+def _overlap(one: str, other: str) -> bool:
+    """Whether they are the same field, or one lies inside the other."""
+    outer, inner = sorted((one, other), key=len)
+    return inner == outer or inner.startswith((f"{outer}.", f"{outer}[", f"{outer}{{"))
 
 
 def to_rerun(gates: list[Gate]) -> list[RunRef]:

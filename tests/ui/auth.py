@@ -6,7 +6,7 @@ ROLES = {"ada": "admin", "viewer": "viewer", "limited": "user", "mixed": "user"}
 PASSWORD = "not-a-secret"
 # By user and method. These users have no other DAG.
 GRANTS = {
-    "limited": {"GET": {"shipments"}, "PUT": {"shipments"}},
+    "limited": dict.fromkeys(("GET", "PUT"), frozenset({"shipments", "drift_recheck__shipments"})),
     "mixed": {"GET": {"shipments", "orders"}, "PUT": {"shipments"}},
 }
 

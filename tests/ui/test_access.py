@@ -52,7 +52,13 @@ def test_every_route_needs_a_login(client):
     asked = {(method, re.sub(r"\{\w+\}", "1", route.path)) for route in routes for method in route.methods}
     assert {("GET", "/docs"), ("GET", "/api/openapi.json"), ("POST", "/api/run/rerun")} <= asked
     assert {nobody.request(method, path).status_code for method, path in asked} == {401}
-    assert [nobody.get(path).status_code for path in ("/openapi.json", "/redoc")] == [404, 404]
+    assert [client("ada").get(path).status_code for path in ("/openapi.json", "/redoc")] == [404, 404]
+
+
+def test_the_login_is_checked_before_the_body(client):
+    broken = {"content": "{", "headers": {"Content-Type": "application/json"}}
+    answers = [client(user).post("/api/issues/1/waive", **broken) for user in (None, "ada")]
+    assert [answer.status_code for answer in answers] == [401, 422]
 
 
 def test_a_user_of_one_dag_sees_only_that_dag(client):

@@ -1,17 +1,19 @@
 """Shared issues, odd input and failures midway, in this process and with a stand-in for Airflow."""
 
 import csv
+from datetime import timedelta
 
 import pytest
 
 from airflow_provider_drift import Contract, registry, store
 from airflow_provider_drift.model.errors import StoreError
 from airflow_provider_drift.model.stored import Binding, Sighting
-from airflow_provider_drift.registry.runs import record_sightings
-from tests.store.reports import drift, report, run
+from airflow_provider_drift.registry.runs import accept_at_run_time, record_sightings
+from tests.store.reports import drift, orphans, report, run
 from tests.ui.test_pages import web, words  # noqa: F401
 
 # ruff: noqa: F811
+DAG_IDS = "airflow_provider_drift.ui.access.Caller._dag_ids"
 
 
 @pytest.fixture
@@ -21,9 +23,9 @@ def triggered(web):
 
     def trigger(body: dict):
         started.append(body)
-        return {"dag_run_id": "manual"}
+        return {"dag_run_id": "manual", "state": "queued"}
 
-    web.app.get("/api/v2/dags/{dag}")(lambda: {"is_paused": False})
+    web.app.get("/api/v2/dags/{dag}")(lambda: {"is_paused": False, "is_stale": False})
     web.app.get("/api/v2/dags/{dag}/dagRuns")(lambda: {"dag_runs": [], "total_entries": 0})
     web.app.get("/api/v2/dags/{dag}/dagRuns/{run}/taskInstances")(lambda: {"task_instances": []})
     web.app.post("/api/v2/dags/{dag}/dagRuns")(trigger)
@@ -37,7 +39,7 @@ def test_what_dags_share_needs_permission_to_edit_them_all(web, triggered, monke
     for ref in (run(dag="north"), run(dag="south"), None):
         store.record_report(report(drift()), run=ref)
         record_sightings([seen], run=ref)
-    monkeypatch.setattr("airflow_provider_drift.ui.access.Caller._dag_ids", lambda self, method: editable)
+    monkeypatch.setattr(DAG_IDS, lambda self, method: editable)
     offered = ["Recheck" in web.get("/issues/1").text, "Accept the ticked" in web.get("/proposals/1").text]
     answers = [
         web.post("/api/issues/recheck", json={"issue_ids": [1]}),
@@ -46,6 +48,74 @@ def test_what_dags_share_needs_permission_to_edit_them_all(web, triggered, monke
     ]
     assert [answer.status_code for answer in answers] == ([202, 200, 200] if allowed else [403] * 3)
     assert (offered, bool(triggered)) == ([allowed] * 2, allowed)
+
+
+def test_a_recheck_names_only_the_dags_of_its_issues(web, triggered, monkeypatch):
+    store.record_report(report(drift()), run=run(dag="north"))
+    monkeypatch.setattr(DAG_IDS, lambda self, method: {"north", "south"})
+    assert web.post("/api/issues/recheck", json={"issue_ids": [1]}).json()["dag_id"] == "drift_recheck__north"
+    assert triggered[0]["conf"] == {"issue_ids": [1], "dag_ids": ["north"]}
+
+
+def test_a_recheck_dag_whose_file_is_gone_is_not_triggered(web):
+    store.record_report(report(drift()), run=run())
+    web.app.get("/api/v2/dags/{dag}")(lambda: {"is_paused": False, "is_stale": True})
+    answer = web.post("/api/issues/recheck", json={"issue_ids": [1]})
+    assert (answer.status_code, "Add a DAG file" in answer.text) == (404, True)
+
+
+@pytest.mark.parametrize(
+    ("state", "said"),
+    [("running", "A worker is asked"), ("failed", "could not check"), ("success", "found the fault again")],
+)
+def test_the_page_of_an_issue_follows_its_recheck(web, state, said):
+    store.record_report(report(drift()), run=run())
+    web.app.get("/api/v2/dags/drift_recheck/dagRuns/manual")(lambda: {"state": state})
+    shown = web.get("/issues/1?recheck=manual").text
+    assert (said in shown, "data-refresh" in shown) == (True, state == "running")
+    store.record_report(report(), run=run(attempt=2))
+    assert "The fault is gone" in web.get("/issues/1?recheck=manual").text
+
+
+@pytest.mark.parametrize(("readable", "is_named"), [({"north"}, False), ({"north", "hidden.dag"}, True)])
+def test_a_shared_contracts_history_names_only_readable_dags(web, monkeypatch, readable, is_named):
+    old, new = Contract("c", {"id": "int"}), Contract("c", {"id": "int", "more": "int"})
+    record_sightings([Sighting(Binding("c", old, None), "c", None, [], True)], run=run(dag="hidden.dag"))
+    registry.configure("c", auto_accept="safe", by="ada")
+    seen = Sighting(Binding("c", old, 1, True, "safe"), "c", new, [], False)
+    for dag in ("hidden.dag", "north"):
+        record_sightings([seen], run=run(dag=dag))
+    assert accept_at_run_time([seen], run=run(dag="hidden.dag"))
+    monkeypatch.setattr(DAG_IDS, lambda self, method: readable)
+    for path in ("/contracts", "/contract?name=c", "/proposals/1"):
+        for twin in (path, f"/api{path}"):
+            assert ("hidden.dag" in web.get(twin).raise_for_status().text) == is_named, twin
+
+
+@pytest.mark.parametrize(
+    ("issue", "is_offered"),
+    [
+        (drift("site", kind="extra_field"), True),
+        (drift("site.city", kind="extra_field"), True),
+        (drift("sites", kind="extra_field"), False),
+        (drift("site", kind="extra_field", contract="other"), False),
+        (orphans("7", field="site"), False),
+    ],
+)
+def test_a_run_offers_only_proposals_about_its_own_drift(web, issue, is_offered):
+    old = registry.register(Contract("orders", {"id": "int"}), by="ada").contract
+    new = Contract("orders", {"id": "int", "site.city": "string"})
+    record_sightings([Sighting(Binding("orders", old, 1), "orders", new, [], False)], run=run("tuesday"))
+    store.record_report(report(issue), run=run())
+    shown = words(web.get("/run?dag_id=orders&run_id=monday"))
+    assert ("Review proposal" in shown, "accept the change" in shown) == (is_offered, is_offered)
+
+
+def test_a_run_shows_what_has_become_of_its_issues(web):
+    store.record_report(report(drift("a"), drift("b")), run=run())
+    store.waive(2, by="ada", reason="Known.", until=timedelta(days=1))
+    shown = words(web.get("/run?dag_id=orders&run_id=monday"))
+    assert ("a is string now" in shown, "b is string now waived" in shown) == (False, True)
 
 
 @pytest.mark.parametrize("run_id", [".", "..", "monday/taskInstances"])

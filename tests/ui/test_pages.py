@@ -7,6 +7,7 @@ import subprocess
 import sys
 from dataclasses import replace
 from types import SimpleNamespace
+from unittest.mock import AsyncMock
 
 import pytest
 from fastapi import FastAPI
@@ -23,16 +24,14 @@ HOSTILE = "\"'><script>alert(1)</script>"
 
 @pytest.fixture
 def web(tmp_path, monkeypatch):
-    from airflow.api_fastapi.core_api.security import get_user
-
-    from airflow_provider_drift.ui.access import Caller
+    from airflow_provider_drift.ui import access
     from airflow_provider_drift.ui.plugin import DriftApp
 
     monkeypatch.setenv("AIRFLOW_CONN_DRIFT_DEFAULT", store_connection(tmp_path / "drift.db"))
-    monkeypatch.setattr(Caller, "_dag_ids", lambda self, method: None)
-    root, mounted = FastAPI(), DriftApp()
-    root.mount("/drift", mounted)
-    mounted._loaded[0].dependency_overrides[get_user] = lambda: SimpleNamespace(get_name=lambda: "ada")
+    monkeypatch.setattr(access.Caller, "_dag_ids", lambda self, method: None)
+    monkeypatch.setattr(access, "get_user", AsyncMock(return_value=SimpleNamespace(get_name=lambda: "ada")))
+    root = FastAPI()
+    root.mount("/drift", DriftApp())
     with TestClient(
         root, base_url="http://127.0.0.1/drift", headers={"Sec-Fetch-Site": "same-origin"}
     ) as web:

@@ -39,21 +39,32 @@ def test_a_rerun_leaves_the_index_that_passed_alone(site, client):
 
 def test_a_recheck_runs_on_a_worker_as_the_user(site, client):
     ids = [issue.id for issue in store.fetch_issues(source="returns")]
-    refused = client("limited").post("/api/issues/recheck", json={"issue_ids": [south_issue()]})
+    refused = client("mixed").post("/api/issues/recheck", json={"issue_ids": [south_issue()]})
     assert (refused.status_code, "drift_recheck" in refused.json()["detail"]) == (403, True)
 
     (site.airflow.home / "data" / "returns.csv").write_text("id\n1\n2\n3\n")
     started = client("ada").post("/api/issues/recheck", json={"issue_ids": ids}).raise_for_status().json()
-    assert Run(site.airflow, **started).state == "success"
+    assert Run(site.airflow, "drift_recheck", started["run_id"]).state == "success"
     assert {(event.action, event.by) for id_ in ids for event in store.issue_events(id_)[-1:]} == {
         ("resolved", "ada")
     }
 
 
+def test_a_dags_own_recheck_reaches_no_other_dag(site, client):
+    limited = client("limited")
+    (other,) = store.record_report(reports.report(reports.drift("far")), run=reports.run("far")).issue_ids
+    beyond = site.airflow.trigger("drift_recheck__shipments", issue_ids=[other], dag_ids=["orders"])
+    following = limited.post(f"/issues/{south_issue()}/recheck").headers["location"].partition("/drift")[2]
+    site.airflow.wait("the recheck", lambda: "data-refresh" not in limited.get(following).text)
+    assert "The recheck found the fault again" in limited.get(following).text
+    assert f"There is no issue {other}" in beyond.log("recheck")
+    store.clear(issue_id=other, by="ada")
+
+
 def test_a_recheck_that_would_never_start_is_refused(site, client):
-    site.airflow.call("PATCH", "/dags/drift_recheck", json={"is_paused": True})
+    site.airflow.call("PATCH", "/dags/drift_recheck__shipments", json={"is_paused": True})
     answer = client("ada").post(f"/issues/{south_issue()}/recheck")
-    site.airflow.call("PATCH", "/dags/drift_recheck", json={"is_paused": False})
+    site.airflow.call("PATCH", "/dags/drift_recheck__shipments", json={"is_paused": False})
     assert (answer.status_code, "is paused" in answer.text) == (409, True)
 
 

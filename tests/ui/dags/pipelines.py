@@ -25,3 +25,4 @@ with DAG("returns"):
     DriftGateOperator(task_id="gate", sources=[Files(DATA / "returns.csv", name="returns", contract=ID)])
 
 recheck = recheck_dag()
+own_recheck = recheck_dag(for_dag="shipments")
