@@ -13,7 +13,8 @@ class Always(RetryPolicy):
         self.action = action
 
     def evaluate(self, exception, try_number, max_tries, context=None):
-        return RetryDecision(RetryAction(self.action))
+        bound = {"max_reschedules": 3} if self.action == "reschedule" else {}
+        return RetryDecision(RetryAction(self.action), **bound)
 
 
 # Airflow 3.3 cannot reschedule by policy.

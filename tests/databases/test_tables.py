@@ -230,7 +230,7 @@ def test_a_warehouse_runs_key_checks_only_on_request(sqlite, monkeypatch):
 
 
 def test_integers_are_read_from_every_page(postgres, monkeypatch):
-    monkeypatch.setattr("airflow_provider_drift.sources.sql.postgres._PAGES", 2)
+    monkeypatch.setattr("airflow_provider_drift.sources.sql.postgres_rows._PAGES", 2)
     postgres.execute(
         'CREATE TABLE "t%" (id bigint PRIMARY KEY, n smallint)',
         'INSERT INTO "t%" SELECT i, NULLIF(i % 100, 0) - 2 FROM generate_series(1, 5000) i',
@@ -240,3 +240,23 @@ def test_integers_are_read_from_every_page(postgres, monkeypatch):
     report = run_checks(DatatypeValidation(table), engine="embedded")
     assert found(report) == [("invalid_value", "n", 30), ("null_value", "n", 30)]
     assert (report.coverage[0]["rows"], report.issues[0].samples[10]["key"]) == (3000, "3001")
+
+
+@pytest.mark.parametrize("where", [None, "id % 3 <> 1"])
+@pytest.mark.parametrize(
+    "value",
+    ["md5(i::text)::uuid", "'é,' || i", "repeat('x', CASE WHEN i = 2000 THEN 300 ELSE 1 END) || i"],
+)
+def test_texts_and_uuids_arrive_whole_from_every_page(postgres, monkeypatch, value, where):
+    monkeypatch.setattr("airflow_provider_drift.sources.sql.postgres_rows._PAGES", 4)
+    postgres.execute(
+        f"CREATE TABLE t AS SELECT i AS id, CASE WHEN i % 7 > 0 THEN {value} END AS k "
+        "FROM generate_series(1, 3000) i",
+        "CREATE TABLE known AS SELECT k FROM t WHERE id % 100 > 0 AND k IS NOT NULL",
+    )
+    table = Table("t", conn_id=postgres.conn_id, where=where)
+    # A query travels through COPY, so the two sides come by different ways.
+    known = Query("SELECT DISTINCT k FROM known", conn_id=postgres.conn_id)
+    report = run_checks(ReferentialIntegrity(table, known, on="k"), engine="embedded")
+    orphans = sum(1 for i in range(100, 3001, 100) if i % 7 and (where is None or i % 3 != 1))
+    assert found(report) == [("orphan", "k", orphans)]

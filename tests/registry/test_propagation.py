@@ -134,7 +134,12 @@ def test_step_by_step():
 def test_the_operator_fails_until_all_is_in_step():
     pushed = {}
     ti = SimpleNamespace(
-        dag_id="d", run_id="r", task_id="t", map_index=-1, xcom_push=lambda key, value: pushed.update(value)
+        dag_id="d",
+        run_id="r",
+        task_id="t",
+        map_index=-1,
+        try_number=1,
+        xcom_push=lambda key, value: pushed.update(value),
     )
     operator = SchemaPropagationOperator(task_id="t", contract="orders")
     with pytest.raises(AirflowFailException, match="nothing was verified"):

@@ -123,7 +123,7 @@ class _DataOnly(pickle.Unpickler):
         r"collections:Counter|airflow_provider_drift\.("
         r"checks\.findings:(Findings|Topic|RowFaults|Difference|SchemaFaults|Problems)|checks\.schema:Change"
         r"|model\.issue:(IssueKind|Severity)|model\.errors:\w+Error|engines\.spark\.share:Outcome"
-        r"|sources\.storage:File)"
+        r"|sources\.file_list:File)"
     )
 
     def find_class(self, module: str, name: str) -> Any:
