@@ -49,7 +49,8 @@ class SparkServer:
         return json.dumps({"conn_type": "spark_connect", "host": "127.0.0.1", "port": self.port} | changes)
 
     def new_session(self):
-        from pyspark.sql.connect.session import SparkSession
+        # Imported directly in a worker of xdist, pyspark would take itself for a doctest and exit.
+        from airflow_provider_drift.engines.spark.cluster import SparkSession
 
         return SparkSession(f"sc://127.0.0.1:{self.port}")
 
