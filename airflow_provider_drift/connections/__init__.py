@@ -11,6 +11,7 @@ from airflow_provider_drift.connections.lookup import (
     find_connection,
     not_defined,
     require_connection,
+    task_secrets,
     without_secrets,
 )
 from airflow_provider_drift.connections.services import (
@@ -33,6 +34,7 @@ __all__ = [
     "server_driver",
     "spark_url",
     "storage_options",
+    "task_secrets",
     "text_extras",
     "without_secrets",
 ]

@@ -10,10 +10,10 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote, quote_plus
 
 from airflow_provider_drift.model.errors import ConfigError, DriftError, UnreachableError
 from airflow_provider_drift.model.issue import MASK
+from airflow_provider_drift.model.secrets import Secrets
 
 _SECRET_NAME = re.compile(r"pass|pwd|secret|token|key|credential|signature|auth|connection_string|dsn", re.I)
 # Kept from earlier lookups: the outage that a message reports may also have taken the secrets backend.
@@ -114,22 +114,17 @@ def without_secrets(text: str, conn_id: str | None) -> str:
     if conn_id and conn_id not in _secrets:
         with suppress(DriftError):
             find_connection(conn_id)
-    spellings = {
-        spelling
-        for secret in _secrets.get(conn_id or "", ())
-        for spelling in (
-            secret,
-            repr(secret)[1:-1],
-            json.dumps(secret)[1:-1],
-            quote(secret, safe="", errors="replace"),
-            quote_plus(secret, errors="replace"),
-        )
-    }
-    for spelling in sorted(spellings, key=len, reverse=True):
-        # A secret of a few letters also occurs inside ordinary words.
-        pattern = re.escape(spelling) if len(spelling) > 4 else rf"(?<!\w){re.escape(spelling)}(?!\w)"
-        text = re.sub(pattern, MASK, text)
+    text = Secrets(_secrets.get(conn_id or "", ())).hide(text)
     return re.sub(r"(?<=://)([^/:@\s]*):[^/\s]*@", rf"\1:{MASK}@", text)
+
+
+def task_secrets() -> list[str]:
+    """What Airflow masks in a task's log: the secrets of the connections and variables read so far."""
+    if _supervisor() is None:
+        return []
+    from airflow.sdk._shared.secrets_masker import _secrets_masker
+
+    return [re.sub(r"(?s)\\(.)", r"\1", escaped) for escaped in list(_secrets_masker().patterns)]
 
 
 def _secret_values(value: Any, name: str = "") -> Iterator[str]:

@@ -22,10 +22,11 @@ def is_in_store(declared: Any) -> bool:
     return is_stored_name(declared) or isinstance(declared, Stored | Baseline)
 
 
-def baseline_name(declared: Baseline, source: Source) -> str:
+def baseline_name(declared: Baseline, source: Source, options: Options) -> str:
     """Two sources may well have one stem, and must not share a baseline."""
-    place = hashlib.sha256(repr((source.name, source.conn_id)).encode()).hexdigest()[:8]
-    words = "_".join(re.findall(r"[^\W_]+", stem(source.name)))
+    name = options.secrets.hide(source.name)
+    place = hashlib.sha256(repr((name, source.conn_id)).encode()).hexdigest()[:8]
+    words = "_".join(re.findall(r"[^\W_]+", stem(name)))
     return declared.name or f"{words}-{place}"
 
 
@@ -36,7 +37,7 @@ def stored_binding(declared: Any, source: Source, options: Options) -> Binding |
 
     is_baseline = isinstance(declared, Baseline)
     try:
-        wanted = Stored(baseline_name(declared, source)) if is_baseline else declared
+        wanted = Stored(baseline_name(declared, source, options)) if is_baseline else declared
         return binding_of(wanted, conn_id=options.store_conn_id)
     except registry.NotFoundError as error:
         if is_baseline:

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from typing import Any, Literal
 
-from airflow_provider_drift.gate.masking import Masks
 from airflow_provider_drift.gate.steps import Pass, Step
 from airflow_provider_drift.model.checks import RowCheck
 from airflow_provider_drift.model.report import Coverage
 
 
-def coverage_of(step: Step[Any], pass_: Pass, masks: Masks) -> Coverage:
+def coverage_of(step: Step[Any], pass_: Pass) -> Coverage:
     plan, opened, findings, covered = (
         pass_.plan,
         pass_.member.opened,
@@ -36,5 +35,5 @@ def coverage_of(step: Step[Any], pass_: Pass, masks: Masks) -> Coverage:
         "files_checked": checked,
         "rows": findings.rows_read if isinstance(step.check, RowCheck) else None,
         "fields": list(covered.fields),
-        "notes": [masks.text(note, plan.source.name) for note in notes],
+        "notes": notes,
     }

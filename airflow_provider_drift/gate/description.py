@@ -47,9 +47,9 @@ def _cause(error: Exception) -> str:
 def _described(outcome: Outcome, options: Options) -> dict[str, Any]:
     sensitive = {name for check in outcome.checks for source in check.sources for name in source.sensitive}
     sensitive.update(path for contract in outcome.contracts.values() for path in contract.sensitive_paths)
-    writer, checks = Writer(sensitive), []
+    writer, checks = Writer(sensitive, outcome.secrets), []
     for check in outcome.checks:
-        entry = {"name": check.name, "source": check.source.name}
+        entry = outcome.secrets.hide({"name": check.name, "source": check.source.name})
         try:
             checks.append(entry | {"check": writer.plain(check)})
         except Exception as error:
@@ -63,7 +63,7 @@ def _described(outcome: Outcome, options: Options) -> dict[str, Any]:
     stated = {name: getattr(options, name) for name in _OPTIONS}
     return {
         "checks": checks,
-        "options": writer.plain(stated | {"base_dir": os.path.abspath(options.base_dir or "")}),
+        "options": Writer().plain(stated | {"base_dir": os.path.abspath(options.base_dir or "")}),
         "folder": os.getcwd() if has_relative_path else None,
     }
 

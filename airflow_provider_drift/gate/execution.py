@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import tempfile
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from airflow_provider_drift.checks.plan import SourcePlan
+from airflow_provider_drift.connections import task_secrets
 from airflow_provider_drift.engines.base import Scan, Workspace
 from airflow_provider_drift.engines.outputs import Evidence, Output, split_outputs
 from airflow_provider_drift.gate import verdict
@@ -31,6 +33,7 @@ from airflow_provider_drift.model.checks import Check, RowCheck
 from airflow_provider_drift.model.errors import ConfigError, ResourceError, UnreachableError, UnreadableError
 from airflow_provider_drift.model.issue import CRITICAL, Issue, IssueKind, Severity
 from airflow_provider_drift.model.report import Pinned, Report
+from airflow_provider_drift.model.secrets import secrets_in
 from airflow_provider_drift.model.sources import Files, Source, without_secrets
 from airflow_provider_drift.sources.base import Opened
 from airflow_provider_drift.sources.storage import true_path
@@ -39,6 +42,9 @@ from airflow_provider_drift.sources.storage import true_path
 def run_gate(checks: Sequence[Check], sources: Sequence[Source], options: Options) -> Outcome:
     if not checks and not sources:
         raise ConfigError("There are no checks, and a gate that checks nothing must not pass.")
+    # Before any lookup adds to them. A recheck has made some, and what was stored holds no secret.
+    if options.recheck_of is None:
+        options = replace(options, secrets=secrets_in([checks, sources], task_secrets()))
 
     def once() -> Outcome:
         try:
@@ -180,25 +186,34 @@ class _Execution:
         options, passes = self._options, self._planner.passes
         pins = {opened: opened.pinned() for opened in dict.fromkeys(p.member.opened for p in passes)}
         found = verdict.each_fault_once(self._found())
-        masks = Masks(passes, pins)
-        issues = with_waivers([masks.issue(one.issue) for one in found], _by_name(pins.items()), options)
+        masks = Masks(passes, pins, options.secrets)
+        issues = with_waivers(
+            [masks.issue(one.issue) for one in found], masks.manifest(pins.items()), options
+        )
         fail_on, wanted = Severity.parse(options.fail_on), Severity.parse_filter(options.severity)
         blocked = any(issue.severity.rank >= fail_on.rank and not issue.waiver for issue in issues)
         shown, hidden = list[Issue](), list[Issue]()
         for one, issue in zip(found, issues, strict=True):
             (shown if verdict.is_shown(one, wanted) else hidden).append(issue)
-        entries = [coverage_of(step, pass_, masks) for pass_ in passes for step in self._steps_of(pass_)]
+        entries = [
+            masks.coverage(coverage_of(step, pass_)) for pass_ in passes for step in self._steps_of(pass_)
+        ]
         coverage = [entry for place, entry in enumerate(entries) if entry not in entries[:place]]
-        manifest = _by_name(
+        manifest = masks.manifest(
             self._published(pins, blocked=blocked) if options.recheck_of is None else pins.items()
         )
-        blocked, shown = blocked or bool(self._unwritten), [*self._unwritten, *shown]
+        blocked, shown = blocked or bool(self._unwritten), [*map(masks.issue, self._unwritten), *shown]
         report = Report(
             blocked, shown, coverage, manifest, fail_on, len(hidden), time.monotonic() - self._started
         )
-        contracts = {p.plan.source.name: c for p in passes if (c := p.plan.contract_of(p.plan.checks[0]))}
-        seen = list(sightings(passes, self._workspace, blocked=blocked)) if options.persist else []
-        return Outcome(report, hidden, [step.check for step in self._planner.steps], contracts, seen)
+        contracts = {
+            options.secrets.hide(p.plan.source.name): c
+            for p in passes
+            if (c := p.plan.contract_of(p.plan.checks[0]))
+        }
+        seen = sightings(passes, self._workspace, blocked=blocked) if options.persist else ()
+        checks = [step.check for step in self._planner.steps]
+        return Outcome(report, hidden, checks, contracts, list(map(masks.sighting, seen)), options.secrets)
 
     def _published(self, pins: dict[Opened, Pinned], *, blocked: bool) -> Iterator[tuple[Opened, Pinned]]:
         for opened, pinned in pins.items():
@@ -207,15 +222,6 @@ class _Execution:
                 with self._writing(splitting.scan.plan, f"The split to {splitting.parted.good.path}"):
                     outputs.append(splitting.publish(pinned, blocked=blocked or bool(self._unwritten)))
             yield from ((opened, entry) for entry in outputs or [pinned])
-
-
-def _by_name(pins: Iterable[tuple[Opened, Pinned]]) -> dict[str, Pinned]:
-    manifest: dict[str, Pinned] = {}
-    for opened, pinned in pins:
-        # Two declarations may have been given one name.
-        names = (opened.source.name + (f"#{n}" if n > 1 else "") for n in range(1, len(manifest) + 2))
-        manifest[next(name for name in names if manifest.get(name, pinned) == pinned)] = pinned
-    return manifest
 
 
 @contextmanager

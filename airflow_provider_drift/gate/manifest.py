@@ -49,6 +49,11 @@ def _files(
     if name is not None and name not in manifest:
         raise ConfigError(f"The report has no source {name!r}. {suggest(name, manifest)}")
     for pinned in manifest.values() if name is None else [manifest[name]]:
+        if pinned.get("masked"):
+            raise ConfigError(
+                f"The paths of {pinned['location'][0]} hold a secret, so the report has them masked. "
+                "Have the load render the path for itself."
+            )
         yield pinned, _whole(pinned, store_conn_id).get("files", [])
 
 

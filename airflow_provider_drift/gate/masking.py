@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import permutations
 from typing import Any, cast
@@ -13,13 +13,20 @@ from airflow_provider_drift.checks.plan import EVERY_FIELD, Pairing
 from airflow_provider_drift.gate.members import Member
 from airflow_provider_drift.gate.steps import Pass
 from airflow_provider_drift.model.issue import MASK, Issue, Sample
-from airflow_provider_drift.model.report import Pinned
+from airflow_provider_drift.model.report import Coverage, Pinned
+from airflow_provider_drift.model.secrets import Secrets
+from airflow_provider_drift.model.stored import Sighting
 from airflow_provider_drift.sources.base import Need, Opened
 
 _PARTITION = re.compile(r"([^/=]+)=[^/]*/")
 # A long one has been cut off before its closing quote.
 _REPEATED_KEY = re.compile(r"""(?<=duplicate key: )(?:'(?:[^'\\]|\\.)*'?|"(?:[^"\\]|\\.)*"?)""")
 _PROSE = ("location", "file", "reason", "reference_location")
+# Of an issue, a coverage entry, a manifest and a sighting. The rest are our own words, which programs read.
+_FREE_TEXT = (
+    *("source", "check", "contract", "message", "record_id", "samples", "details"),
+    *("notes", "location", "partitions"),
+)
 
 
 def secrets_of(member: Member) -> set[str]:
@@ -57,9 +64,13 @@ def spread_secrets(passes: Sequence[Pass], pairings: Sequence[Pairing]) -> None:
 
 
 class Masks:
-    """A value also shows as a folder such as ``ssn=123``, and as the repeated key of a JSON map."""
+    """A value also shows as a folder such as ``ssn=123``, and as the repeated key of a JSON map.
 
-    def __init__(self, passes: Sequence[Pass], pins: Mapping[Opened, Pinned]) -> None:
+    :param secrets: of the declarations. They can show wherever a source or its place is named.
+    """
+
+    def __init__(self, passes: Sequence[Pass], pins: Mapping[Opened, Pinned], secrets: Secrets) -> None:
+        self._secrets = secrets
         folders: set[str] = set()
         # By source, the keys that are names of fields and thus no secrets.
         self._fields: dict[str, set[str]] = {}
@@ -71,17 +82,39 @@ class Masks:
             self._fields[plan.source.name] = {repr(field.name) for chain in chains for field in chain}
         self._folder = folders and re.compile(rf"(?<!\w)({'|'.join(map(re.escape, folders))})=[^/\n]*")
 
-    def text(self, text: str, source: str) -> str:
+    def _text(self, text: str, source: str) -> str:
         if (fields := self._fields.get(source)) is not None:
             text = _REPEATED_KEY.sub(lambda key: key[0] if key[0] in fields else MASK, text)
         return self._folder.sub(rf"\1={MASK}", text) if self._folder else text
 
     def issue(self, issue: Issue) -> Issue:
         def sample(given: Mapping[str, Any]) -> Sample:
-            prose = {key: self.text(given[key], issue.source) for key in _PROSE if given.get(key)}
+            prose = {key: self._text(given[key], issue.source) for key in _PROSE if given.get(key)}
             return cast(Sample, {**given, **prose})
 
-        if not self._fields:
-            return issue
-        message = self.text(issue.message, issue.source)
-        return replace(issue, message=message, samples=list(map(sample, issue.samples)))
+        if self._fields:
+            message = self._text(issue.message, issue.source)
+            issue = replace(issue, message=message, samples=list(map(sample, issue.samples)))
+        return replace(issue, **self._hidden(vars(issue))) if self._secrets else issue
+
+    def coverage(self, entry: Coverage) -> Coverage:
+        entry = entry | {"notes": [self._text(note, entry["source"]) for note in entry["notes"]]}
+        return cast(Coverage, {**entry, **self._hidden(entry)})
+
+    def sighting(self, seen: Sighting) -> Sighting:
+        return replace(seen, **self._hidden(vars(seen)))
+
+    def manifest(self, pins: Iterable[tuple[Opened, Pinned]]) -> dict[str, Pinned]:
+        """Partition folders stay as they are, since the load reads them."""
+        manifest: dict[str, Pinned] = {}
+        for opened, real in pins:
+            name, pinned = self._secrets.hide(opened.source.name), real | cast(Pinned, self._hidden(real))
+            if self._secrets and any(self._secrets.are_in(file["path"]) for file in real.get("files", ())):
+                pinned |= {"files": self._secrets.hide(list(real["files"])), "masked": True}
+            # Two declarations may have been given one name.
+            names = (name + (f"#{n}" if n > 1 else "") for n in range(1, len(manifest) + 2))
+            manifest[next(name for name in names if manifest.get(name, pinned) == pinned)] = pinned
+        return manifest
+
+    def _hidden(self, facts: Mapping[str, Any]) -> dict[str, Any]:
+        return {key: self._secrets.hide(facts[key]) for key in _FREE_TEXT if key in facts}

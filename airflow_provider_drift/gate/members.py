@@ -83,7 +83,7 @@ class Members:
         self._cleanup.callback(member.opened.close)
         member.opened.problems = [*member.opened.problems, *problems]
         if is_in_store(declared):
-            member.binding = self._from_store(declared, source) or _first_baseline(member, declared)
+            member.binding = self._from_store(declared, source) or self._first_baseline(member, declared)
         elif contract:
             member.binding = file_binding(declared, contract, self._options)
         member.contract = member.spelled(member.binding.contract if member.binding else contract)
@@ -98,7 +98,7 @@ class Members:
         """For a source without a contract. It is no contract to the checks of its rows."""
         if member.binding is None:
             stored = self._from_store(Baseline(), member.opened.source)
-            member.binding = stored or _first_baseline(member, Baseline())
+            member.binding = stored or self._first_baseline(member, Baseline())
         return member.spelled(member.binding.contract) if member.binding else None
 
     def contract(self, declared: Any, owner: Source) -> tuple[Contract | None, list[Problem]]:
@@ -125,16 +125,19 @@ class Members:
         ]
 
     def _from_store(self, declared: Any, owner: Source) -> Binding | None:
-        key = baseline_name(declared, owner) if isinstance(declared, Baseline) else repr(declared)
+        key = (
+            baseline_name(declared, owner, self._options)
+            if isinstance(declared, Baseline)
+            else repr(declared)
+        )
         if key not in self._stored:
             self._stored[key] = stored_binding(declared, owner, self._options)
         return self._stored[key]
 
-
-def _first_baseline(member: Member, declared: Baseline) -> Binding | None:
-    opened = member.opened
-    if (first := opened.as_contract() or member.surveyed("majority", Need())) is None:
-        return None
-    name = baseline_name(declared, opened.source)
-    opened.notes = [*opened.notes, f"There is no baseline {name!r} yet, so the batch is its own measure."]
-    return Binding(name, with_keys_of(first, first.fields, {}, name))
+    def _first_baseline(self, member: Member, declared: Baseline) -> Binding | None:
+        opened = member.opened
+        if (first := opened.as_contract() or member.surveyed("majority", Need())) is None:
+            return None
+        name = baseline_name(declared, opened.source, self._options)
+        opened.notes = [*opened.notes, f"There is no baseline {name!r} yet, so the batch is its own measure."]
+        return Binding(name, with_keys_of(first, first.fields, {}, name))

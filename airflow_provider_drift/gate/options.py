@@ -16,6 +16,7 @@ from airflow_provider_drift.model.issue import Issue, Severity
 from airflow_provider_drift.model.progress import OnProgress
 from airflow_provider_drift.model.report import Report
 from airflow_provider_drift.model.run import RunRef
+from airflow_provider_drift.model.secrets import Secrets
 from airflow_provider_drift.model.stored import Sighting
 
 MAX_SAMPLES = 10_000
@@ -40,6 +41,8 @@ class Options:
     # The id of the stored report whose checks these repeat. Such a run writes no output.
     recheck_of: int | None = None
     progress: OnProgress | None = None
+    # Those in the declarations. ``run_gate`` finds them.
+    secrets: Secrets = default(default_factory=Secrets)
     cancel: threading.Event = default(default_factory=threading.Event)
 
     def __post_init__(self) -> None:
@@ -61,3 +64,5 @@ class Outcome:
     contracts: dict[str, Contract]
     # For the registry, if the run is to be recorded.
     sightings: list[Sighting] = default(default_factory=list)
+    # Those in ``checks``. All else has them masked.
+    secrets: Secrets = default(default_factory=Secrets)

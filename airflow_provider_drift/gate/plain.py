@@ -22,12 +22,11 @@ from airflow_provider_drift.model.contract import Contract
 from airflow_provider_drift.model.declaration import Declaration
 from airflow_provider_drift.model.errors import ConfigError
 from airflow_provider_drift.model.phrases import stem
+from airflow_provider_drift.model.secrets import SECRET_WORDS, Secrets, is_secret_name
 from airflow_provider_drift.model.sources import Source, without_secrets
 
 _PACKAGE = "airflow_provider_drift."
-_SECRET_WORDS = r"password|passwd|pwd|secret|token|credential|(?:api|access|account|private)[-_. ]?key"
-_SECRET_NAME = re.compile(_SECRET_WORDS, re.IGNORECASE)
-_SECRET_IN_URL = re.compile(rf"://\S*[?&;][\w.-]*(?:{_SECRET_WORDS})=", re.IGNORECASE)
+_SECRET_IN_URL = re.compile(rf"://\S*[?&;][\w.-]*(?:{SECRET_WORDS})=", re.IGNORECASE)
 # In these fields the keys of a dict are names of columns, and its values are no data.
 _ABOUT_COLUMNS = ("on", "columns", "severities", "tolerance")
 # A datetime is also a date, so it comes first.
@@ -49,7 +48,8 @@ class Writer:
     :param sensitive: names of fields. The value of a query's parameter with such a name is a secret.
     """
 
-    def __init__(self, sensitive: Collection[str] = ()) -> None:
+    def __init__(self, sensitive: Collection[str] = (), secrets: Secrets | None = None) -> None:
+        self._secrets = secrets or Secrets()
         self._sensitive = {name.lower() for name in sensitive}
         # A wide contract is slow to write, and several checks share it.
         self._contracts: dict[Contract, Any] = {}
@@ -58,13 +58,13 @@ class Writer:
         if value is None or isinstance(value, int):
             return value
         if isinstance(value, str | os.PathLike) or hasattr(value, "protocol"):
-            return _text(str(value))
+            return self._text(str(value))
         if isinstance(value, Declaration) and type(value).__module__.startswith(_PACKAGE):
             stated = {field.name: self._field(value, field.name) for field in fields(value) if field.init}
             return {"declaration": [_reference(type(value)).removeprefix(_PACKAGE), stated]}
         if isinstance(value, Mapping):
             for name in map(str, value if holds_data else ()):
-                if _SECRET_NAME.search(name) or name.lower() in self._sensitive:
+                if is_secret_name(name) or name.lower() in self._sensitive:
                     raise ConfigError(f"the value of {name!r} may be a secret, which is never stored")
             return {"dict": [self.plain(list(pair), holds_data=holds_data) for pair in value.items()]}
         if isinstance(value, list):
@@ -88,11 +88,12 @@ class Writer:
             self._contracts[contract] = [written.to_odcs(), contract.model and _reference(contract.model)]
         return {"contract": self._contracts[contract]}
 
-
-def _text(text: str) -> str:
-    if "://" in text and (without_secrets(text) != text or _SECRET_IN_URL.search(text)):
-        raise ConfigError("a URL holds a secret, which is never stored. Put it in a connection")
-    return text
+    def _text(self, text: str) -> str:
+        if "://" in text and (without_secrets(text) != text or _SECRET_IN_URL.search(text)):
+            raise ConfigError("a URL holds a secret, which is never stored. Put it in a connection")
+        if self._secrets.are_in(text):
+            raise ConfigError("a source is declared with a secret, which is never stored")
+        return text
 
 
 def _reference(class_: type) -> str:

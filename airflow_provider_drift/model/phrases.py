@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
+from typing import Any
 
 MAX_VALUE_CHARACTERS = 200
 
@@ -29,6 +30,16 @@ def some(items: Iterable[str], total: int, shown: int = 5) -> str:
 def printable(line: str) -> str:
     """Escape line breaks and control characters, so that data cannot pose as a line of the log."""
     return line if line.isprintable() else "".join(c if c.isprintable() else repr(c)[1:-1] for c in line)
+
+
+def portable(value: Any) -> Any:
+    """Copy JSON for XCom: PostgreSQL refuses NUL in it, and a task cannot send a lone surrogate."""
+    if isinstance(value, dict):
+        return {portable(key): portable(inner) for key, inner in value.items()}
+    if isinstance(value, list):
+        return list(map(portable, value))
+    is_text = isinstance(value, str)
+    return re.sub(r"[\x00\ud800-\udfff]", lambda found: printable(found[0]), value) if is_text else value
 
 
 def short_name(name: str) -> str:

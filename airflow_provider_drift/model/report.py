@@ -9,7 +9,7 @@ from typing import Any, Literal, NotRequired, TypedDict
 
 from airflow_provider_drift.model.errors import ConfigError
 from airflow_provider_drift.model.issue import Issue, IssueKind, Sample, Severity
-from airflow_provider_drift.model.phrases import counted, printable, quoted, short_name
+from airflow_provider_drift.model.phrases import counted, portable, printable, quoted, short_name
 
 FORMAT_VERSION = 1
 # What ``to_dict`` keeps, so that an XCom stays small however large or bad the batch is.
@@ -58,6 +58,8 @@ class Pinned(TypedDict):
     files: NotRequired[Sequence[PinnedFile]]
     # True where ``files`` lists only the first of ``count`` files.
     truncated: NotRequired[bool]
+    # True where the paths in ``files`` held a secret, and so are not the real ones.
+    masked: NotRequired[bool]
     # Offsets, a version, or whatever else pins a source that is not a set of files.
     details: NotRequired[dict[str, Any]]
 
@@ -102,7 +104,7 @@ class Report:
         while len(json.dumps([issue["samples"] for issue in issues])) > MAX_SAMPLE_BYTES:
             for issue in issues:
                 del issue["samples"][len(issue["samples"]) // 2 :]
-        return {
+        whole = {
             "version": FORMAT_VERSION,
             "blocked": self.blocked,
             "fail_on": self.fail_on.value,
@@ -113,6 +115,7 @@ class Report:
             "manifest": {name: _shortened(pinned) for name, pinned in self.manifest.items()},
             "seconds": round(self.seconds, 3),
         }
+        return dict(portable(whole))
 
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> Report:
@@ -151,6 +154,9 @@ def _shortened(pinned: Pinned) -> Pinned:
     short["location"] = pinned["location"][:MAX_LISTED_FILES]
     if len(pinned.get("files", ())) > MAX_LISTED_FILES:
         short["files"], short["truncated"] = pinned["files"][:MAX_LISTED_FILES], True
+    # Escaped, such a path would lead nowhere. The store has it as it is.
+    if any(portable(file["path"]) != file["path"] for file in short.get("files", ())):
+        short["files"], short["truncated"] = [], True
     return short
 
 

@@ -11,10 +11,13 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from airflow.sdk import BaseOperator
 from airflow.sdk.exceptions import AirflowFailException
+from airflow.sdk.log import mask_secret
 
+from airflow_provider_drift.connections import task_secrets
 from airflow_provider_drift.model.declaration import is_pending
 from airflow_provider_drift.model.errors import ConfigError, suggest
 from airflow_provider_drift.model.run import RunRef
+from airflow_provider_drift.model.secrets import Secrets, secrets_in
 from airflow_provider_drift.operators.templating import (
     labelled,
     rendered,
@@ -89,10 +92,18 @@ class BaseDriftOperator(BaseOperator):
                     setattr(parent, name, rendered_sources(labelled(value), render, many=name == "sources"))
                 else:
                     setattr(parent, name, rendered(labelled(value), render))
+            # The log and the page of rendered fields show a declaration's repr, which escapes a secret.
+            for spelling in self._declared_secrets(parent).spellings:
+                mask_secret(spelling)
         except Exception as error:
             # Raised from here, it would end a gate before it could stop any load, and pass by `soft_fail`.
             self.log.exception("Cannot render the arguments of %s", self.task_id)
             self._render_error = error
+
+    @staticmethod
+    def _declared_secrets(task: Any) -> Secrets:
+        declared = [getattr(task, name) for name in task.template_fields if name != "store_conn_id"]
+        return secrets_in(declared, task_secrets())
 
     def _require_rendered(self) -> None:
         if self._render_error is not None:

@@ -8,11 +8,14 @@ from typing import TYPE_CHECKING, Any, Literal
 from airflow.sdk import SkipMixin
 from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
 
+from airflow_provider_drift.connections import task_secrets
 from airflow_provider_drift.model.checks import require_positive
 from airflow_provider_drift.model.declaration import listed
 from airflow_provider_drift.model.errors import ConfigError, DriftError, UnreachableError, suggest
 from airflow_provider_drift.model.issue import Severity
+from airflow_provider_drift.model.phrases import portable, printable
 from airflow_provider_drift.model.report import Report
+from airflow_provider_drift.model.secrets import Secrets
 from airflow_provider_drift.operators.announcing import announce, describe_asset_events
 from airflow_provider_drift.operators.base import REPORT_KEY, BaseDriftOperator, run_of
 from airflow_provider_drift.operators.downstream import Downstream, guard_id, verdict_id
@@ -155,6 +158,7 @@ class BaseGateOperator(BaseDriftOperator, SkipMixin):
         except BaseException as error:
             # Only our own messages are known to hold no sensitive value.
             cause = str(error) if isinstance(error, DriftError) else type(error).__name__
+            cause = portable(Secrets(task_secrets()).hide(cause))
             ti.xcom_push(key=REPORT_KEY, value=Report(True, [], [], {}).to_dict() | {"error": cause})
             raise
         report = outcome.report
@@ -226,4 +230,4 @@ def _headline(report: Report) -> str:
         return "The severity filter hides the issues that block it."
     worst = max(report.issues, key=lambda i: (i.kind == "connection", not i.waiver, i.severity.rank))
     others = len(report.issues) - 1
-    return worst.message + (f" (and {others} more in the report above)" if others else "")
+    return printable(worst.message) + (f" (and {others} more in the report above)" if others else "")

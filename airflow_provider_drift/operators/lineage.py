@@ -83,7 +83,8 @@ def _places(pinned: Pinned) -> list[tuple[str, str]]:
         return list(map(_file_place, pinned["location"][:MAX_PLACES]))
     if pinned["kind"] == "query":
         return []
-    name = pinned["location"][0]
+    # A table's location goes on with the condition and the parameters of its batch.
+    name = re.split(r" WHERE | \[\w+=", pinned["location"][0])[0]
     if pinned["kind"] not in ("table", "topic") or not pinned["conn_id"]:
         return [(pinned["kind"], name)]
     connection = require_connection(pinned["conn_id"])

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from airflow.sdk.exceptions import AirflowFailException
 
+from airflow_provider_drift.model.phrases import portable
 from airflow_provider_drift.operators.base import BaseDriftOperator, run_of
 from airflow_provider_drift.operators.links import ContractLink
 
@@ -56,7 +57,7 @@ class SchemaPropagationOperator(BaseDriftOperator):
                 impact = registry.propagate(self.contract, by=str(run_of(context)), **options)
             else:
                 impact = registry.impact(self.contract, **options)
-        context["ti"].xcom_push(key=IMPACT_KEY, value=impact.to_dict())
+        context["ti"].xcom_push(key=IMPACT_KEY, value=portable(impact.to_dict()))
         if not impact.edges and not any(step.kind for step in impact.steps):
             raise AirflowFailException("No derived contract was found, so nothing was verified.")
         self.log.info("%s", impact)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from airflow.sdk import DAG, Param
 from airflow.sdk.exceptions import AirflowFailException
 
-from airflow_provider_drift.model.phrases import counted
+from airflow_provider_drift.model.phrases import counted, portable
 from airflow_provider_drift.operators.base import BaseDriftOperator
 from airflow_provider_drift.operators.links import IssuesLink
 
@@ -33,6 +33,7 @@ class RecheckOperator(BaseDriftOperator):
     def __init__(
         self, *, store_conn_id: str | None = None, for_dag: str | None = None, **kwargs: Any
     ) -> None:
+        self._refuse_unknown(kwargs)
         super().__init__(**kwargs)
         self.store_conn_id = store_conn_id
         self.for_dag = for_dag
@@ -59,7 +60,7 @@ class RecheckOperator(BaseDriftOperator):
                 conn_id=self.store_conn_id,
                 cancel=self._cancel,
             )
-        context["ti"].xcom_push(key=RESULT_KEY, value=result.to_dict())
+        context["ti"].xcom_push(key=RESULT_KEY, value=portable(result.to_dict()))
         self.log.info("%s", result)
         if result.unchecked:
             raise AirflowFailException(f"{counted(len(result.unchecked), 'issue')} could not be rechecked.")

@@ -14,6 +14,7 @@ from airflow.sdk.exceptions import AirflowFailException, AirflowSensorTimeout
 
 from airflow_provider_drift.model.conditions import Condition
 from airflow_provider_drift.model.errors import CancelledError, ConfigError
+from airflow_provider_drift.model.secrets import Secrets
 from airflow_provider_drift.operators.base import BaseDriftOperator
 from airflow_provider_drift.provider import gate_settings
 
@@ -76,7 +77,7 @@ class BaseDriftSensor(BaseDriftOperator, BaseSensorOperator):
         with self._without_retry_on():
             condition = with_contract_read(self.condition(), context["dag"].folder)
             # Before the look, so that it does not fail only on a day when it has to wait.
-            written = _for_triggerer(condition) if self.deferrable else ""
+            written = _for_triggerer(condition, self._declared_secrets(self)) if self.deferrable else ""
             answer = look(condition, Options(cancel=self._cancel, **gate_settings()))
         if answer["status"] == "failed":
             raise AirflowFailException(answer["message"])
@@ -100,10 +101,10 @@ class BaseDriftSensor(BaseDriftOperator, BaseSensorOperator):
         )
 
 
-def _for_triggerer(condition: Condition) -> str:
+def _for_triggerer(condition: Condition, secrets: Secrets) -> str:
     from airflow_provider_drift.gate.plain import Writer
 
     try:
-        return json.dumps(Writer().plain(condition))
+        return json.dumps(Writer(secrets=secrets).plain(condition))
     except ConfigError as error:
         raise ConfigError(f"The sensor cannot defer: {str(error).rstrip('.')}.") from None

@@ -16,5 +16,7 @@ def airflow(tmp_path_factory):
         Path(__file__).parent / "dags",
         AIRFLOW_CONN_STORE=json.dumps({"conn_type": "sqlite", "host": str(home / "store.db")}),
         AIRFLOW_CONN_DOWN=json.dumps(down),
+        AIRFLOW_CONN_VENDOR=json.dumps({"conn_type": "http", "password": "it's a\\hunter2"}),
+        AIRFLOW_VAR_API_SECRET="Key_Hunter2",
     ) as running:
         yield running
