@@ -34,6 +34,8 @@ SQLITE = Dialect(
         "group": "drift_group(:x, :pattern, :number)",
         "exact": ":x COLLATE BINARY",
         "stored": "SELECT * FROM :query LIMIT -1 OFFSET 0",
+        # SQLite counts only up to the first NUL.
+        "characters": "CASE WHEN INSTR(:x, CHAR(0)) THEN drift_characters(:x) ELSE LENGTH(:x) END",
         "bytes": "LENGTH(CAST(:x AS BLOB))",
         "text_of_double": "drift_text(:x)",
         "text_of_float": "drift_text(:x)",
@@ -127,6 +129,7 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "matches": lambda text, pattern: _compiled(pattern).fullmatch(text) is not None,
     "contains": lambda text, pattern: _compiled(pattern).search(text) is not None,
     "group": _group,
+    "characters": len,
     "text": _text,
     "decoded": _decoded,
     "double": float,

@@ -12,7 +12,7 @@ from typing import Any
 from airflow_provider_drift.connections import server_driver
 from airflow_provider_drift.dialects.base import Sql
 from airflow_provider_drift.dialects.mysql import MARIADB, MARIADB_COLLATION, MYSQL, MYSQL_COLLATION
-from airflow_provider_drift.model.types import CONTAINERS, INTEGERS, STRING, TEXTS, DataType, Kind
+from airflow_provider_drift.model.types import CONTAINERS, INTEGERS, STRING, TEXTS, DataType, Field, Kind
 from airflow_provider_drift.sources.arrow_cells import is_kept_as_text
 from airflow_provider_drift.sources.sql.columns import (
     SHAPELESS,
@@ -42,8 +42,9 @@ _ALIASES = [
     (r"^datetime.*", "timestamp"),
     (r"^(?:tinytext|set\(.*)", "text"),
     (r"^(?:var)?binary\((\d+)\)", r"binary max_length \1"),
-    (r"^\w*blob", "binary"),
+    (r"^(?:\w*blob|geom\w+|(?:multi)?(?:point|linestring|polygon))", "binary"),
 ]
+_ESCAPED = {"''": "'", "\\\\": "\\", "\\n": "\n", "\\r": "\r", "\\0": "\0"}
 # By the protocol's codes, for the columns of a query.
 _TYPE_CODES = {
     1: "tinyint",
@@ -66,8 +67,15 @@ SELECT 1 FROM information_schema.tables
 WHERE table_schema = COALESCE(%s, DATABASE()) AND table_name = %s AND table_type LIKE '%%VIEW'
 """
 _NO_SUCH_TABLE = (1146, 1049)
-# Shutdown, too many connections, a lock that timed out, a killed query, and the client's own errors.
-_OUTAGES = {1040, 1053, 1205, 1213, 1317, 1927, 1969, 3024, *range(2000, 2100)}
+# No room, too many connections, a node that is not ready, shutdown, a lock that timed out, a killed query,
+# a table that was rebuilt since the snapshot, and the client's own errors.
+_OUTAGES = {1021, 1040, 1041, 1047, 1053, 1114, 1205, 1213, 1317, 1412, 1927, 1969, 3024, *range(2000, 2100)}
+# A limit on selected rows would cut the stream short without an error. The connection idles while other
+# sources are read. Only MariaDB runs what is in the comment.
+_SETTINGS = """
+SET sql_mode = %s, sql_select_limit = 18446744073709551615, net_write_timeout = 3600, wait_timeout = 86400
+/*M!100300 , idle_transaction_timeout = 0, idle_readonly_transaction_timeout = 0, default_regex_flags = '' */
+"""
 _REAL_DAY = (
     "YEAR(:x) > 0 AND MONTH(:x) > 0 AND DAYOFMONTH(:x) BETWEEN 1 AND "
     "DAYOFMONTH(LAST_DAY(MAKEDATE(2000 + YEAR(:x) % 400, 1) + INTERVAL MONTH(:x) - 1 MONTH))"
@@ -99,10 +107,7 @@ class MySql(Driver):
             self.title, self.dialect, self.is_proven = "MariaDB", MARIADB, True
         kept = ",".join(mode for mode in modes.split(",") if mode not in _UNSAFE_MODES)
         self.fetch(f"SET NAMES utf8mb4 COLLATE {MARIADB_COLLATION if self.is_proven else MYSQL_COLLATION}")
-        # A limit on selected rows would cut the stream short without an error.
-        self.fetch(
-            "SET sql_mode = %s, sql_select_limit = 18446744073709551615, net_write_timeout = 3600", [kept]
-        )
+        self.fetch(_SETTINGS, [kept])
         self.fetch("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
         self.fetch("START TRANSACTION READ ONLY, WITH CONSISTENT SNAPSHOT")
 
@@ -151,15 +156,16 @@ class MySql(Driver):
 
     def _column(self, name: str, type_name: str) -> SqlColumn:
         stored = self.column(name)
-        read, spelled = partial(self.dialect.written, x=stored), type_name
+        read, text = partial(self.dialect.written, x=stored), self.dialect.call("exact", x=stored)
+        if type_name.startswith("enum"):
+            return SqlColumn(Field(name, STRING, allowed=_labels(type_name)), text, STRING, stands_for=TEXTS)
+        spelled = type_name
         for pattern, alias in _ALIASES:
             spelled = re.sub(pattern, alias, spelled)
         field = declared(name, spelled)
-        type_, text = field.type, self.dialect.call("exact", x=stored)
+        type_ = field.type
         if type_name == "tinyint(1)":
             return SqlColumn(replace(field, type=DataType(Kind.BOOLEAN)), stored, type_, None, INTEGERS)
-        if type_name.startswith("enum"):
-            return SqlColumn(field, text, STRING, stands_for=TEXTS)
         if is_kept_as_text(type_):
             return SqlColumn(field, text, STRING, stands_for=SHAPELESS)
         if type_.kind in TEXTS | {Kind.UUID}:
@@ -180,6 +186,11 @@ class MySql(Driver):
         if column.held.kind is Kind.BINARY:
             return column.value
         return self.dialect.call("text_of", x=column.value)
+
+
+def _labels(enum: str) -> tuple[str, ...]:
+    quoted = re.findall(r"'((?:[^']|'')*)'", enum)
+    return tuple(re.sub(r"''|\\[\\nr0]", lambda escape: _ESCAPED[escape[0]], label) for label in quoted)
 
 
 def _is_null(field: Any) -> bool:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import closing
-from dataclasses import replace
 from typing import Any
 
 import sqlalchemy as sa
@@ -29,6 +28,11 @@ _TYPES: list[tuple[Any, str]] = [
     (sa.Uuid, "uuid"),
     ((sa.LargeBinary, sa.BINARY, sa.VARBINARY), "binary"),
 ]
+# These have 32 bits in some databases, and 64 in others.
+_NARROWER: dict[Any, list[Kind]] = {
+    **{type_: [Kind.INT] for type_ in (sa.Integer, sa.INTEGER)},
+    **{type_: [Kind.FLOAT] for type_ in (sa.Float, sa.FLOAT, sa.REAL)},
+}
 
 
 class Other(Driver):
@@ -52,7 +56,8 @@ class Other(Driver):
         shape = self.describe_query(f"SELECT * FROM {self.dialect.sql(table)}", lambda sql: (sql,))
         try:
             engine = self._hook.get_sqlalchemy_engine({"poolclass": sa.NullPool})
-        except (sa.exc.ArgumentError, ImportError):
+        # Hooks without a SQLAlchemy dialect say so with errors of many classes.
+        except Exception:
             return table, shape
         *schema, name = (part if is_quoted else _plain(part, engine) for part, is_quoted in parts)
         with closing(engine.connect()) as connection:
@@ -66,15 +71,16 @@ class Other(Driver):
             n: column.field.name
             for n, column in shape.named((c["name"] for c in reflected), self.means).items()
         }
-        columns = [
-            constrained(
+        typed = {
+            own[column["name"]]: constrained(
                 self._column(own[column["name"]], column["type"]),
                 not_null=not column["nullable"],
                 has_default=any(map(column.get, ("default", "identity", "computed"))),
             )
             for column in reflected
             if column["name"] in own
-        ]
+        }
+        columns = [typed.get(column.field.name, column) for column in shape.columns]
         return table, Shape(columns, tuple(own[part] for part in key), states_nulls=True)
 
     def _column(self, name: str, reflected: Any) -> SqlColumn:
@@ -83,12 +89,7 @@ class Other(Driver):
             return SqlColumn(field, value, STRING, stands_for=SHAPELESS)
         if field.type.kind is Kind.TIMESTAMPTZ and "in_utc" in self.dialect.operations:
             value = self.dialect.call("in_utc", x=value)
-        column = SqlColumn(field, value, field.type)
-        # INTEGER has 64 bits in some databases.
-        return replace(column, stands_for=frozenset({Kind.INT})) if type(reflected) in _INTEGERS else column
-
-
-_INTEGERS = (sa.Integer, sa.INTEGER)
+        return SqlColumn(field, value, field.type, stands_for=frozenset(_NARROWER.get(type(reflected), ())))
 
 
 def _plain(name: str, engine: sa.Engine) -> str:

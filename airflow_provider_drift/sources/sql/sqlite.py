@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import re
 import sqlite3
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from airflow_provider_drift.connections import db_hook
 from airflow_provider_drift.dialects.base import Sql
 from airflow_provider_drift.dialects.sqlite import FUNCTIONS, SQLITE
+from airflow_provider_drift.model.errors import UnreadableError
 from airflow_provider_drift.model.types import (
     CONTAINERS,
     FLOATS,
@@ -30,7 +31,15 @@ from airflow_provider_drift.sources.sql.columns import (
     declared,
     grouped,
 )
-from airflow_provider_drift.sources.sql.driver import Bind, Driver, no_such_table, table_named
+from airflow_provider_drift.sources.sql.driver import (
+    Batches,
+    Bind,
+    Driver,
+    Rows,
+    Statement,
+    no_such_table,
+    table_named,
+)
 from airflow_provider_drift.sources.sql.statements import MARK
 
 # SQLite's own names are all that a strict table may use, so each stands for several of our types.
@@ -47,7 +56,12 @@ _OWN_TYPES = {
 }
 # The rules of affinity, for a name that we do not know.
 _AFFINITIES = {"int": "integer", "char|clob|text": "text", "blob": "blob", "real|floa|doub": "real"}
-_AS_TEXT = "CASE WHEN TYPEOF(:x) IN ('real', 'blob') THEN drift_text(:x) ELSE CAST(:x AS TEXT) END"
+# SQLite stores any bytes as text, so what is not plain ASCII is decoded here.
+_AS_TEXT = (
+    "CASE WHEN TYPEOF(:x) IN ('real', 'blob') THEN drift_text(:x) "
+    "WHEN TYPEOF(:x) = 'text' AND :x GLOB '*[^ -~]*' THEN drift_unicode(CAST(:x AS BLOB), :name) "
+    "ELSE CAST(:x AS TEXT) END"
+)
 _KEYS = """
 SELECT i.name, c.name FROM pragma_index_list(?1, ?2) i, pragma_index_info(i.name, ?2) c
 WHERE i."unique" AND NOT i.partial AND i.origin <> 'pk' ORDER BY i.seq, c.seqno
@@ -58,20 +72,53 @@ class Sqlite(Driver):
     title = "SQLite"
     dialect = SQLITE
     placeholder = "?"
-    is_proven = checks_values = True
+    checks_values = True
 
     def __init__(self, connection: Any) -> None:
         self._uri = db_hook(connection.conn_id).get_uri().replace("sqlite:///", "file:")
+        self._encoding = "UTF-8"
+        self._undecodable: str | None = None
 
     def connect(self) -> None:
         # The hook's own connection would create a missing file.
-        path, _, options = self._uri.partition("?")
+        path, _, options = self._uri.partition("#")[0].partition("?")
         kept = [option for option in options.split("&") if option and not option.startswith("mode=")]
         self.connection = sqlite3.connect(f"{path}?{'&'.join([*kept, 'mode=ro'])}", uri=True)
         for name, function in FUNCTIONS.items():
             self.connection.create_function(name, -1, function, deterministic=True)
+        self.connection.create_function("drift_unicode", 2, self._decoded, deterministic=True)
         self.fetch("BEGIN")
         self.fetch("SELECT COUNT(*) FROM sqlite_master")
+        ((self._encoding,),) = self.fetch("PRAGMA encoding")
+        # In UTF-16, the bytes of a text are not those that a load would write.
+        self.is_proven = self._encoding == "UTF-8"
+
+    def _decoded(self, text: bytes, column: str) -> str:
+        try:
+            return text.decode(self._encoding)
+        except UnicodeDecodeError:
+            self._undecodable = column
+            raise
+
+    @contextmanager
+    def _explaining(self) -> Iterator[None]:
+        """Of an error in a function, the driver says only that there was one."""
+        self._undecodable = None
+        try:
+            yield
+        except sqlite3.Error:
+            if self._undecodable is None:
+                raise
+            cause = f"the column {self._undecodable!r} has text that is not {self._encoding}"
+            raise UnreadableError(cause) from None
+
+    def fetch(self, *statement: Any) -> Rows:
+        with self._explaining():
+            return super().fetch(*statement)
+
+    def stream(self, statement: Statement, width: int) -> Batches:
+        with self._explaining():
+            yield from super().stream(statement, width)
 
     def interrupt(self) -> None:
         self.connection.interrupt()
@@ -125,7 +172,6 @@ class Sqlite(Driver):
             spelled = next((own for words, own in _AFFINITIES.items() if re.search(words, spelled)), "")
         spelled, stands_for = _OWN_TYPES.get(spelled, (spelled, frozenset() if spelled else EVERY_KIND))
         field = declared(name, spelled or "any")
-        column = SqlColumn(field, SQLITE.written(_AS_TEXT, x=stored), STRING, stands_for=stands_for)
         if field.type.kind is Kind.BINARY:
-            return replace(column, value=SQLITE.call("binary_of_text", x=stored), held=field.type)
-        return column
+            return SqlColumn(field, SQLITE.call("binary_of_text", x=stored), field.type)
+        return SqlColumn(field, SQLITE.written(_AS_TEXT, x=stored, name=name), STRING, stands_for=stands_for)
