@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from abc import abstractmethod
 from collections.abc import Iterator
 from dataclasses import replace
@@ -73,7 +74,8 @@ class OpenedLakeTable(Opened):
     def _cause(self, error: Exception) -> str:
         text = str(error) if isinstance(error, UnreachableError) else f"{type(error).__name__}: {error}"
         text = connections.without_secrets(without_secrets(text), self.source.conn_id)
-        return " ".join(text.split()).rstrip(".")
+        # With RUST_BACKTRACE set, deltalake's errors end in numbered frames.
+        return " ".join(re.split(r"\n +0: ", text)[0].split()).rstrip(".")
 
     def pinned(self) -> Pinned:
         return {
@@ -100,7 +102,8 @@ class OpenedLakeTable(Opened):
         if not self._fields:
             return
         fields = self._fields
-        columns = [f.name for f in fields if need.reads(f) or (f.name in need.required and not f.required)]
+        # A column may have been added, or made required, after some of its files were written.
+        columns = [field.name for field in fields if need.reads(field) or field.name in need.required]
         # As in Parquet, a writer that marks every column nullable says nothing about the data.
         if not any(field.required for field in fields):
             fields = tuple(map(as_required, fields))

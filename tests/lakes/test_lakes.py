@@ -231,3 +231,24 @@ def test_iceberg_applies_position_deletes_and_refuses_equality_deletes(tmp_path,
         snapshot.append_data_file(deletes)
     expected = [] if content is DataFileContent.POSITION_DELETES else [("unreadable", None, 1)]
     assert found(validate(lake.source(contract=STRICT))) == expected
+
+
+def test_iceberg_does_not_believe_a_column_that_became_required(tmp_path, monkeypatch):
+    lake = IcebergLake(tmp_path, monkeypatch)
+    with lake.table.update_schema(allow_incompatible_changes=True) as schema:
+        schema.update_column("region", required=True)
+    assert validate(lake.source(contract={"id": "int not null", "region": "string not null"})).blocked
+
+
+@pytest.mark.parametrize("mode", ["name", "id"])
+def test_delta_follows_mapped_columns_whose_names_were_swapped(tmp_path, mode):
+    rows = pa.table({"a b": [1, -1], "c": [1, 1]})
+    write_deltalake(tmp_path, rows, configuration={"delta.columnMapping.mode": mode})
+    actions = map(json.loads, (tmp_path / "_delta_log" / f"{0:020}.json").read_text().splitlines())
+    (metadata,) = (action["metaData"] for action in actions if "metaData" in action)
+    schema = json.loads(metadata["schemaString"])
+    schema["fields"][0]["name"], schema["fields"][1]["name"] = "c", "a b"
+    commit = {"metaData": metadata | {"schemaString": json.dumps(schema)}}
+    (tmp_path / "_delta_log" / f"{1:020}.json").write_text(json.dumps(commit))
+    table = Delta(tmp_path, contract={"a b": "bigint >= 0", "c": "bigint >= 0"})
+    assert found(validate(table)) == [("invalid_value", "c", 1)]
