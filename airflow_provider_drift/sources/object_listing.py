@@ -1,6 +1,7 @@
 """Files, folders and globs in an object store, with the meaning that they have on a disk.
 
-The ``glob`` and ``walk`` of fsspec will not do: they leave out a folder that cannot be listed.
+The ``glob`` and ``walk`` of fsspec will not do: they leave out a folder that cannot be listed. The ``find``
+of s3fs leaves out an object that has the name of a folder.
 """
 
 from __future__ import annotations
@@ -10,7 +11,10 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from fnmatch import fnmatchcase
+from itertools import accumulate
 from typing import Any
+
+from fsspec.asyn import sync
 
 from airflow_provider_drift.model.errors import UnreachableError
 from airflow_provider_drift.sources.storage import is_glob
@@ -67,24 +71,31 @@ class Lister:
                         files |= {name: entry} if _matches(below, steps) else {}
                     elif fnmatchcase(below[-1], step):
                         folders.append(name)
-        marks = {name.rpartition("/")[0] for name in files}
+        parents = {name.rpartition("/")[0] for name in files}
+        marks = {above for parent in parents for above in accumulate(parent.split("/"), "{}/{}".format)}
         return {name: entry for name, entry in files.items() if entry["size"] or name not in marks}
 
     def _entries(self, folder: str, step: str) -> list[tuple[str, Entry]]:
-        prefix = re.split(r"[*?[]", step)[0]
         try:
-            if self._is_s3 and step == "**":
-                entries = self._fs.find(folder, detail=True).values()
-            elif self._is_s3 and prefix:
-                entries = self._fs.find(folder, 1, withdirs=True, detail=True, prefix=prefix).values()
+            if self._is_s3:
+                start = re.split(r"[*?[]", step)[0]
+                entries = sync(self._fs.loop, _keys, self._fs, f"{folder}/{start}", step != "**")
             else:
                 entries = self._fs.ls(folder, detail=True)
         except FileNotFoundError:
             self._require_bucket(folder.partition("/")[0])
             return []
         named = ((entry["name"].lstrip("/"), entry) for entry in entries)
-        named = ((name.rstrip("/") if e["type"] == "directory" else name, e) for name, e in named)
-        return [(name, e) for name, e in named if name.startswith(f"{folder}/") and not name.endswith("/")]
+        # An object whose name ends in a slash only marks a folder.
+        named = ((name, e) for name, e in named if e["type"] == "directory" or not name.endswith("/"))
+        # On S3, a slash at the end of a folder is one of two in a row.
+        named = ((name if self._is_s3 else name.rstrip("/"), entry) for name, entry in named)
+        return [(name, entry) for name, entry in named if name.startswith(f"{folder}/")]
+
+
+async def _keys(fs: Any, start: str, is_one_level: bool) -> list[Entry]:
+    bucket, _, prefix = start.partition("/")
+    return [entry async for entry in fs._iterdir(bucket, delimiter="/" * is_one_level, prefix=prefix)]
 
 
 def _matches(names: Sequence[str], steps: Sequence[str]) -> bool:

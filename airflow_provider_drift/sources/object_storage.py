@@ -132,6 +132,8 @@ class ObjectStorage(Storage):
             except OSError as error:
                 if _code(error) in _REPLACED or (isinstance(error, FileNotFoundError) and not self._is_s3):
                     raise UnreadableError(CHANGED) from None
+                if _code(error) == "InvalidObjectState":
+                    raise UnreadableError("it is archived. Restore it first") from None
                 raise
         if len(content) != end - start or (not self._is_s3 and self.look_up(file.path) != file):
             raise UnreadableError(CHANGED)

@@ -256,3 +256,23 @@ def test_an_output_that_cannot_be_written_is_an_outage_beside_the_findings(s3):
         ["connection", "invalid_value"],
     )
     assert "no-such-bucket/good" in report.issues[0].message
+
+
+def test_no_object_is_left_out_of_a_listing(s3):
+    keys = ["in/both.csv", "in/both.csv/part.csv", "in//doubled.csv", "in/a?versionId=1.csv", "in/m/a/b.csv"]
+    for key in keys:
+        s3.put(key, "id\n1")
+    s3.put("in/m", b"")
+    # Pages of two keys each.
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("MOTO_S3_DEFAULT_MAX_KEYS", "2")
+        for pattern, expected in {"in": keys, "in/*": keys, "in/bo*": keys[:2]}.items():
+            matches = storage_for(s3.url(""), s3.conn_id).find(s3.url(pattern))
+            assert sorted(matches.files.paths) == sorted(map(s3.url, expected)), pattern
+        assert s3.client.list_objects_v2(Bucket=s3.bucket)["IsTruncated"]
+
+
+def test_an_archived_object_is_no_outage(s3):
+    s3.client.put_object(Bucket=s3.bucket, Key="a.csv", Body=b"id\n1", StorageClass="GLACIER")
+    issue = only(validate(files(s3, "a.csv")))
+    assert (issue.kind, "Restore it" in issue.message) == ("unreadable", True)
