@@ -12,12 +12,16 @@ import zlib
 from collections.abc import Callable, Iterator
 from typing import Any
 
-import fastavro
 import pyarrow as pa
 
-from airflow_provider_drift.model.errors import UnreadableError
+from airflow_provider_drift.model.errors import UnreadableError, missing_extra
 from airflow_provider_drift.model.limits import MAX_DOCUMENT_BYTES
 from airflow_provider_drift.sources.base import BLOCK_BYTES
+
+try:
+    import fastavro
+except ImportError:
+    raise missing_extra("Avro", "avro") from None
 
 _SYNC_BYTES = 16
 _METADATA = fastavro.parse_schema({"type": "map", "values": "bytes"})

@@ -10,7 +10,7 @@ from airflow_provider_drift.contracts.importing import document_of
 from airflow_provider_drift.model.contract import Contract
 from airflow_provider_drift.model.errors import ContractError, UnreadableError, missing_extra
 from airflow_provider_drift.model.types import ANY, Field, Kind
-from airflow_provider_drift.sources.avro_message_types import message_fields
+from airflow_provider_drift.sources.avro_types import record_fields
 
 
 def read_avro(given: Any, *, name: str | None = None) -> Contract:
@@ -22,7 +22,7 @@ def read_avro(given: Any, *, name: str | None = None) -> Contract:
         named: dict[str, Any] = {}
         try:
             schema = parse_schema(_without_fractions(document), named)
-            fields = message_fields(schema, named)
+            fields = record_fields(schema, named)
         except (SchemaParseException, UnreadableError) as error:
             raise ContractError(str(error)) from None
         return Contract(name or document["name"].rpartition(".")[2], _members(fields, schema, named))

@@ -4,92 +4,74 @@ from __future__ import annotations
 
 import io
 import json
-from itertools import groupby
+from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-import pyarrow as pa
-
-from airflow_provider_drift.model.errors import ConfigError, UnreadableError, missing_extra
+from airflow_provider_drift.model.errors import ConfigError, UnreadableError
 from airflow_provider_drift.model.topics import Topic
-from airflow_provider_drift.model.types import Field
-from airflow_provider_drift.sources.avro_message_types import message_columns, message_fields
+from airflow_provider_drift.sources.avro_records import RecordType
 from airflow_provider_drift.sources.base import Block
+from airflow_provider_drift.sources.bulk import in_bulk
 from airflow_provider_drift.sources.json_text import records_block
-from airflow_provider_drift.sources.message_values import FRAME_BYTES, MAGIC
+from airflow_provider_drift.sources.message_values import FRAME_BYTES, MAGIC, Decode
 from airflow_provider_drift.sources.schema_registry import SchemaRegistry
 
-try:
-    import fastavro
-except ImportError:
-    raise missing_extra("Avro", "avro") from None
+# Messages of another format may each seem to name another schema.
+MOST_UNUSABLE_IDS = 100
 
 
-class _Schema(NamedTuple):
-    parsed: Any
-    fields: tuple[Field, ...]
-
-
-class AvroMessages:
-    def __init__(self, source: Topic) -> None:
-        # By the bytes that a message starts with.
-        self._schemas: dict[bytes, _Schema | UnreadableError] = {}
-        self._registry, self._frame = None, 0
-        if source.registry_conn_id is not None:
-            self._registry, self._frame = SchemaRegistry(source.registry_conn_id, source.timeout), FRAME_BYTES
-            return
-        given = source.avro_schema
-        try:
-            if not isinstance(given, dict):
-                given = json.loads(given if str(given).lstrip().startswith("{") else Path(given).read_bytes())
-            self._schemas[b""] = _parsed([given])
-        except (OSError, ValueError, UnreadableError) as error:
-            raise ConfigError(f"The avro_schema of {source.name} cannot be used: {error}.") from None
-
-    def blocks(self, values: list[bytes], part: int) -> list[Block]:
-        """One for each run of messages that have the same schema."""
-        blocks = []
-        for frame, alike in groupby(values, lambda value: value[: self._frame]):
-            schema = self._schema(frame)
-            if isinstance(schema, UnreadableError):
-                errors = [schema for _ in alike]
-                blocks.append(records_block(errors, [part], [len(errors)]))
-                continue
-            records = [_decoded(value[self._frame :], schema) for value in alike]
-            # This numbers the records that did not decode, and reports them.
-            block = records_block([{} if type(r) is dict else r for r in records], [part], [len(records)])
-            try:
-                block.records = message_columns(schema.fields, [r for r in records if type(r) is dict])
-            except pa.ArrowException:
-                raise UnreadableError("a value does not fit the type that its Avro schema states") from None
-            blocks.append(block)
-        return blocks
-
-    def _schema(self, frame: bytes) -> _Schema | UnreadableError:
-        if frame not in self._schemas and self._registry is not None:
-            if len(frame) < FRAME_BYTES or not frame.startswith(MAGIC):
-                return UnreadableError("it does not start with the id of a schema")
-            try:
-                self._schemas[frame] = _parsed(self._registry.schemas(int.from_bytes(frame[1:])))
-            except UnreadableError as error:
-                self._schemas[frame] = error
-        return self._schemas[frame]
-
-
-def _parsed(schemas: list[Any]) -> _Schema:
-    """The last of some schemas, which may use the names that the others define."""
-    named: dict[str, Any] = {}
+def bare(source: Topic) -> Decode:
+    given = source.avro_schema
     try:
-        *_, parsed = (fastavro.parse_schema(schema, named) for schema in schemas)
-    except Exception as error:
-        raise UnreadableError(f"the schema is not valid Avro ({type(error).__name__}: {error})") from None
-    return _Schema(parsed, message_fields(parsed, named))
+        if not isinstance(given, dict):
+            given = json.loads(given if str(given).lstrip().startswith("{") else Path(given).read_bytes())
+        return partial(_block, RecordType([given]), 0)
+    except (OSError, ValueError, UnreadableError) as error:
+        raise ConfigError(f"The avro_schema of {source.name} cannot be used: {error}.") from None
 
 
-def _decoded(payload: bytes, schema: _Schema) -> Any:
+class Registered:
+    """Finds what decodes a message, by the bytes that it starts with."""
+
+    def __init__(self, conn_id: str, timeout: float) -> None:
+        self._registry = SchemaRegistry(conn_id, timeout)
+        self._known: dict[bytes, Decode] = {}
+        self._unusable = 0
+
+    def __call__(self, value: bytes) -> Decode:
+        return self._known.get(frame := value[:FRAME_BYTES]) or self._look_up(frame)
+
+    def _look_up(self, frame: bytes) -> Decode:
+        if len(frame) < FRAME_BYTES or not frame.startswith(MAGIC):
+            return _NO_ID
+        if self._unusable >= MOST_UNUSABLE_IDS:
+            return _NOT_ASKED
+        try:
+            type_ = RecordType(self._registry.schemas(int.from_bytes(frame[1:])))
+            self._known[frame] = partial(_block, type_, FRAME_BYTES)
+        except UnreadableError as error:
+            self._known[frame], self._unusable = partial(_refused, str(error)), self._unusable + 1
+        return self._known[frame]
+
+
+def _refused(cause: str, values: list[bytes], part: int) -> Block:
+    return records_block([UnreadableError(cause)] * len(values), [part], [len(values)])
+
+
+_NO_ID = partial(_refused, "it does not start with the id of a schema")
+_NOT_ASKED = partial(_refused, f"its schema was not looked up, after {MOST_UNUSABLE_IDS} that were of no use")
+
+
+@in_bulk()
+def _block(type_: RecordType, start: int, values: list[bytes], part: int) -> Block:
+    return type_.block([_decoded(value[start:], type_) for value in values], part)
+
+
+def _decoded(payload: bytes, type_: RecordType) -> Any:
     stream = io.BytesIO(payload)
     try:
-        record = fastavro.schemaless_reader(stream, schema.parsed)
+        record = type_.read(stream)
     # Bytes of another schema can fail in any way, and the error may quote them.
     except Exception as error:
         return UnreadableError(f"it does not decode with its Avro schema ({type(error).__name__})")

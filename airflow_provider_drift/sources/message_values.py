@@ -14,23 +14,28 @@ from airflow_provider_drift.sources.texts import Texts
 
 # The serialisers of a schema registry put a zero and the four bytes of a schema's id first.
 MAGIC, FRAME_BYTES = b"\0", 5
+# From values and their part to a block, in which each value is one record.
+Decode = Callable[[list[bytes], int], Block]
 
 
-def decoder_for(source: Topic) -> Callable[[list[bytes], int], list[Block]]:
-    """A function from values and their part to blocks, in which each value is one record."""
+def decoders_for(source: Topic) -> Callable[[bytes], Decode]:
+    """A function from a value to what decodes it."""
     if source.avro_schema is None and source.registry_conn_id is None:
-        return _json_blocks
-    from airflow_provider_drift.sources.avro_messages import AvroMessages
+        return lambda value: _json_block
+    from airflow_provider_drift.sources import avro_messages
 
-    return AvroMessages(source).blocks
+    if source.registry_conn_id is not None:
+        return avro_messages.Registered(source.registry_conn_id, source.timeout)
+    decode = avro_messages.bare(source)
+    return lambda value: decode
 
 
-def _json_blocks(values: list[bytes], part: int) -> list[Block]:
+def _json_block(values: list[bytes], part: int) -> Block:
     texts = [value[FRAME_BYTES:] if value.startswith(MAGIC) else value for value in values]
     if (parsed := parsed_records(Texts.of(texts))) is not None:
-        return [Block(parsed, [part], [parsed.size])]
+        return Block(parsed, [part], [parsed.size])
     records = decode_all(texts) or list(map(_json_or_error, values, texts))
-    return [records_block(records, [part], [len(records)])]
+    return records_block(records, [part], [len(records)])
 
 
 def _json_or_error(value: bytes, text: bytes) -> Any:

@@ -20,7 +20,10 @@ class SchemaRegistry:
 
     def schemas(self, schema_id: int) -> list[Any]:
         """The Avro schema of an id, after those that it refers to."""
-        return list(map(json.loads, dict.fromkeys(self._texts(f"schemas/ids/{schema_id}"))))
+        try:
+            return list(map(json.loads, dict.fromkeys(self._texts(f"schemas/ids/{schema_id}"))))
+        except (AttributeError, KeyError, TypeError, ValueError):
+            raise UnreachableError(f"the connection {self._conn_id!r} leads to no schema registry") from None
 
     def _texts(self, path: str) -> list[str]:
         entry = self._get(path)

@@ -6,9 +6,12 @@ import logging
 import threading
 import time
 from array import array
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
-from datetime import datetime
+from dataclasses import replace
+from datetime import UTC, datetime
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -21,7 +24,7 @@ from airflow_provider_drift.model.report import Pinned
 from airflow_provider_drift.model.topics import Topic
 from airflow_provider_drift.sources.base import Block, Job, Need, Opened, Problem, digest_of
 from airflow_provider_drift.sources.cells import Positions
-from airflow_provider_drift.sources.message_values import decoder_for
+from airflow_provider_drift.sources.message_values import Decode, decoders_for
 
 try:
     from confluent_kafka import KafkaError, KafkaException, TopicPartition
@@ -50,6 +53,7 @@ _ENFORCED = {
     # Any other choice would skip messages that are deleted while they are being read.
     "auto.offset.reset": "error",
 }
+_MAY_HAVE_LOST = "A partition keeps nothing older than the window, so retention may have deleted its start."
 
 
 class _Offsets:
@@ -85,7 +89,7 @@ class OpenedTopic(Opened):
         self._consumer: Any = None
         self._lock = threading.Lock()
         self._complaint: KafkaError | None = None
-        bounds, self._decode = source.bounds(), decoder_for(source)
+        bounds, self._decoder_of = source.bounds(), decoders_for(source)
         try:
             enforced = _ENFORCED | {"error_cb": self._remember, "logger": log, "log_level": 2}
             self._consumer = connections.kafka_consumer(self._conn_id, _DEFAULTS, enforced)
@@ -96,7 +100,7 @@ class OpenedTopic(Opened):
         self.parts = [f"{self._topic} partition {partition}" for partition, _ in self._ranges]
         if any(bounds):
             size = sum(len(offsets) for _, offsets in self._ranges)
-            self.notes = [f"Only the {counted(size, 'offset')} in the manifest were read."]
+            self.notes = [f"Only the {counted(size, 'offset')} in the manifest were read.", *self.notes]
 
     def _remember(self, error: KafkaError) -> None:
         """The client retries by itself, and says only here why it had to."""
@@ -130,13 +134,18 @@ class OpenedTopic(Opened):
         ]
         if not marks or None in marks:
             raise UnreachableError("Kafka did not tell the offsets of the topic in time")
-        starts, ends = [low for low, _ in marks], [high for _, high in marks]
-        starts = self._first_from(since, partitions, ends) if since else starts
+        oldest, ends = [low for low, _ in marks], [high for _, high in marks]
+        starts = self._first_from(since, partitions, ends) if since else oldest
         ends = self._first_from(until, partitions, ends) if until else ends
-        return [
-            (partition, range(max(start, end - latest) if latest else start, max(start, end)))
-            for partition, start, end in zip(partitions, starts, ends, strict=True)
+        spans = [
+            range(max(start, end - latest) if latest else start, max(start, end))
+            for start, end in zip(starts, ends, strict=True)
         ]
+        if since and any(0 < low == span.start for low, span in zip(oldest, spans, strict=True)):
+            self.notes = [*self.notes, _MAY_HAVE_LOST]
+        if until and until > datetime.now(UTC):
+            self.notes = [*self.notes, "The window had not ended, so more messages may come in it."]
+        return list(zip(partitions, spans, strict=True))
 
     def _first_from(self, instant: datetime, partitions: list[int], ends: list[int]) -> list[int]:
         """In each partition, the first offset that is not older than an instant."""
@@ -192,12 +201,14 @@ class OpenedTopic(Opened):
                 # Lets the engine notice that it was cancelled.
                 yield []
                 continue
-            is_whole = is_last and not known.count
-            known.add(offsets)
-            blocks = self._decode(values, part)
-            for block in blocks:
-                block.whole = is_whole and len(blocks) == 1
-            yield blocks
+            # Old and new producers write at once, and a block for each change of schema would be slow.
+            alike: defaultdict[Decode, list[int]] = defaultdict(list)
+            for place, decode in enumerate(map(self._decoder_of, values)):
+                alike[decode].append(place)
+            is_whole = is_last and not known.count and len(alike) == 1
+            for decode, places in alike.items():
+                known.add([offsets[place] for place in places])
+                yield partial(_blocks, decode, [values[place] for place in places], part, is_whole)
             values, offsets, size = [], [], 0
 
     def _messages(self, partition: int, span: range) -> Iterator[tuple[list[int], list[bytes], bool]]:
@@ -213,11 +224,12 @@ class OpenedTopic(Opened):
                 raise UnreachableError(f"Kafka sent nothing for {self.source.timeout:g} seconds")
             for message in polled:
                 if (error := message.error()) is not None:
-                    if error.code() == KafkaError._PARTITION_EOF and message.partition() != partition:
-                        continue
-                    _require_end(error, message.offset(), span)
-                    is_done = True
-                    break
+                    if error.code() != KafkaError._PARTITION_EOF:
+                        raise _failure(error, span)
+                    # A replica, or a leader that has just taken over, may not have reached the end yet.
+                    if is_done := message.partition() == partition and message.offset() >= span.stop:
+                        break
+                    continue
                 offset = message.offset()
                 if offset < span.stop and (value := message.value()) is not None:
                     offsets.append(offset)
@@ -245,12 +257,16 @@ class OpenedTopic(Opened):
             consumer.close()
 
 
-def _require_end(error: KafkaError, offset: int | None, span: range) -> None:
-    is_end = error.code() == KafkaError._PARTITION_EOF
-    if is_end and offset is not None and offset >= span.stop:
-        return
-    if is_end or error.code() in (KafkaError._AUTO_OFFSET_RESET, KafkaError.OFFSET_OUT_OF_RANGE):
-        raise UnreadableError(
+def _blocks(decode: Decode, values: list[bytes], part: int, is_whole: bool) -> list[Block]:
+    try:
+        return [replace(decode(values, part), whole=is_whole)]
+    except UnreadableError as error:
+        return [Block.failed(part, str(error))]
+
+
+def _failure(error: KafkaError, span: range) -> Exception:
+    if error.code() in (KafkaError._AUTO_OFFSET_RESET, KafkaError.OFFSET_OUT_OF_RANGE):
+        return UnreadableError(
             f"some of the offsets {span.start} to {span.stop - 1} were deleted before they could be read"
         )
-    raise KafkaException(error)
+    return KafkaException(error)

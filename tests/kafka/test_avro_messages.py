@@ -4,12 +4,19 @@ import threading
 from datetime import date
 from decimal import Decimal
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from uuid import UUID
 
 import fastavro
 import pytest
 
-from airflow_provider_drift import ConfigError, DatatypeValidation, SchemaDrift, run_checks
-from tests.support.gates import found, only
+from airflow_provider_drift import (
+    ConfigError,
+    DatatypeValidation,
+    ReferentialIntegrity,
+    SchemaDrift,
+    run_checks,
+)
+from tests.support.gates import found, only, source
 
 
 def record(record_name, **fields):
@@ -43,12 +50,13 @@ REPLIES = {
 def registry(monkeypatch):
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
+            server.asked += 1
             self.send_response(server.status or (200 if self.path in REPLIES else 404))
             self.end_headers()
             self.wfile.write(json.dumps(REPLIES.get(self.path, {"error_code": 40403})).encode())
 
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.status = None
+        server.status, server.asked = None, 0
         connection = {"conn_type": "http", "host": "127.0.0.1", "port": server.server_port}
         monkeypatch.setenv("AIRFLOW_CONN_REGISTRY", json.dumps(connection))
         monkeypatch.setenv("no_proxy", "127.0.0.1")
@@ -84,7 +92,7 @@ def test_each_message_is_read_by_the_schema_that_it_names(kafka, registry):
     assert {("extra_field", "site", 1), ("null_value", "id", 3), ("unreadable", None, 2)} <= set(
         found(report)
     )
-    assert rows(report, "null_value") == [1, 2, 3]
+    assert sorted(rows(report, "null_value")) == [1, 2, 3]
     assert "no schema 9" in str(report)
 
 
@@ -128,3 +136,72 @@ def test_nested_and_logical_types_fit_their_contract(kafka):
     }
     report = run_checks([DatatypeValidation(kafka.topic(contract=contract, avro_schema=schema))])
     assert found(report) == [("invalid_value", "either", 1), ("invalid_value", "state", 1)]
+
+
+def test_a_field_that_only_the_old_schema_lacks_is_missed_in_its_messages(kafka, registry):
+    kafka.send([encoded(NEW, {"id": 1, "site": {"city": "Oslo"}}, 2), encoded(OLD, {"id": 2}, 1)] * 3)
+    topic = kafka.topic(contract={"site": "struct<city: text> not null"}, registry_conn_id="registry")
+    assert run_checks(DatatypeValidation(topic)).blocked
+    assert run_checks(SchemaDrift(topic)).blocked
+
+
+def test_messages_of_another_format_do_not_flood_the_registry(kafka, registry, monkeypatch):
+    monkeypatch.setattr("airflow_provider_drift.sources.avro_messages.MOST_UNUSABLE_IDS", 3)
+    kafka.send([encoded(OLD, {"id": 1}, schema_id) for schema_id in (1, *range(10, 60), 1)])
+    report = run_checks(DatatypeValidation(kafka.topic(contract={"id": "int"}, registry_conn_id="registry")))
+    assert (only(report).kind, report.coverage[0]["rows"], registry.asked) == ("unreadable", 2, 4)
+
+
+@pytest.mark.parametrize("reply", [{"status": "ok"}, [], {"schema": "<html>"}])
+def test_a_server_that_is_no_registry_is_an_outage(kafka, registry, monkeypatch, reply):
+    monkeypatch.setitem(REPLIES, "/schemas/ids/1", reply)
+    kafka.send([encoded(OLD, {"id": 1}, 1)])
+    topic = kafka.topic(contract={"id": "int"}, registry_conn_id="registry")
+    assert only(run_checks(DatatypeValidation(topic))).kind == "connection"
+
+
+@pytest.mark.parametrize(
+    ("type_", "declared", "good", "bad"),
+    [
+        ({"type": "string", "logicalType": "uuid"}, "uuid", ["A" * 32, str(UUID("a" * 32))], "none"),
+        ({"type": "int", "logicalType": "date"}, "date >= '9999-12-31'", [2_932_896] * 2, 2_932_897),
+        (
+            {"type": "long", "logicalType": "timestamp-millis"},
+            "timestamptz in ('2023-11-14 22:13:20.001Z')",
+            [1_700_000_000_001] * 2,
+            1_700_000_000_000_000,
+        ),
+        (
+            {"type": "bytes", "logicalType": "decimal", "precision": 2, "scale": 1},
+            "decimal(2,1) >= 9.9",
+            [bytes([99])] * 2,
+            bytes([100]),
+        ),
+    ],
+)
+@pytest.mark.parametrize("is_file", [False, True])
+def test_a_value_outside_its_logical_type_hides_no_other(
+    kafka, tmp_path, is_file, type_, declared, good, bad
+):
+    schema, contract = record("R", x=["null", type_]), {"x": f"{declared} unique"}
+    values = [encoded(record("R", x=["null", type_["type"]]), {"x": x}) for x in (None, bad, *good)]
+    if is_file:
+        fastavro.writer(header := io.BytesIO(), schema, [], sync_marker=(mark := b"m" * 16))
+        block = encoded("long", len(values)) + encoded("bytes", b"".join(values)) + mark
+        checked = source(tmp_path / "a.avro", header.getvalue() + block, contract)
+    else:
+        kafka.send(values)
+        checked = kafka.topic(contract=contract, avro_schema=schema)
+    report = run_checks(DatatypeValidation(checked))
+    assert found(report) == [("duplicate_key", "x", 2), ("unreadable", None, 1)]
+    assert (rows(report, "unreadable"), "its 'x' is not the" in str(report)) == ([1 + is_file], True)
+
+
+def test_a_uuid_of_sixteen_bytes_is_a_uuid(kafka, tmp_path):
+    fixed, known = {"type": "fixed", "name": "Id", "size": 16}, UUID(int=2**127 + 5)
+    kafka.send(encoded(record("R", id=fixed), {"id": id_}) for id_ in (known.bytes, bytes(16)))
+    schema = record("R", id=fixed | {"logicalType": "uuid"})
+    topic = kafka.topic(contract={"id": "uuid not null"}, avro_schema=schema)
+    master = source(tmp_path / "m.csv", f"id\n{known}")
+    report = run_checks([SchemaDrift(topic), ReferentialIntegrity(topic, master, on="id")])
+    assert (found(report), rows(report, "orphan")) == ([("orphan", "id", 1)], [1])

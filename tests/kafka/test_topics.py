@@ -1,4 +1,5 @@
 import json
+import threading
 from datetime import UTC, datetime
 
 import pytest
@@ -172,3 +173,29 @@ def test_messages_past_the_range_do_not_leak_into_the_next_partition(kafka, monk
     after_pinning(monkeypatch, lambda: any(kafka.send([{"id": None}] * 2000, p) for p in range(4)))
     report = validate(kafka.topic(contract={"id": "int not null unique"}))
     assert (found(report), "12,000 rows" in str(report)) == ([], True)
+
+
+def test_a_window_that_may_be_incomplete_says_so(kafka, monkeypatch):
+    # The built-in cluster keeps 5 MB of a partition, and has no index of times.
+    kafka.send([b'{"id": 1}' + b" " * 900_000] * 8)
+
+    def first_from(opened, instant, partitions, ends):
+        oldest = opened._consumer.get_watermark_offsets(TopicPartition("events", 0), 10)[0]
+        return [oldest, *ends[1:]] if instant.year == 2025 else ends
+
+    monkeypatch.setattr(topics.OpenedTopic, "_first_from", first_from)
+    notes = " ".join(
+        validate(kafka.topic(contract=IDS, since="2025-01-01", until="2999-01-01")).coverage[0]["notes"]
+    )
+    assert "retention may have deleted" in notes
+    assert "had not ended" in notes
+
+
+def test_a_broker_that_lags_behind_the_range_is_waited_for(kafka, monkeypatch):
+    kafka.send([{"id": 1}])
+    monkeypatch.setattr(topics.OpenedTopic, "_pin", lambda *_: [(0, range(2))])
+    assert only(validate(kafka.topic(contract=IDS, timeout=0.5))).kind == "connection"
+    later = threading.Timer(0.5, kafka.send, [[{"id": None}]])
+    after_pinning(monkeypatch, later.start)
+    assert places(only(validate(kafka.topic(contract=IDS)))) == ["events partition 0 offset 1"]
+    later.join()
