@@ -28,12 +28,28 @@ def verdict_id(gate: Operator) -> str:
 
 
 def empty_id(gate: Operator) -> str:
-    return f"{gate.task_id}__empty"
+    return _id_within(unmapped_group(gate), f"{gate.task_id}__empty")
 
 
-def guard_id(gate: Operator, *, per_index: bool = False) -> str:
-    """:param per_index: of the guard inside the gate's mapped task group."""
-    return f"{gate.task_id}__{'index_' if per_index else ''}guard"
+def guard_id(gate: Operator) -> str:
+    return _id_within(unmapped_group(gate), f"{gate.task_id}__guard")
+
+
+def index_guard_id(gate: Operator) -> str:
+    """Of the guard inside the gate's mapped task group."""
+    return f"{gate.task_id}__index_guard"
+
+
+def unmapped_group(gate: Operator) -> Any:
+    """The nearest group around the gate in which a task has one instance."""
+    mapped = gate.get_closest_mapped_task_group()
+    return gate.task_group if mapped is None else mapped.parent_group
+
+
+def _id_within(group: Any, task_id: str) -> str:
+    """A group puts its own id before that of a task, and the gate's may lack it."""
+    prefix = group.child_id("")
+    return f"{prefix}{task_id.removeprefix(prefix)}"
 
 
 def is_escort(task: Operator) -> bool:

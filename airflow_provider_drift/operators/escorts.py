@@ -82,7 +82,7 @@ class DriftEmpty(Escort):
         ti: Any = context["ti"]
         below = self._below()
         if not _was_mapped_over_nothing(ti, below.gate):
-            raise AirflowSkipException(f"{self.gate_id} was skipped for another reason than an empty list.")
+            raise AirflowSkipException(f"{self.gate_id} was not mapped over an empty list.")
         message = f"The batch is blocked. {self.gate_id} was mapped over an empty list."
         if below.on_block == "skip":
             skip_now(ti, below.outside(below.stoppable), below)

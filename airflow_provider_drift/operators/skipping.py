@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from contextlib import suppress
+from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
 from airflow.sdk.bases.skipmixin import XCOM_SKIPMIXIN_KEY, XCOM_SKIPMIXIN_SKIPPED
@@ -45,10 +46,22 @@ def is_final(error: BaseException, context: Context) -> bool:
     if isinstance(error, AirflowFailException | ConfigError):
         return True
     ti: Any = context["ti"]
-    action = "default"
+    decision: Any = None
     if (policy := context["task"].retry_policy) is not None:
         # Airflow too passes over a policy that raises.
         with suppress(Exception):
             tries = {"try_number": ti.try_number, "max_tries": ti.max_tries}
-            action = policy.evaluate(exception=error, context=context, **tries).action.value
-    return action == "fail" or (action != "reschedule" and ti.try_number > ti.max_tries)
+            decision = policy.evaluate(exception=error, context=context, **tries)
+    action = decision and decision.action.value
+    if action == "reschedule" and _may_reschedule(decision, context):
+        return False
+    return bool(action == "fail" or ti.try_number > ti.max_tries)
+
+
+def _may_reschedule(decision: Any, context: Context) -> bool:
+    """Past either bound Airflow counts the failure as any other."""
+    ti: Any = context["ti"]
+    if decision.max_reschedules is not None and context["task_reschedule_count"] >= decision.max_reschedules:
+        return False
+    first = decision.reschedule_timeout is not None and ti.get_first_reschedule_date(context)
+    return not first or datetime.now(UTC) - first < decision.reschedule_timeout

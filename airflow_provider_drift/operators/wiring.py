@@ -15,8 +15,10 @@ from airflow_provider_drift.operators.downstream import (
     Downstream,
     empty_id,
     guard_id,
+    index_guard_id,
     is_escort,
     is_heedless,
+    unmapped_group,
     verdict_id,
 )
 from airflow_provider_drift.operators.escorts import DriftEmpty, DriftGuard, Escort
@@ -33,15 +35,8 @@ _PLAIN: dict[str, Any] = {
 }
 
 
-class DriftVerdict(EmptyOperator):
+class DriftVerdict(Escort, EmptyOperator):
     """A leaf that fails with its gate. Only leaves decide the state of a run, and skipped ones are green."""
-
-    is_escort = True
-
-    def __init__(self, *, gate_id: str, let_through: Collection[str], **kwargs: Any) -> None:
-        super().__init__(**kwargs)
-        self.gate_id = gate_id
-        self.let_through = let_through
 
     def prepare_template(self) -> None:
         # The one call that Airflow makes on a task once its DAG is complete. A mapped gate does not get it.
@@ -61,8 +56,7 @@ class DriftVerdict(EmptyOperator):
         if not gate.is_setup:
             _tie(below)
             _add_guards(below)
-            # Such a DAG allows no rule that runs a task after a skipped parent.
-            if gate.get_needs_expansion() and not self.dag.fail_fast:
+            if gate.get_needs_expansion():
                 _add_empty(below, self)
 
 
@@ -105,17 +99,22 @@ def _add_guards(below: Downstream) -> None:
     deeper = [t for t in below.loads if t.trigger_rule in HEEDLESS_RULES and not is_escort(t)]
     heedless = [*filter(is_heedless, below.children), *deeper]
     if inside := list(filter(below.shares_index, heedless)):
-        guard = _escort(DriftGuard, guard_id(gate, per_index=True), gate.task_group, "all_done", below)
+        guard = _escort(DriftGuard, index_guard_id(gate), gate.task_group, "all_done", below)
         guard.set_downstream(inside)
     # Below an index that blocks and ends green, only an unmapped parent keeps a cleared load skipped.
     is_quiet = gate.get_needs_expansion() and below.on_block == "skip" and not below.dag.fail_fast
     if outside := below.outside([*heedless, *(below.children if is_quiet else ())]):
-        _escort(DriftGuard, guard_id(gate), _unmapped_group(gate), "all_done", below).set_downstream(outside)
+        _escort(DriftGuard, guard_id(gate), unmapped_group(gate), "all_done", below).set_downstream(outside)
 
 
 def _add_empty(below: Downstream, verdict: DriftVerdict) -> None:
     gate = below.gate
-    empty = _escort(DriftEmpty, empty_id(gate), _unmapped_group(gate), "all_skipped", below)
+    if below.dag.fail_fast:
+        # Its loads fall with a skipped gate, so only the run's state is at stake. It allows no fitter rule.
+        if below.on_block == "fail":
+            _escort(DriftEmpty, empty_id(gate), unmapped_group(gate), "all_done_setup_success", below)
+        return
+    empty = _escort(DriftEmpty, empty_id(gate), unmapped_group(gate), "all_skipped", below)
     _connect(empty, verdict)
     # On other days it is skipped, which changes nothing for these rules. The rest fall with the gate.
     rules = ("all_done", "all_done_setup_success", "all_skipped", "one_failed", *NO_FAILURE_RULES)
@@ -129,8 +128,6 @@ def _escort(kind: type[Escort], task_id: str, group: Any, rule: str, below: Down
     """A child of the gate, which is made once however often Airflow prepares the DAG."""
     gate = below.gate
     if task_id not in below.dag.task_dict:
-        # A group puts its own id before that of a task, and the gate's may lack it.
-        group = group if task_id.startswith(group.child_id("")) else below.dag.task_group
         escort = kind(
             task_id=task_id.removeprefix(group.child_id("")),
             gate_id=gate.task_id,
@@ -144,12 +141,6 @@ def _escort(kind: type[Escort], task_id: str, group: Any, rule: str, below: Down
         )
         gate.set_downstream(escort)
     return below.dag.task_dict[task_id]
-
-
-def _unmapped_group(gate: Operator) -> Any:
-    """The nearest group around the gate in which a task has one instance."""
-    mapped = gate.get_closest_mapped_task_group()
-    return gate.task_group if mapped is None else mapped.parent_group
 
 
 def _connect(parent: Operator, child: Operator) -> None:

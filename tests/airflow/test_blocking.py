@@ -38,8 +38,11 @@ def runs(airflow, tmp_path_factory):
     for dag_id in ("plain", "fail_fast", "grouped", "looped"):
         plans[dag_id] = (dag_id, {"path": BAD})
     nothing = {"folder": str(tmp_path_factory.mktemp("nothing"))}
-    for dag_id in ("listed_fail", "listed_skip", "listed_group", "branched"):
+    for dag_id in ("listed_fail", "listed_skip", "listed_group", "listed_fail_fast", "branched"):
         plans[dag_id] = (dag_id, nothing)
+    for name, path in {"good": GOOD, "bad": BAD}.items():
+        shutil.copy(path, folder := tmp_path_factory.mktemp(name))
+        plans[f"{name}_listed_fail_fast"] = ("listed_fail_fast", {"folder": str(folder)})
     plans["terminated"] = ("plain", {"path": GOOD, "mishap": "terminate"})
     for dag_id in UNUSUAL:
         plans[f"good_{dag_id}"] = (dag_id, {"path": GOOD})
@@ -167,7 +170,8 @@ def test_one_bad_index_of_a_mapped_gate_stops_every_load(runs, mode, gate, end):
 
 
 @pytest.mark.parametrize(
-    ("dag_id", "end"), [("listed_fail", "failed"), ("listed_group", "failed"), ("listed_skip", "success")]
+    ("dag_id", "end"),
+    [*((f"listed_{kind}", "failed") for kind in ("fail", "group", "fail_fast")), ("listed_skip", "success")],
 )
 def test_an_empty_list_is_a_blocked_batch(runs, dag_id, end):
     assert (loaded(runs[dag_id]), runs[dag_id].state) == ([], end)
@@ -190,7 +194,7 @@ def test_mapped_loads_are_stopped(runs, mode, end):
     assert (loaded(run), run.state) == ([], end)
 
 
-@pytest.mark.parametrize("dag_id", UNUSUAL)
+@pytest.mark.parametrize("dag_id", [*UNUSUAL, "listed_fail_fast"])
 def test_no_shape_of_dag_stops_a_good_batch(runs, dag_id):
     assert_passed(runs[f"good_{dag_id}"])
 
@@ -202,7 +206,7 @@ def test_in_a_mapped_group_each_gate_stops_its_own_index_and_what_follows_the_gr
     assert run.states["each.gate[0]"] == end
 
 
-@pytest.mark.parametrize("dag_id", ["plain", "fail_fast", "grouped", "looped"])
+@pytest.mark.parametrize("dag_id", ["plain", "fail_fast", "bad_listed_fail_fast", "grouped", "looped"])
 def test_the_run_ends_red_whatever_its_leaves(runs, dag_id):
     assert (loaded(runs[dag_id]), runs[dag_id].state) == ([], "failed")
 

@@ -61,12 +61,15 @@ print(sorted({"pyarrow", "duckdb", "sqlglot", "numpy", "alembic"} & set(sys.modu
 
 def test_the_serialised_dags_are_the_same_in_every_process(tmp_path):
     code = """
-import json
+import json, warnings
 from airflow.dag_processing.dagbag import DagBag
 from airflow.models.serialized_dag import SerializedDagModel
 from airflow.serialization.serialized_objects import DagSerialization
 bag = DagBag()
 assert bag.dags and not bag.import_errors, bag.import_errors
+with warnings.catch_warnings(action="error"):
+    for dag in bag.dags.values():
+        dag.check_cycle()
 serialised = {name: DagSerialization.to_dict(dag) for name, dag in sorted(bag.dags.items())}
 assert " at 0x" not in json.dumps(serialised)
 print({name: SerializedDagModel.hash(dag) for name, dag in serialised.items()})
@@ -212,6 +215,7 @@ def test_a_gate_that_joins_its_dag_late_is_wired_like_any_other():
     assert sorted(dag.task_ids) == ["gate", "gate__guard", "gate__verdict", "load"]
 
 
+@pytest.mark.filterwarnings("error:.*depend on each other in a cycle")
 @pytest.mark.parametrize("prefix", [True, False])
 def test_what_follows_a_mapped_group_is_guarded_from_outside_it(prefix):
     @task_group(prefix_group_id=prefix)
@@ -225,4 +229,5 @@ def test_what_follows_a_mapped_group_is_guarded_from_outside_it(prefix):
     dag.check_cycle()
     added = [task for task in last.upstream_list if "__" in task.task_id]
     assert sorted(task.task_id.rpartition("__")[2] for task in added) == ["empty", "guard"]
+    assert {task.task_group.group_id for task in added} == {"outer"}
     assert not any(task.get_needs_expansion() for task in added)

@@ -1,7 +1,5 @@
 """Derived contracts."""
 
-from types import SimpleNamespace
-
 import duckdb
 import pytest
 import sqlalchemy as sa
@@ -9,6 +7,7 @@ from airflow.sdk.exceptions import AirflowFailException
 
 from airflow_provider_drift import ConfigError, Contract, SchemaPropagationOperator, registry
 from airflow_provider_drift.checks.alter import alter_table
+from tests.support.tasks import TaskInstance
 
 pytestmark = pytest.mark.usefixtures("local_store")
 ORDERS = {"id": "bigint not null", "site": "varchar(9) sensitive", "qty": "int"}
@@ -132,15 +131,7 @@ def test_step_by_step():
 
 
 def test_the_operator_fails_until_all_is_in_step():
-    pushed = {}
-    ti = SimpleNamespace(
-        dag_id="d",
-        run_id="r",
-        task_id="t",
-        map_index=-1,
-        try_number=1,
-        xcom_push=lambda key, value: pushed.update(value),
-    )
+    ti = TaskInstance()
     operator = SchemaPropagationOperator(task_id="t", contract="orders")
     with pytest.raises(AirflowFailException, match="nothing was verified"):
         operator.execute({"ti": ti})
@@ -148,9 +139,9 @@ def test_the_operator_fails_until_all_is_in_step():
     change(ORDERS | {"day": "date"})
     with pytest.raises(AirflowFailException, match="add:day"):
         operator.execute({"ti": ti})
-    registry.accept(pushed["steps"][1]["proposal_id"], by="test", base_version=1)
+    registry.accept(ti.xcom["impact"]["steps"][1]["proposal_id"], by="test", base_version=1)
     operator.execute({"ti": ti})
-    assert pushed["in_step"]
+    assert ti.xcom["impact"]["in_step"]
 
 
 @pytest.mark.parametrize(("server", "dialect"), [("postgres", "postgres"), ("mariadb", "mysql")])

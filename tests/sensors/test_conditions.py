@@ -4,7 +4,6 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 from airflow.sdk import DAG
@@ -32,18 +31,12 @@ from airflow_provider_drift import (
 from airflow_provider_drift.gate import watching
 from airflow_provider_drift.model.errors import CancelledError
 from airflow_provider_drift.triggers.condition import ConditionTrigger
+from tests.support.tasks import TaskInstance
 
 pytestmark = pytest.mark.usefixtures("workplace")
 IDS = Contract("ids", {"id": "int not null"})
 FEED = Files("feed.csv", contract=IDS)
-XCOM = {}
-TI = SimpleNamespace(
-    dag_id="sensing",
-    run_id="run",
-    task_id="wait",
-    map_index=-1,
-    xcom_push=lambda key, value: XCOM.update({key: value}),
-)
+TI = TaskInstance()
 CONTEXT = {"dag": DAG("sensing"), "ti": TI}
 
 
@@ -237,10 +230,10 @@ def test_a_path_that_renders_to_nothing_is_a_bad_declaration(soft, outcome):
 def test_the_report_of_a_look_is_blocked_only_while_the_sensor_waits(monkeypatch, sensor, blocked):
     monkeypatch.setenv("AIRFLOW__DRIFT__SAMPLES", "0")
     Path("feed.csv").write_text("other\n1\n")
-    XCOM.clear()
+    TI.xcom.clear()
     is_met(sensor, source=FEED)
-    assert XCOM["report"]["blocked"] is blocked
-    assert {issue["kind"]: issue["samples"] for issue in XCOM["report"]["issues"]} == {
+    assert TI.xcom["report"]["blocked"] is blocked
+    assert {issue["kind"]: issue["samples"] for issue in TI.xcom["report"]["issues"]} == {
         "missing_field": [],
         "extra_field": [],
     }

@@ -193,6 +193,9 @@ with DAG("plain"):
 with DAG("fail_fast", fail_fast=True):
     Gate(task_id="gate", source=orders()) >> step("load")
 
+with DAG("listed_fail_fast", fail_fast=True):
+    Gate.partial(task_id="gate", inherit=ORDERS).expand(source=listing()) >> step("load")
+
 with DAG("grouped") as dag:
     with TaskGroup("checks") as checks:
         Gate(task_id="gate", source=orders()) >> step("load_inside", "all_done")
