@@ -134,6 +134,7 @@ DEEP = "{'a': {'b': {'c': [{'sku': 'S' || i % 99, 'qty': i % 7}, {'sku': 'T', 'q
 FIELDS = {name: declared for name, (_, declared) in PLAIN.items()}
 SHAPES = {
     "csv": validated("rows.csv"),
+    "every_row_bad": validated("rows.csv", amount=WRONG["amount"]),
     "every_value_bad": validated("rows.csv", **WRONG),
     "quoted_newlines": validated("rows.csv", name="'Say \"hi\",' || chr(10) || i"),
     "gzip": validated("rows.csv.gz"),

@@ -72,7 +72,8 @@ def _resized(value: Sql, found: DataType, target: DataType, dialect: Dialect) ->
     result = dialect.cast(value, target)
     if standard_rule(found.kind, target.kind) is Rule.ALLOW or always_fits(found, target):
         # A cast would hide the column's index and statistics from a database.
-        return value if target.kind in INTEGERS and dialect.verbatim else result
+        is_same = target.kind in INTEGERS or (target.kind is Kind.DECIMAL and found == target)
+        return value if is_same and dialect.verbatim else result
     if target.kind in FLOATS:
         if found.kind is Kind.DOUBLE:
             fits = fill(
@@ -118,9 +119,22 @@ def _parsed(text: Sql, target: DataType, dialect: Dialect) -> Sql:
     return only_if(well_spelled, _value_of(text, target, dialect))
 
 
+def _has_shortcut(found: DataType, target: DataType, dialect: Dialect) -> bool:
+    return found.kind in TEXTS and target.kind in INTEGERS and "is_plain_integer" in dialect.operations
+
+
+def plainly_converts(raw: Sql, found: DataType, target: DataType, dialect: Dialect) -> Sql | None:
+    """A proof without a cast: the text is plain digits, and too short to leave the range."""
+    if not _has_shortcut(found, target, dialect) or target.kind is Kind.UBIGINT:
+        return None
+    digits = len(str(INTEGER_RANGES[target.kind][1]))
+    is_short = fill(":n < :digits", n=dialect.call("bytes", x=raw), digits=digits)
+    return all_of([is_short, dialect.call("is_plain_integer", x=raw)])
+
+
 def with_shortcut(value: Sql, raw: Sql, found: DataType, target: DataType, dialect: Dialect) -> Sql:
     """The same value, sparing a database the trimming and the wide arithmetic where text is plain digits."""
-    if found.kind not in TEXTS or target.kind not in INTEGERS or "is_plain_integer" not in dialect.operations:
+    if not _has_shortcut(found, target, dialect):
         return value
     is_plain = dialect.call("is_plain_integer", x=raw)
     plain = _resized(dialect.cast(raw, BIGINT), BIGINT, target, dialect)

@@ -8,7 +8,7 @@ from typing import Any
 
 from sqlglot import exp
 
-from airflow_provider_drift.checks.conversion import converted, prepared, with_shortcut
+from airflow_provider_drift.checks.conversion import converted, plainly_converts, prepared, with_shortcut
 from airflow_provider_drift.checks.spelling import ANY_CLOCK
 from airflow_provider_drift.dialects.base import Dialect, Sql, column, fill, only_if
 from airflow_provider_drift.model.phrases import clipped, some
@@ -83,7 +83,7 @@ def judged(
         typed = converted(column(f"{name}_text"), type_, reading.field.type, dialect)
         typed = with_shortcut(typed, column(f"{name}_raw"), reading.found, reading.field.type, dialect)
         second.append(exp.alias_(typed, name))
-        fault = _fault(column(f"{name}_raw"), column(name), reading.field, dialect)
+        fault = _fault(column(f"{name}_raw"), column(name), reading, dialect)
         third += [column(name), exp.alias_(fault, f"{name}_fault")]
     query = exp.select(*first).from_(relation)
     for step, selected in (("prepared", second), ("converted", third)):
@@ -91,11 +91,12 @@ def judged(
     return query
 
 
-def _fault(raw: Sql, value: Sql, field: Field, dialect: Dialect) -> Sql:
-    cases = [
-        exp.If(this=fill(":x IS NULL", x=raw), true=exp.null()),
-        exp.If(this=fill(":x IS NULL", x=value), true=exp.convert(MISFIT)),
-    ]
+def _fault(raw: Sql, value: Sql, reading: Reading, dialect: Dialect) -> Sql:
+    field = reading.field
+    cases = [exp.If(this=fill(":x IS NULL", x=raw), true=exp.null())]
+    if not value_rules(field) and (proof := plainly_converts(raw, reading.found, field.type, dialect)):
+        cases.append(exp.If(this=proof, true=exp.null()))
+    cases.append(exp.If(this=fill(":x IS NULL", x=value), true=exp.convert(MISFIT)))
     for fault, kept in enumerate(_rules_kept(value, field, dialect), start=1):
         cases.append(exp.If(this=fill("NOT :kept", kept=kept), true=exp.convert(fault)))
     return exp.Case(ifs=cases)

@@ -19,5 +19,13 @@ DUCKDB = Dialect(
         Kind.TIME: "TIME",
         **dict.fromkeys(INSTANTS, "TIMESTAMP"),
     },
-    operations=OPERATIONS | {"text_of_timestamptz": "CAST(:x AS TEXT) || 'Z'"},
+    operations=OPERATIONS
+    | {
+        "text_of_timestamptz": "CAST(:x AS TEXT) || 'Z'",
+        # TRIM builds a set of the characters for every value.
+        "trim": (
+            "CASE WHEN CONTAINS(:characters, LEFT(:x, 1)) OR CONTAINS(:characters, RIGHT(:x, 1)) "
+            "THEN TRIM(:x, :characters) ELSE :x END"
+        ),
+    },
 )

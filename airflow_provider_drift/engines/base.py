@@ -86,6 +86,9 @@ class Engine(ABC):
     def scan(self, plan: SourcePlan, opened: Opened) -> Scan:
         """Run the plan's drift and value checks, and keep its slots."""
 
+    def scan_all(self, sources: Sequence[tuple[SourcePlan, Opened]]) -> list[Scan]:
+        return [self.scan(*source) for source in sources]
+
     @abstractmethod
     def fetch(self, query: Sql) -> list[tuple[Any, ...]]: ...
 

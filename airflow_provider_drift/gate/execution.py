@@ -138,8 +138,13 @@ class _Execution:
     def _scan_and_join(self) -> None:
         passes, steps = self._planner.passes, self._planner.steps
         queries = {pass_.engine: KeyQueries(pass_.engine, self._workspace) for pass_ in passes}
+        for engine in queries:
+            own = [pass_ for pass_ in passes if pass_.engine is engine]
+            for pass_, scan in zip(
+                own, engine.scan_all([(p.plan, p.member.opened) for p in own]), strict=True
+            ):
+                pass_.scan = scan
         for pass_ in passes:
-            pass_.scan = pass_.engine.scan(pass_.plan, pass_.member.opened)
             self._set_bad_rows_aside(pass_, queries[pass_.engine])
         for step in steps:
             first = step.passes[0]

@@ -260,3 +260,17 @@ def test_texts_and_uuids_arrive_whole_from_every_page(postgres, monkeypatch, val
     report = run_checks(ReferentialIntegrity(table, known, on="k"), engine="embedded")
     orphans = sum(1 for i in range(100, 3001, 100) if i % 7 and (where is None or i % 3 != 1))
     assert found(report) == [("orphan", "k", orphans)]
+
+
+def test_tables_and_files_of_many_blocks_are_read_in_turns(postgres, monkeypatch, tmp_path):
+    monkeypatch.setattr("airflow_provider_drift.sources.sql.postgres_rows._PAGES", 1)
+    postgres.execute(
+        "CREATE TABLE a AS SELECT i AS id FROM generate_series(1, 20000) i",
+        "CREATE TABLE b AS SELECT i AS id FROM generate_series(11, 20020) i",
+    )
+    for number in range(20):
+        ids = "".join(f"{n}\n" for n in range(number * 1000 + 1, number * 1000 + 1000))
+        (tmp_path / f"{number}.{'csv' if number % 2 else 'tsv'}").write_text(f"id\n{ids}")
+    tables = [Table(name, conn_id=postgres.conn_id) for name in "ab"]
+    report = run_checks([ReferentialIntegrity(table, tmp_path, on="id") for table in tables])
+    assert found(report) == [("orphan", "id", 20), ("orphan", "id", 40)]

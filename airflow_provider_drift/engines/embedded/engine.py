@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import closing
 from dataclasses import replace
+from itertools import zip_longest
 from typing import Any, TypeVar
 
 import pyarrow as pa
@@ -23,9 +25,15 @@ from airflow_provider_drift.engines.embedded.sifting import Sifter
 from airflow_provider_drift.engines.embedded.spool import Spools
 from airflow_provider_drift.engines.workers import interruptibly, stop_if
 from airflow_provider_drift.model.errors import ResourceError
+from airflow_provider_drift.model.tables import SqlSource
 from airflow_provider_drift.sources.base import BLOCK_ROWS, Opened
 
 Result = TypeVar("Result")
+
+
+def _in_turn(scans: Iterable[EmbeddedScan]) -> Generator[None]:
+    for scan in scans:
+        yield from scan.steps()
 
 
 class EmbeddedEngine(Engine):
@@ -34,14 +42,23 @@ class EmbeddedEngine(Engine):
 
     def __init__(self, workspace: Workspace) -> None:
         self._workspace, self._duck = workspace, Duck(workspace)
-        self._spools = Spools(self._duck, workspace.folder, workspace.memory_bytes // 4, workspace.cancel)
+        self._spools = Spools(self._duck, workspace.folder, workspace.memory_bytes // 5, workspace.cancel)
         sifter, room = Sifter(self._spools, workspace), workspace.memory_bytes * 2 // 5
         self._dense, self._hashed = DenseKeys(sifter, room), HashedKeys(sifter, room)
 
     def scan(self, plan: SourcePlan, opened: Opened) -> Scan:
-        scan = EmbeddedScan(plan, opened, self._workspace, self._spools)
-        scan.run()
-        return scan
+        return self.scan_all([(plan, opened)])[0]
+
+    def scan_all(self, sources: Sequence[tuple[SourcePlan, Opened]]) -> list[Scan]:
+        """Tables take turns with the other sources, whose blocks are checked while a database works."""
+        scans = [EmbeddedScan(plan, opened, self._workspace, self._spools) for plan, opened in sources]
+        # A connection serves one table at a time.
+        tables = _in_turn(scan for scan in scans if isinstance(scan.opened.source, SqlSource))
+        others = _in_turn(scan for scan in scans if not isinstance(scan.opened.source, SqlSource))
+        with closing(tables), closing(others):
+            for _ in zip_longest(tables, others):
+                pass
+        return list(scans)
 
     def _run(self, query: Sql, work: Callable[[Any, str], Result]) -> Result:
         import duckdb

@@ -16,7 +16,13 @@ from airflow_provider_drift.engines.embedded.duck import Duck
 from airflow_provider_drift.engines.embedded.judge import Judged, judge, without_exponents
 from airflow_provider_drift.engines.embedded.observations import RowFault, SchemaFault
 from airflow_provider_drift.engines.embedded.proofs import text_bytes
-from airflow_provider_drift.engines.embedded.respelling import WholeFiles, choose, votes, votes_by_file
+from airflow_provider_drift.engines.embedded.respelling import (
+    WholeFiles,
+    choose,
+    shows_a_usual_date,
+    votes,
+    votes_by_file,
+)
 from airflow_provider_drift.model.issue import IssueKind
 from airflow_provider_drift.model.types import FLOATS, NUMBERS, STRING, Field
 from airflow_provider_drift.sources.base import Block, Problem
@@ -34,8 +40,9 @@ def _as_read(field: Field, is_json_number: bool) -> tuple[Field, Field]:
 def _may_have_another_spelling(text: pa.Array, standard: Judged, field: Field) -> bool:
     """A few faults among standard values are the usual case, and need no count of spellings."""
     if field.type.kind in NUMBERS:
-        return bool(pc.any(pc.match_substring(text.take(standard.bad), ",")).as_py())
-    return bool(2 * len(standard.bad) >= len(text) - text.null_count)
+        has_comma = (text_bytes(text) == ord(",")).any()
+        return bool(has_comma and pc.any(pc.match_substring(text.take(standard.bad), ",")).as_py())
+    return 2 * len(standard.bad) >= len(text) - text.null_count and shows_a_usual_date(text)
 
 
 class Inspection:

@@ -1,4 +1,4 @@
-"""Judging an array: what cannot be proven valid goes to the SQL definition, each distinct value once."""
+"""Judging an array: what cannot be proven valid goes to the SQL definition."""
 
 from __future__ import annotations
 
@@ -44,7 +44,7 @@ class Judged:
 
     def misfits(self) -> Judged:
         """The same without the values that convert and only break a rule."""
-        if not len(self.bad):
+        if not self.faults.any():
             return self
         unconverted = self.typed.take(self.bad).is_null().to_numpy(zero_copy_only=False)
         return Judged(self.typed, self.bad[unconverted], self.faults[unconverted], self.reasons)
@@ -104,9 +104,11 @@ def _narrowed(values: pa.Array, found: DataType, field: Field) -> Iterator[tuple
 
 
 def by_definition(values: pa.Array, found: DataType, field: Field, duck: Duck) -> Judged:
-    encoded = values.dictionary_encode()
-    result = duck.over(pa.table({"value": encoded.dictionary}), _query(found, field))
-    typed, faults = (result[name].combine_chunks().take(encoded.indices) for name in ("x", "x_fault"))
+    encoded = values.dictionary_encode() if _repeats_often(values) else None
+    result = duck.over(pa.table({"value": encoded.dictionary if encoded else values}), _query(found, field))
+    typed, faults = (result[name].combine_chunks() for name in ("x", "x_fault"))
+    if encoded:
+        typed, faults = typed.take(encoded.indices), faults.take(encoded.indices)
     bad = where(faults.is_valid())
     return Judged(
         typed.cast(storage_type(field.type)),
@@ -116,10 +118,15 @@ def by_definition(values: pa.Array, found: DataType, field: Field, duck: Duck) -
     )
 
 
+def _repeats_often(values: pa.Array) -> bool:
+    """Among ids and amounts, finding the distinct values takes longer than judging all."""
+    return len(values) > _FEW and 10 * len(pc.unique(values[:_FEW])) < 9 * _FEW
+
+
 @lru_cache(maxsize=1024)
 def _query(found: DataType, field: Field) -> str:
     query = judged(exp.table_("block"), {"x": Reading(column("value"), found, field)}, DUCKDB)
-    return DUCKDB.sql(query)
+    return DUCKDB.sql(exp.select(column("x"), column("x_fault")).from_(query.subquery("j")))
 
 
 def without_exponents(numbers: pa.Array) -> pa.Array:

@@ -76,32 +76,30 @@ def _grain(records: Structs, slot: Slot) -> tuple[Cells | None, Sequence[Field]]
 
 def kept_columns(inspection: Inspection, records: Structs, slot: Slot, name: str) -> dict[str, Any]:
     """The slot's part of the relation that ``checks.keys`` describes, with rows of the block for ``at``."""
-    type_ = storage_type(slot.field.type)
-
-    def gather(cells: Cells, chain: Sequence[Field]) -> tuple[pa.Array, pa.Array]:
-        if len(chain) == 1:
-            pieces = [(run.slots, *_read(inspection, run, slot)) for run in _without_blanks(cells, slot).runs]
-        elif (step := _step(cells, *chain[:2]))[0] is None:
-            pieces = []
-        elif step[1] is not None:
-            pieces = [(step[0].slots, *gather(step[1], chain[1:]))]
-        else:
-            # The missing column has been reported, and must not conflict as nulls too.
-            is_null = step[0].origin in JSON_ORIGINS
-            pieces = (
-                []
-                if is_null
-                else [(step[0].slots, pa.nulls(step[0].size, type_), pa.repeat("", step[0].size))]
-            )
-        return (
-            scattered([(slots, typed) for slots, typed, _ in pieces], cells.size, type_),
-            scattered([(slots, raw) for slots, _, raw in pieces], cells.size, pa.string()),
-        )
-
     cells, chain = _grain(records, slot)
     cells = cells or Cells(0, NOWHERE, [])
-    typed, raw = gather(cells, chain)
+    typed, raw = _gathered(inspection, slot, cells, chain)
     return {AT: cells.rows, name: typed, f"{name}_raw": raw}
+
+
+def _gathered(
+    inspection: Inspection, slot: Slot, cells: Cells, chain: Sequence[Field]
+) -> tuple[pa.Array, pa.Array]:
+    """No inner function: one that calls itself is a cycle, which would keep the whole block in memory."""
+    type_, pieces = storage_type(slot.field.type), []
+    if len(chain) == 1:
+        pieces = [(run.slots, *_read(inspection, run, slot)) for run in _without_blanks(cells, slot).runs]
+    else:
+        run, below = _step(cells, *chain[:2])
+        if run is not None and below is not None:
+            pieces = [(run.slots, *_gathered(inspection, slot, below, chain[1:]))]
+        elif run is not None and run.origin not in JSON_ORIGINS:
+            # The missing column has been reported, and must not conflict as nulls too.
+            pieces = [(run.slots, pa.nulls(run.size, type_), pa.repeat("", run.size))]
+    return (
+        scattered([(slots, typed) for slots, typed, _ in pieces], cells.size, type_),
+        scattered([(slots, raw) for slots, _, raw in pieces], cells.size, pa.string()),
+    )
 
 
 def _read(inspection: Inspection, run: Run, slot: Slot) -> tuple[pa.Array, pa.Array]:
@@ -134,16 +132,16 @@ def _is_standard(run: Scalars, typed: pa.Array, field: Field) -> bool:
 
 def key_text(records: Structs, key: Sequence[Slot]) -> pa.Array:
     """The text that names each record."""
-
-    def gather(cells: Cells, chain: Sequence[Field]) -> pa.Array:
-        if len(chain) == 1:
-            return cells_text(cells)
-        run, below = _step(cells, *chain[:2])
-        pieces = [(run.slots, gather(below, chain[1:]))] if run and below else []
-        return scattered(pieces, cells.size, pa.string())
-
     root = Cells(records.size, None, [records])
-    parts = [gather(root, (Field("", records.type), *slot.chain)) for slot in key]
+    parts = [_text_below(root, (Field("", records.type), *slot.chain)) for slot in key]
     if len(parts) > 1:
         return pc.binary_join_element_wise(*parts, ",", null_handling="replace")
     return parts[0] if parts else pa.nulls(records.size, pa.string())
+
+
+def _text_below(cells: Cells, chain: Sequence[Field]) -> pa.Array:
+    if len(chain) == 1:
+        return cells_text(cells)
+    run, below = _step(cells, *chain[:2])
+    pieces = [(run.slots, _text_below(below, chain[1:]))] if run and below else []
+    return scattered(pieces, cells.size, pa.string())

@@ -66,6 +66,13 @@ def votes_by_file(text: pa.Array, starts: Positions, field: Field) -> list[Count
     return [Counter(dict(zip(found, row, strict=True))) for row in np.array(list(found.values())).T.tolist()]
 
 
+def shows_a_usual_date(text: pa.Array) -> bool:
+    """Where no value does, no other spelling can help, and the file needs no second pass."""
+    usual = "|".join(compile_format(format_).pattern for format_ in USUAL_FORMATS)
+    fits = pc.match_substring_regex(pc.utf8_trim(pc.unique(text), grammar.PADDING), usual)
+    return bool(pc.any(fits).as_py())
+
+
 @cache
 def _same_day_and_month() -> str:
     return "|".join(f"0?{number}[/-]0?{number}[/-].*" for number in range(1, 13))

@@ -86,11 +86,13 @@ class EmbeddedScan(Scan):
         self._kept = {grain: spools.new(types) for grain, types in columns.items()}
         self._rejected: list[Spool] = []
 
-    def run(self) -> None:
+    def steps(self) -> Generator[None]:
+        """Scan the source, pausing after each block."""
         tally = Tally(self.plan, self._places, self.findings, self._workspace.evidence)
         with closing(self._placed(tally)) as blocks:
             for placed in blocks:
                 self._keep(placed)
+                yield
         tally.finish()
 
     def _jobs(self) -> Iterator[Job]:

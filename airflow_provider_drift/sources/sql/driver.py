@@ -21,7 +21,7 @@ Statement = tuple[Any, ...]
 Bind = Callable[[str], Statement]
 Batches = Iterator[Callable[[], list[pa.Array]]]
 # Batches that may wait for the engine.
-RUN_AHEAD = 6
+RUN_AHEAD = 12
 # Rows whose size is not known yet.
 _FIRST_ROWS = 64
 

@@ -21,7 +21,7 @@ from airflow_provider_drift.sources.sql.driver import RUN_AHEAD, Batches
 
 _COPY_BYTES = 2 << 20
 # A range has this many pages, divided by the columns that are read.
-_PAGES = 2048
+_PAGES = 1024
 # Beyond these, packing saves little, and a range would have no bound on its size or its planning.
 _MOST_COLUMNS, _MOST_BYTES, _MOST_TABLES = 8, 256, 64
 # The function that sends a value, and the bytes that it gives.
@@ -127,8 +127,6 @@ class TableReader:
 
     def by_pages(self) -> Batches:
         """Each range comes as one row. The server's parallel workers share those of one statement."""
-        import psycopg
-
         if len(self._columns) > _MOST_COLUMNS or not any(sizes := self._scanned_pages()):
             yield from self.copied()
             return
@@ -136,14 +134,22 @@ class TableReader:
         ranges = _ranges(sizes, max(_PAGES // len(self._columns), 1))
         while some := list(islice(ranges, RUN_AHEAD)):
             selects = (self._relation.select([str(page), *packed], within) for page, within in some)
-            query = self._bound(" UNION ALL ".join(selects))
-            rows = psycopg.Cursor(self._connection).execute(query, binary=True, prepare=False).fetchall()
+            rows = self._from_workers(self._bound(" UNION ALL ".join(selects)))
             for page, *row in sorted(row for row in rows if row[1] is not None):
                 parts = list(zip(self._columns, row[::2], row[1::2], strict=True))
                 if any(_TOO_LONG in data for column, data, _ in parts if column.held.kind not in _FIXED):
                     yield from self.copied(_from_page(page))
                     return
                 yield partial(_unpacked, parts)
+
+    def _from_workers(self, query: str) -> list[tuple[Any, ...]]:
+        """While the leader packed a range of its own, its workers would wait to hand theirs over."""
+        import psycopg
+
+        self._connection.execute("SET LOCAL parallel_leader_participation = off")
+        rows = psycopg.Cursor(self._connection).execute(query, binary=True, prepare=False).fetchall()
+        self._connection.execute("SET LOCAL parallel_leader_participation TO DEFAULT")
+        return rows
 
     def _scanned_pages(self) -> list[int]:
         """The sizes of the tables that would be read whole. Empty where the planner knows a shorter way."""
@@ -212,10 +218,12 @@ def _values(kind: Kind, data: bytes, nulls: bytes | None) -> pa.Array:
 
 def _uuids(data: bytes) -> pa.Array:
     digits = np.frombuffer(binascii.hexlify(data), np.uint8).reshape(-1, 32)
-    texts = np.full((len(digits), 36), ord("-"), np.uint8)
+    # In Arrow's memory, which goes back to the system once the keys have spilled.
+    texts = np.frombuffer(buffer := pa.allocate_buffer(36 * len(digits)), np.uint8).reshape(-1, 36)
+    texts.fill(ord("-"))
     for hyphens, (start, end) in enumerate(pairwise((0, 8, 12, 16, 20, 32))):
         # As one item a row, a group is copied in one step.
         group = f"V{end - start}"
         texts[:, start + hyphens : end + hyphens].view(group)[:] = digits[:, start:end].view(group)
     ends = np.arange(0, texts.size + 1, 36, dtype=np.int32)
-    return pa.Array.from_buffers(pa.string(), len(texts), [None, pa.py_buffer(ends), pa.py_buffer(texts)])
+    return pa.Array.from_buffers(pa.string(), len(texts), [None, pa.py_buffer(ends), buffer])
