@@ -12,6 +12,7 @@ from airflow_provider_drift.engines.embedded.survey import Seen, Survey
 from airflow_provider_drift.gate.resources import usable_threads
 from airflow_provider_drift.model.contract import Contract
 from airflow_provider_drift.model.errors import UnreadableError
+from airflow_provider_drift.model.field_rules import CHILD_NAMES
 from airflow_provider_drift.model.phrases import stem
 from airflow_provider_drift.model.sources import as_source
 from airflow_provider_drift.model.types import (
@@ -75,10 +76,8 @@ def _fields(parent: Seen, purpose: Purpose, names: Sequence[str] | None = None) 
     for name in parent.below if names is None else names:
         seen = parent.below.get(name, Seen())
         if name and (names or purpose != "majority" or 2 * len(seen.parts) >= len(parent.parts)):
-            required = (purpose == "draft" and bool(seen.types) and not seen.has_nulls) or (names, name) == (
-                _ENTRY,
-                "key",
-            )
+            is_key = (names, name) == (CHILD_NAMES[Kind.MAP], "key")
+            required = is_key or (purpose == "draft" and bool(seen.types) and not seen.has_nulls)
             is_column = purpose == "majority" and not parent.is_json and not names
             fields.append(
                 Field(name, _type(seen, purpose), required=required, present=True if is_column else None)
@@ -90,9 +89,6 @@ def _unambiguous(field: Field, siblings: Collection[str]) -> Field:
     """Beside a column named ``a[]`` or ``a.b``, what lies in ``a`` would have the same path."""
     is_shadowed = any(path in siblings for path, _ in descendants(field.type, field.name))
     return replace(field, type=ANY) if is_shadowed else field
-
-
-_ENTRY = ("key", "value")
 
 
 def _type(seen: Seen, purpose: Purpose) -> DataType:
@@ -109,9 +105,7 @@ def _type(seen: Seen, purpose: Purpose) -> DataType:
         return STRING if not kinds and seen.is_spelled and not seen.is_json else ANY
     if kinds & CONTAINERS:
         kind = kinds.pop()
-        return DataType(
-            kind, fields=_fields(seen, purpose, {Kind.LIST: ("item",), Kind.MAP: _ENTRY}.get(kind))
-        )
+        return DataType(kind, fields=_fields(seen, purpose, CHILD_NAMES.get(kind)))
     return _widest([type_ for type_ in types if type_.kind in kinds], seen)
 
 

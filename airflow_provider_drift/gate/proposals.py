@@ -14,7 +14,7 @@ from airflow_provider_drift.engines.base import Scan, Workspace
 from airflow_provider_drift.gate.infer import contract_of_data
 from airflow_provider_drift.gate.steps import Pass
 from airflow_provider_drift.model.contract import Contract
-from airflow_provider_drift.model.issue import IssueKind
+from airflow_provider_drift.model.issue import DRIFT_KINDS, IssueKind
 from airflow_provider_drift.model.stored import Sighting
 from airflow_provider_drift.model.types import ANY, INTEGERS, STRING, DataType, Field, Kind, child_path
 from airflow_provider_drift.sources.base import Need
@@ -22,7 +22,6 @@ from airflow_provider_drift.sources.base import Need
 # What is read a second time, to learn the types of new and changed fields.
 SURVEYED_ROWS = 50_000
 SURVEYED_PARTS = 20
-_DRIFT = (IssueKind.MISSING_FIELD, IssueKind.EXTRA_FIELD, IssueKind.TYPE_CHANGED)
 
 
 def sightings(passes: Sequence[Pass], workspace: Workspace, *, blocked: bool) -> Iterator[Sighting]:
@@ -70,7 +69,7 @@ def _faults(findings: Findings, check: str) -> dict[tuple[IssueKind, str], Schem
             for difference, parts in found.parts.items()
             if not (is_retyped and difference.in_some_rows and difference.found != "nullable")
         }
-        if kept and topic.check == check and topic.kind in _DRIFT and topic.field:
+        if kept and topic.check == check and topic.kind in DRIFT_KINDS and topic.field:
             faults[topic.kind, topic.field] = SchemaFaults(kept)
     return faults
 

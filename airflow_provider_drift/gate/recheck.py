@@ -16,9 +16,10 @@ from airflow_provider_drift.gate.options import Options, Outcome
 from airflow_provider_drift.gate.recording import record
 from airflow_provider_drift.model.declaration import listed
 from airflow_provider_drift.model.errors import ConfigError, UnreachableError
-from airflow_provider_drift.model.issue import Issue, IssueKind
+from airflow_provider_drift.model.issue import UNREAD_KINDS, Issue, IssueKind
 from airflow_provider_drift.model.phrases import counted, printable
 from airflow_provider_drift.model.report import Report
+from airflow_provider_drift.model.run import require_person
 
 _ABSENT = (IssueKind.CONNECTION, IssueKind.EMPTY_SOURCE)
 
@@ -67,8 +68,7 @@ def recheck(
     :param conn_id: the store's connection.
     :param dag_ids: reach only what these DAGs reported.
     """
-    if not by or not by.strip():
-        raise ConfigError("by names the person who acts, and cannot be empty.")
+    require_person(by)
     ids = None if issue_ids is None else listed(issue_ids)
     where = store.IssueFilter(ids=ids, contract=contract, dag_ids=dag_ids)
     wanted = {issue.id: issue for issue in store.fetch_issues(where, conn_id=conn_id, limit=None)}
@@ -134,8 +134,6 @@ def _doubt(issue: Issue, gate: Restored, outcome: Outcome) -> str:
     """Why an issue that was not found again may not have been resolved either."""
     if refusal := gate.refusals.get(re.sub(r"#\d+$", "", issue.check)):
         return refusal
-    unread = [
-        i for i in (*outcome.hidden, *outcome.report.issues) if i.kind in (*_ABSENT, IssueKind.UNREADABLE)
-    ]
+    unread = [i for i in (*outcome.hidden, *outcome.report.issues) if i.kind in UNREAD_KINDS]
     unread.sort(key=lambda other: other.source != issue.source)
     return unread[0].message.rstrip(".") if unread else "the checks did not cover all that it is about"

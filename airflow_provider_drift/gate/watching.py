@@ -14,7 +14,6 @@ from airflow_provider_drift.gate.execution import run_gate
 from airflow_provider_drift.gate.options import Options
 from airflow_provider_drift.model.checks import SchemaDrift
 from airflow_provider_drift.model.conditions import (
-    CHANGES,
     Condition,
     ContractAccepted,
     NoOpenIssues,
@@ -24,13 +23,11 @@ from airflow_provider_drift.model.conditions import (
 )
 from airflow_provider_drift.model.declaration import listed
 from airflow_provider_drift.model.errors import ConfigError, StoreError, UnreachableError
-from airflow_provider_drift.model.issue import IssueKind
+from airflow_provider_drift.model.issue import DRIFT_KINDS, UNREAD_KINDS
 from airflow_provider_drift.model.phrases import counted, printable, stem
 from airflow_provider_drift.model.report import Report
 from airflow_provider_drift.model.sources import Source
 from airflow_provider_drift.registry import ProposalState
-
-_UNREAD = (IssueKind.CONNECTION, IssueKind.EMPTY_SOURCE, IssueKind.UNREADABLE)
 
 
 class Answer(TypedDict):
@@ -93,7 +90,7 @@ def _matches(condition: SchemaMatches, options: Options) -> Answer:
 def _changed(condition: SchemaChanged, options: Options) -> Answer:
     report = _drift(condition, options)
     # A file that is still being written may seem to lack fields.
-    if unread := [issue for issue in report.issues if issue.kind in _UNREAD]:
+    if unread := [issue for issue in report.issues if issue.kind in UNREAD_KINDS]:
         return _answer("waiting", unread[0].message)
     if changes := [issue for issue in report.issues if issue.kind in condition.kinds]:
         return _answer("met", changes[0].message, report.to_dict())
@@ -161,7 +158,7 @@ def _is_moot(proposal: registry.Proposal, conn_id: str | None) -> bool:
     """Drift that was declined and has since been mended must not fail every later run."""
     if proposal.state != ProposalState.IGNORED or proposal.source is None:
         return False
-    where = store.IssueFilter(state=None, source=proposal.source, kind=CHANGES)
+    where = store.IssueFilter(state=None, source=proposal.source, kind=DRIFT_KINDS)
     states = {group["state"] for group in store.summary("state", where, conn_id=conn_id)}
     return bool(states) and states.isdisjoint(store.UNRESOLVED)
 

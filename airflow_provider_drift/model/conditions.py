@@ -7,11 +7,9 @@ from typing import Any, ClassVar
 
 from airflow_provider_drift.model.declaration import Declaration, listed
 from airflow_provider_drift.model.errors import ConfigError, suggest
-from airflow_provider_drift.model.issue import IssueKind, Severity
+from airflow_provider_drift.model.issue import DRIFT_KINDS, IssueKind, Severity
 from airflow_provider_drift.model.lakes import whole_number
 from airflow_provider_drift.model.sources import Source, as_source
-
-CHANGES = (IssueKind.MISSING_FIELD, IssueKind.EXTRA_FIELD, IssueKind.TYPE_CHANGED)
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -40,13 +38,13 @@ class SchemaMatches(SchemaCondition):
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class SchemaChanged(SchemaCondition):
-    known_kinds: ClassVar[tuple[str, ...]] = tuple(map(str, (*CHANGES, IssueKind.LAYOUT_CHANGED)))
+    known_kinds: ClassVar[tuple[str, ...]] = tuple(map(str, (*DRIFT_KINDS, IssueKind.LAYOUT_CHANGED)))
 
     kinds: Any
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._set(kinds=tuple(map(str, listed(self.kinds) or CHANGES)))
+        self._set(kinds=tuple(map(str, listed(self.kinds) or DRIFT_KINDS)))
         for kind in self.kinds:
             if kind not in self.known_kinds:
                 raise ConfigError(f"{kind!r} is no change of a schema. {suggest(kind, self.known_kinds)}")

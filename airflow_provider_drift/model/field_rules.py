@@ -14,16 +14,23 @@ from airflow_provider_drift.model.limits import MAX_DEPTH
 from airflow_provider_drift.model.literals import literal_value, standard_text
 from airflow_provider_drift.model.patterns import check_format, check_pattern
 from airflow_provider_drift.model.types import (
+    ANY,
     BOUNDS,
     CONTAINERS,
     MAX_PRECISION,
+    STRING,
     DataType,
     Field,
     Kind,
     child_path,
 )
 
-CHILD_NAMES = {Kind.LIST: ("item",), Kind.MAP: ("key", "value")}
+# What a list or a map holds where its declaration does not say.
+UNSTATED: dict[Kind, tuple[Field, ...]] = {
+    Kind.LIST: (Field("item", ANY),),
+    Kind.MAP: (Field("key", STRING, required=True), Field("value", ANY)),
+}
+CHILD_NAMES = {kind: tuple(child.name for child in children) for kind, children in UNSTATED.items()}
 _OPTION_TYPES: dict[str, type] = {
     **dict.fromkeys(("required", "present", "unique", "sensitive", "closed"), bool),
     **dict.fromkeys(("min_length", "max_length"), int),

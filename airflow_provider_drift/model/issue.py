@@ -63,6 +63,12 @@ class IssueKind(StrEnum):
         return self in ("invalid_value", "null_value", "duplicate_key", "orphan", "unmatched", "conflict")
 
 
+# A source with one of these no longer has the shape of its contract.
+DRIFT_KINDS = (IssueKind.MISSING_FIELD, IssueKind.EXTRA_FIELD, IssueKind.TYPE_CHANGED)
+# With one of these, what a check did not find may still be there.
+UNREAD_KINDS = (IssueKind.CONNECTION, IssueKind.UNREADABLE, IssueKind.EMPTY_SOURCE)
+
+
 class Sample(TypedDict):
     """One piece of evidence. Values are the source's own text, or None for null."""
 

@@ -9,18 +9,14 @@ from dataclasses import field as default
 from typing import Any
 
 from airflow_provider_drift.model.errors import ContractError
-from airflow_provider_drift.model.field_rules import check_depth
+from airflow_provider_drift.model.field_rules import UNSTATED, check_depth
 from airflow_provider_drift.model.type_parser import parse_field
-from airflow_provider_drift.model.types import ANY, STRING, DataType, Field, Kind, child_path
+from airflow_provider_drift.model.types import DataType, Field, Kind, child_path
 
 _STEP = re.compile(
     r'(?:"((?:[^"]|"")*+)"|((?:(?!\[\]|\{(?:key|value)\})[^."])++))((?:\[\]|\{(?:key|value)\})*)'
 )
 _INSIDE = {"[]": (Kind.LIST, "item"), "{key}": (Kind.MAP, "key"), "{value}": (Kind.MAP, "value")}
-_UNSTATED = {
-    Kind.LIST: (Field("item", ANY),),
-    Kind.MAP: (Field("key", STRING, required=True), Field("value", ANY)),
-}
 
 
 @dataclass
@@ -73,7 +69,7 @@ def _built(node: _Node, name: str, path: str) -> Field:
             f"Field {path!r} is declared both as a {kinds[0]} and as a {kinds[1]}. "
             "If a dot is part of a name, put the name in double quotes."
         )
-    kind, unstated = kinds[0], _UNSTATED.get(kinds[0], ())
+    kind, unstated = kinds[0], UNSTATED.get(kinds[0], ())
     inside = {child.name: child for child in (node.declared.type.fields if node.declared else unstated)}
     for (_, child_name), child in node.children.items():
         here = child_path(path, kind, child_name)

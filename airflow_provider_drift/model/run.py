@@ -1,6 +1,8 @@
-"""Where a report came from."""
+"""Who acts: a run, or a person."""
 
 from dataclasses import dataclass
+
+from airflow_provider_drift.model.errors import ConfigError
 
 
 @dataclass(frozen=True)
@@ -16,3 +18,12 @@ class RunRef:
     def __str__(self) -> str:
         index = f"[{self.map_index}]" if self.map_index >= 0 else ""
         return f"{self.dag_id}.{self.task_id}{index} in {self.run_id}"
+
+
+def actor_of(run: RunRef | None) -> str:
+    return str(run or "a run outside any DAG")
+
+
+def require_person(by: object) -> None:
+    if not isinstance(by, str) or not by.strip():
+        raise ConfigError("by names the person who acts, and cannot be empty.")

@@ -8,10 +8,9 @@ from dataclasses import fields, replace
 from typing import Any, NamedTuple, TypeVar
 
 from airflow_provider_drift.model.errors import ContractError, suggest
-from airflow_provider_drift.model.field_rules import CHILD_NAMES, check_depth, checked
+from airflow_provider_drift.model.field_rules import UNSTATED, check_depth, checked
 from airflow_provider_drift.model.type_names import TYPE_NAMES, UNSIGNED_BITS, UNSIGNED_KINDS
 from airflow_provider_drift.model.types import (
-    ANY,
     BIGINT,
     BOUNDS,
     CONTAINERS,
@@ -231,8 +230,7 @@ class _Parser:
     def container(self, kind: Kind, depth: int) -> DataType:
         closing = ">" if self.accept("<") else ")" if self.accept("(") else None
         if closing is None:
-            anything = {"item": ANY, "key": STRING, "value": ANY}
-            inside = [Field(name, anything[name]) for name in CHILD_NAMES.get(kind, ())]
+            inside = list(UNSTATED.get(kind, ()))
         elif kind is Kind.STRUCT:
             inside = self.several(lambda: self.member(depth + 1), closing)
         else:

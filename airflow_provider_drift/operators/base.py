@@ -38,7 +38,12 @@ class BaseDriftOperator(BaseOperator):
 
     # The template fields in which a path, or a dict of the arguments of ``Files``, stands for a source.
     source_fields: ClassVar[tuple[str, ...]] = ()
+    ui_color = "#fdebd0"
     _render_error: Exception | None = None
+
+    def __init__(self, **kwargs: Any) -> None:
+        self._refuse_unknown(kwargs)
+        super().__init__(**kwargs)
 
     def _on_declared(self) -> None:
         """Called in the DAG file, once the operator is built. Not called for a mapped one."""

@@ -50,7 +50,6 @@ class BaseGateOperator(BaseDriftOperator, SkipMixin):
 
     template_fields: Sequence[str] = ("store_conn_id", "engine")
     source_fields = ("source", "reference", "sources")
-    ui_color = "#fdebd0"
     operator_extra_links = (ReportLink(),)
     # The scheduler reads the list of skipped tasks only with this flag, or, for a mapped task, the mixin.
     inherits_from_skipmixin = True
@@ -72,7 +71,6 @@ class BaseGateOperator(BaseDriftOperator, SkipMixin):
         threads: int | None = None,
         **kwargs: Any,
     ) -> None:
-        self._refuse_unknown(kwargs)
         super().__init__(**kwargs)
         self.fail_on = fail_on
         self.on_block = on_block

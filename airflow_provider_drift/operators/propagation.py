@@ -29,7 +29,6 @@ class SchemaPropagationOperator(BaseDriftOperator):
     """
 
     template_fields: Sequence[str] = ("contract", "store_conn_id")
-    ui_color = "#fdebd0"
     operator_extra_links = (ContractLink(),)
 
     def __init__(
@@ -41,7 +40,6 @@ class SchemaPropagationOperator(BaseDriftOperator):
         store_conn_id: str | None = None,
         **kwargs: Any,
     ) -> None:
-        self._refuse_unknown(kwargs)
         super().__init__(**kwargs)
         self.contract = contract
         self.propose = propose

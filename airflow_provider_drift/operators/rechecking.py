@@ -27,13 +27,11 @@ class RecheckOperator(BaseDriftOperator):
     """
 
     template_fields: Sequence[str] = ("store_conn_id",)
-    ui_color = "#fdebd0"
     operator_extra_links = (IssuesLink(),)
 
     def __init__(
         self, *, store_conn_id: str | None = None, for_dag: str | None = None, **kwargs: Any
     ) -> None:
-        self._refuse_unknown(kwargs)
         super().__init__(**kwargs)
         self.store_conn_id = store_conn_id
         self.for_dag = for_dag

@@ -13,8 +13,9 @@ from airflow_provider_drift.model.contract import Contract
 from airflow_provider_drift.model.declaration import listed
 from airflow_provider_drift.model.errors import ConfigError, ContractError, suggest
 from airflow_provider_drift.model.stored import Stored, as_moment
-from airflow_provider_drift.registry.ledger import DagIds, Ledger, read, write
+from airflow_provider_drift.registry.ledger import Ledger, read, write
 from airflow_provider_drift.registry.values import Entry, Version, parsed
+from airflow_provider_drift.store.filters import DagIds
 from airflow_provider_drift.store.values import NotFoundError, RefusedError
 
 AUTO_ACCEPT = ("none", "safe", "all")

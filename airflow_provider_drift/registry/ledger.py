@@ -10,8 +10,9 @@ from typing import Any
 from airflow_provider_drift.checks.changes import diff_contracts
 from airflow_provider_drift.model.contract import Contract
 from airflow_provider_drift.model.declaration import listed
-from airflow_provider_drift.model.errors import ConfigError, suggest
+from airflow_provider_drift.model.errors import suggest
 from airflow_provider_drift.model.phrases import counted, some
+from airflow_provider_drift.model.run import require_person
 from airflow_provider_drift.model.stored import as_moment
 from airflow_provider_drift.registry.values import (
     Derivation,
@@ -26,9 +27,9 @@ from airflow_provider_drift.store import clock
 from airflow_provider_drift.store.columns import fingerprint
 from airflow_provider_drift.store.contracts import ContractRows
 from airflow_provider_drift.store.database import reading, writing
+from airflow_provider_drift.store.filters import DagIds
 from airflow_provider_drift.store.values import NotFoundError, RefusedError
 
-DagIds = Collection[str] | None
 MAX_NAMED_PARTITIONS = 1000
 
 
@@ -40,8 +41,7 @@ def read(conn_id: str | None, dag_ids: DagIds = None) -> Iterator[Ledger]:
 
 @contextmanager
 def write(conn_id: str | None, by: str, dag_ids: DagIds = None) -> Iterator[Ledger]:
-    if not isinstance(by, str) or not by.strip():
-        raise ConfigError("by names the person who acts, and cannot be empty.")
+    require_person(by)
     with writing(conn_id) as connection:
         yield Ledger(ContractRows(connection), dag_ids, by)
 

@@ -17,7 +17,7 @@ from airflow_provider_drift.model.declaration import listed
 from airflow_provider_drift.model.errors import ConfigError, ContractError
 from airflow_provider_drift.registry import review
 from airflow_provider_drift.registry.catalog import apply_settings, check_name, storable
-from airflow_provider_drift.registry.ledger import DagIds, Ledger, read, write
+from airflow_provider_drift.registry.ledger import Ledger, read, write
 from airflow_provider_drift.registry.values import (
     Derivation,
     Entry,
@@ -30,6 +30,7 @@ from airflow_provider_drift.registry.values import (
     parsed,
 )
 from airflow_provider_drift.store.columns import fingerprint
+from airflow_provider_drift.store.filters import DagIds
 from airflow_provider_drift.store.values import RefusedError
 
 ORIGIN = "propagation"

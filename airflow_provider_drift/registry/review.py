@@ -12,10 +12,10 @@ from airflow_provider_drift.checks.changes import Change, diff_contracts, rename
 from airflow_provider_drift.model.declaration import listed
 from airflow_provider_drift.model.errors import ConfigError, suggest
 from airflow_provider_drift.model.run import RunRef
-from airflow_provider_drift.registry.ledger import DagIds, Ledger, read, write
+from airflow_provider_drift.registry.ledger import Ledger, read, write
 from airflow_provider_drift.registry.values import Proposal, ProposalState, StaleError, Version, parsed
 from airflow_provider_drift.store.columns import fingerprint
-from airflow_provider_drift.store.filters import is_id
+from airflow_provider_drift.store.filters import DagIds, is_id
 from airflow_provider_drift.store.values import NotFoundError, RefusedError, run_of
 
 PENDING = ProposalState.PENDING

@@ -14,7 +14,7 @@ from airflow_provider_drift.contracts.arrow import contract_from_arrow
 from airflow_provider_drift.contracts.frames import arrow_schema
 from airflow_provider_drift.model.contract import Contract
 from airflow_provider_drift.model.declaration import listed
-from airflow_provider_drift.model.run import RunRef
+from airflow_provider_drift.model.run import RunRef, actor_of
 from airflow_provider_drift.model.stored import Binding, Sighting, Stored
 from airflow_provider_drift.model.types import Field, Kind
 from airflow_provider_drift.registry import review
@@ -36,17 +36,13 @@ def binding_of(declared: str | Stored, *, conn_id: str | None = None) -> Binding
     return Binding(row.name, found.contract, found.version, found.version == row.version, row.auto_accept)
 
 
-def _actor(run: RunRef | None) -> str:
-    return str(run or "a run outside any DAG")
-
-
 def record_sightings(
     sightings: Sequence[Sighting], *, run: RunRef | None = None, conn_id: str | None = None
 ) -> list[Proposal]:
     """File the proposals of a run, record first baselines, and note who uses and wrote under what."""
     if not sightings:
         return []
-    with write(conn_id, _actor(run)) as ledger:
+    with write(conn_id, actor_of(run)) as ledger:
         filed = [_record(ledger, sighting, run) for sighting in sightings]
         return [review.load(ledger, id_) for id_ in dict.fromkeys(filed) if id_ is not None]
 
@@ -93,7 +89,7 @@ def accept_at_run_time(
     willing = [one for one in sightings if one.proposed and one.binding.auto_accept != "none"]
     if not willing:
         return False
-    with write(conn_id, _actor(run)) as ledger:
+    with write(conn_id, actor_of(run)) as ledger:
         for sighting in willing:
             if (id_ := _record(ledger, replace(sighting, passed=False), run)) is not None:
                 _accept(ledger, review.load(ledger, id_))

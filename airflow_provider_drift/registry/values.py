@@ -2,41 +2,21 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass, fields, is_dataclass
+from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
 from functools import lru_cache
-from typing import Any
 
 from airflow_provider_drift.checks.changes import Change
 from airflow_provider_drift.model.contract import Contract
 from airflow_provider_drift.model.phrases import printable, some
 from airflow_provider_drift.model.run import RunRef
-from airflow_provider_drift.store.values import RefusedError
+from airflow_provider_drift.store.values import RefusedError, Value
 
 
 @lru_cache(maxsize=128)
 def parsed(odcs: str) -> Contract:
     return Contract.from_odcs(odcs)
-
-
-def _plain(value: Any) -> Any:
-    if hasattr(value, "to_dict"):
-        return value.to_dict()
-    if is_dataclass(value) and not isinstance(value, type):
-        return asdict(value)
-    if isinstance(value, list | tuple):
-        return [_plain(inner) for inner in value]
-    if isinstance(value, StrEnum):
-        return value.value
-    return value.isoformat() if isinstance(value, datetime) else value
-
-
-@dataclass(frozen=True)
-class _Value:
-    def to_dict(self) -> dict[str, Any]:
-        """Plain JSON, with times in ISO 8601."""
-        return {field.name: _plain(getattr(self, field.name)) for field in fields(self)}
 
 
 class ProposalState(StrEnum):
@@ -61,7 +41,7 @@ class Status(StrEnum):
 
 
 @dataclass(frozen=True)
-class Derivation(_Value):
+class Derivation(Value):
     # copy, by_name, sql or code.
     kind: str
     inputs: list[str]
@@ -73,7 +53,7 @@ class Derivation(_Value):
 
 
 @dataclass(frozen=True)
-class Entry(_Value):
+class Entry(Value):
     """A contract in the registry, with the facts of its latest version."""
 
     name: str
@@ -94,7 +74,7 @@ class Entry(_Value):
 
 
 @dataclass(frozen=True)
-class Version(_Value):
+class Version(Value):
     name: str
     version: int
     odcs: str
@@ -110,7 +90,7 @@ class Version(_Value):
 
 
 @dataclass(frozen=True)
-class Proposal(_Value):
+class Proposal(Value):
     id: int
     # The contract's.
     name: str
@@ -141,14 +121,14 @@ class Proposal(_Value):
 
 
 @dataclass(frozen=True)
-class Partitions(_Value):
+class Partitions(Value):
     total: int
     # The first of those that the caller may see.
     names: list[str]
 
 
 @dataclass(frozen=True)
-class Step(_Value):
+class Step(Value):
     """One contract in the graph of a change."""
 
     name: str
@@ -169,7 +149,7 @@ class Step(_Value):
 
 
 @dataclass(frozen=True)
-class Impact(_Value):
+class Impact(Value):
     # Inputs come before what is derived from them.
     steps: list[Step]
     # Pairs of input and output.

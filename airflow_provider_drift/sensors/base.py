@@ -42,7 +42,6 @@ class BaseDriftSensor(BaseDriftOperator, BaseSensorOperator):
     def __init__(
         self, *, deferrable: bool | None = None, store_conn_id: str | None = None, **kwargs: Any
     ) -> None:
-        self._refuse_unknown(kwargs)
         super().__init__(**kwargs)
         by_default = conf.getboolean("operators", "default_deferrable", fallback=False)
         self.deferrable = by_default if deferrable is None else deferrable

@@ -14,6 +14,7 @@ import sqlalchemy as sa
 from airflow_provider_drift.model.declaration import listed
 from airflow_provider_drift.model.errors import ConfigError
 from airflow_provider_drift.model.issue import IssueKind
+from airflow_provider_drift.model.run import require_person
 from airflow_provider_drift.store import clock
 from airflow_provider_drift.store.database import change_among, rows_among, writing
 from airflow_provider_drift.store.events import Act, move
@@ -124,8 +125,7 @@ def clear(
 
 
 def _act(by: str) -> Act:
-    if not by or not by.strip():
-        raise ConfigError("by names the person who acts, and cannot be empty.")
+    require_person(by)
     return Act(by, clock.now())
 
 

@@ -12,7 +12,7 @@ import sqlalchemy as sa
 
 from airflow_provider_drift.model.issue import Issue, IssueKind, Severity
 from airflow_provider_drift.model.report import Report
-from airflow_provider_drift.model.run import RunRef
+from airflow_provider_drift.model.run import RunRef, actor_of
 from airflow_provider_drift.store import clock, documents
 from airflow_provider_drift.store.columns import fingerprint
 from airflow_provider_drift.store.database import change_among, insert_all, rows_among, writing
@@ -72,7 +72,7 @@ def record_report(
             packed |= {row["rerun"]: b""} if row["rerun"] else {}
         report_id = _add_report(connection, origin, row | {"recorded_at": now})
         documents.attach(connection, report_id, packed)
-        actor = by or ("a recheck" if recheck_of is not None else str(run or "a run outside any DAG"))
+        actor = by or ("a recheck" if recheck_of is not None else actor_of(run))
         recording = _Recording(connection, report, origin, Act(actor, now, origin.dag_id, report_id))
         opened, reopened = recording.merge_findings()
         resolved = recording.resolve(Proof(report, hidden))

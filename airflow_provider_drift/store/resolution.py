@@ -7,10 +7,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from airflow_provider_drift.model.checks import SchemaDrift
-from airflow_provider_drift.model.issue import Issue, IssueKind
+from airflow_provider_drift.model.issue import UNREAD_KINDS, Issue, IssueKind
 from airflow_provider_drift.model.report import Report
-
-_UNREAD = (IssueKind.CONNECTION, IssueKind.UNREADABLE, IssueKind.EMPTY_SOURCE)
 
 
 class Proof:
@@ -23,7 +21,7 @@ class Proof:
         found = [*report.issues, *hidden]
         self._hides_more = report.filtered > len(hidden)
         self._found = {(issue.check, issue.source, issue.kind, issue.field) for issue in found}
-        self._unread = {(issue.check, issue.source) for issue in found if issue.kind in _UNREAD}
+        self._unread = {(issue.check, issue.source) for issue in found if issue.kind in UNREAD_KINDS}
         self._absent = {
             (issue.source, issue.field) for issue in found if issue.kind is IssueKind.MISSING_FIELD
         }

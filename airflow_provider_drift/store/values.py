@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields, is_dataclass
 from datetime import date, datetime
 from enum import StrEnum
 from typing import Any, Generic, Literal, TypeVar
@@ -45,6 +45,10 @@ class Status(StrEnum):
 
 
 def _plain(value: Any) -> Any:
+    if hasattr(value, "to_dict"):
+        return value.to_dict()
+    if is_dataclass(value) and not isinstance(value, type):
+        return asdict(value)
     if isinstance(value, dict):
         return {name: _plain(inner) for name, inner in value.items()}
     if isinstance(value, list | tuple):
@@ -55,14 +59,14 @@ def _plain(value: Any) -> Any:
 
 
 @dataclass(frozen=True)
-class _Value:
+class Value:
     def to_dict(self) -> dict[str, Any]:
         """Plain JSON, with times in ISO 8601."""
-        return dict(_plain(asdict(self)))
+        return {field.name: _plain(getattr(self, field.name)) for field in fields(self)}
 
 
 @dataclass(frozen=True, kw_only=True)
-class StoredIssue(_Value, Issue):
+class StoredIssue(Value, Issue):
     """An issue with its latest evidence."""
 
     id: int
@@ -78,7 +82,7 @@ class StoredIssue(_Value, Issue):
 
 
 @dataclass(frozen=True)
-class Occurrence(_Value):
+class Occurrence(Value):
     report_id: int
     run: RunRef | None
     at: datetime
@@ -88,7 +92,7 @@ class Occurrence(_Value):
 
 
 @dataclass(frozen=True)
-class Event(_Value):
+class Event(Value):
     action: Literal["opened", "reopened", "acknowledged", "waived", "resolved", "cleared"]
     by: str
     at: datetime
@@ -98,7 +102,7 @@ class Event(_Value):
 
 
 @dataclass(frozen=True)
-class Waiver(_Value):
+class Waiver(Value):
     issue_id: int
     by: str
     reason: str
@@ -156,7 +160,7 @@ class Recheck:
 
 
 @dataclass(frozen=True)
-class SourceDay(_Value):
+class SourceDay(Value):
     source: str
     day: date
     passed: int
@@ -164,7 +168,7 @@ class SourceDay(_Value):
 
 
 @dataclass(frozen=True)
-class SourceState(_Value):
+class SourceState(Value):
     """The latest verdict on a source."""
 
     source: str

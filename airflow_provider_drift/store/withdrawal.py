@@ -9,7 +9,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from airflow_provider_drift.model.checks import SchemaDrift
-from airflow_provider_drift.model.issue import Issue, IssueKind
+from airflow_provider_drift.model.issue import DRIFT_KINDS, Issue
 from airflow_provider_drift.model.report import Report
 from airflow_provider_drift.store import documents
 from airflow_provider_drift.store.contracts import ContractRows
@@ -18,8 +18,6 @@ from airflow_provider_drift.store.identity import location_of
 from airflow_provider_drift.store.resolution import Proof
 from airflow_provider_drift.store.tables import occurrences, reports
 from airflow_provider_drift.store.values import Status, StoredIssue
-
-_DRIFT = (IssueKind.MISSING_FIELD, IssueKind.EXTRA_FIELD, IssueKind.TYPE_CHANGED)
 
 
 def withdraw_mended(
@@ -31,8 +29,8 @@ def withdraw_mended(
 ) -> None:
     """Another day's clean batch is not enough: the batch that drifted may still wait for a decision."""
     fitting = {source for check, source in Proof(report, hidden).checks if check == SchemaDrift.kind}
-    fitting -= {issue.source for issue in (*report.issues, *hidden) if issue.kind in _DRIFT}
-    mended = [issue for issue in resolved if issue.kind in _DRIFT and issue.source in fitting]
+    fitting -= {issue.source for issue in (*report.issues, *hidden) if issue.kind in DRIFT_KINDS}
+    mended = [issue for issue in resolved if issue.kind in DRIFT_KINDS and issue.source in fitting]
     if not mended:
         return
     rows = ContractRows(connection)
