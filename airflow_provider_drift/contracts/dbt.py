@@ -12,6 +12,7 @@ from airflow_provider_drift.contracts.importing import Unenforced, document_of
 from airflow_provider_drift.model.contract import Contract, Relationship
 from airflow_provider_drift.model.errors import ContractError, suggest
 from airflow_provider_drift.model.type_parser import parse_type
+from airflow_provider_drift.model.types import ANY
 
 # A test with one of these passes some bad rows, or sees only some rows.
 _LENIENT = ("where", "error_if", "warn_if", "fail_calc")
@@ -93,14 +94,11 @@ def _apply(draft: _Draft, rule: str, arguments: dict[str, Any], column: str | No
     elif rule == "primary_key":
         draft.primary_key += names
     elif rule == "accepted_values" and column:
-        _untyped_as(draft.fields[column], "string")["allowed"] = arguments["values"]
+        _restrict(draft, rule, column, "string", {"allowed": arguments["values"]})
     elif rule == "dbt_utils.accepted_range" and column:
         prefix = "" if arguments.get("inclusive", True) else "exclusive_"
-        bounds = {
-            f"{prefix}minimum": arguments.get("min_value"),
-            f"{prefix}maximum": arguments.get("max_value"),
-        }
-        _untyped_as(draft.fields[column], "double").update(bounds)
+        bounds = {f"{prefix}{end}imum": arguments.get(f"{end}_value") for end in ("min", "max")}
+        _restrict(draft, rule, column, "double", bounds)
     elif rule in ("relationships", "foreign_key") and (target := _target(arguments.get("to", ""))):
         to_fields = arguments.get("to_columns") or [arguments["field"]]
         draft.relationships.append(Relationship(tuple(names), target, tuple(to_fields)))
@@ -108,10 +106,13 @@ def _apply(draft: _Draft, rule: str, arguments: dict[str, Any], column: str | No
         draft.unenforced.add(rule, column or table)
 
 
-def _untyped_as(field: dict[str, Any], type_: str) -> dict[str, Any]:
-    if field["type"] == parse_type("any"):
-        field["type"] = parse_type(type_)
-    return field
+def _restrict(draft: _Draft, rule: str, column: str, if_untyped: str, options: dict[str, Any]) -> None:
+    field = draft.fields[column]
+    if field["type"] == ANY:
+        field["type"] = parse_type(if_untyped)
+    for option, value in options.items():
+        if value is not None and field.setdefault(option, value) != value:
+            draft.unenforced.add(f"a second {rule}", column)
 
 
 def _target(reference: str) -> str | None:

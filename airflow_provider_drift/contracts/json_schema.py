@@ -48,7 +48,12 @@ def read_json_schema(given: Any, *, name: str | None = None, ignore: Any = ()) -
         reader = _Reader(document, Unenforced(ignore))
         root = reader.field("", document, "the record", 0)
         # A schema for a whole file is an array of records.
-        root = root.type.fields[0] if root.type.kind is Kind.LIST else root
+        if root.type.kind is Kind.LIST:
+            # A source without rows is an issue already.
+            counts = {"minItems": (root.min_length or 0) > 1, "maxItems": root.max_length is not None}
+            for keyword in filter(counts.get, counts):
+                reader.unenforced.add(keyword, "the file")
+            root = root.type.fields[0]
         reader.unenforced.refuse()
         if root.type.kind is not Kind.STRUCT:
             raise ContractError("it describes no object with properties.")
@@ -100,7 +105,7 @@ class _Reader:
             keywords, inner_types = self._flattened(part, path, depth + 1)
             if clash := [k for k in keywords.keys() & rest.keys() - _ANNOTATIONS if keywords[k] != rest[k]]:
                 self.unenforced.add(clash[0], f"{path}, where it stands twice")
-            rest, types = keywords | rest, [t for t in types or inner_types if t in (inner_types or types)]
+            rest, types = keywords | rest, _common(types, inner_types, path)
         if "const" in rest:
             rest["enum"] = [rest.pop("const")]
         if "enum" in rest:
@@ -109,7 +114,8 @@ class _Reader:
             }
             types = [t for t in types or sorted(listed) if t != "null" or "null" in listed]
         types = types or ["object"] * ("properties" in rest)
-        is_nullable = len(others) == 1 < len(choices) or rest.pop("nullable", False)
+        offers_null = len(others) == 1 < len(choices) and (not own or "null" in own)
+        is_nullable = offers_null or rest.pop("nullable", False)
         return rest, types + ["null"] * bool(types and is_nullable)
 
     def _referenced(self, reference: str) -> Any:
@@ -155,6 +161,16 @@ class _Reader:
             for name, schema in properties.items()
         )
         return replace(field, type=DataType(Kind.STRUCT, fields=tuple(members)), closed=others is False)
+
+
+def _common(one: list[str], other: list[str], path: str) -> list[str]:
+    """The types that both allow. An empty list allows all, and every integer is a number."""
+    if not (one and other):
+        return one or other
+    first, second = ({*types, *["integer"] * ("number" in types)} for types in (one, other))
+    if not first & second:
+        raise ContractError(f"no value of {path} is both {' or '.join(one)} and {' or '.join(other)}.")
+    return sorted(first & second)
 
 
 def _scalar(field: Field, kind: Kind, rest: dict[str, Any]) -> Field:

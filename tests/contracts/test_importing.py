@@ -26,6 +26,8 @@ SCHEMA = {
         "tags": {"type": "array", "items": {"const": "x"}, "minItems": 1},
         "counts": {"type": "object", "additionalProperties": {"type": "integer"}},
         "anything": True,
+        "whole": {"type": "integer", "allOf": [{"type": "number"}]},
+        "code": {"type": "string", "anyOf": [{"maxLength": 1}, {"type": "null"}]},
     },
     "$defs": {"site": {"type": "object", "properties": {"open": {"type": "boolean"}}, "required": ["open"]}},
 }
@@ -38,6 +40,8 @@ CHANGES = {
     "tags": [[], ["x"], ["y"], [None]],
     "counts": [{}, {"a": 1}, {"a": "many"}],
     "anything": [None, [1, {}]],
+    "whole": [1, 1.5, "x"],
+    "code": ["a", "ab", None],
     "unknown": [1],
 }
 DBT = """
@@ -99,6 +103,7 @@ def test_the_json_schema_of_a_pydantic_model(tmp_path):
         ({"type": "string", "format": "duration"}, "format on x"),
         ({"type": "string", "minLenght": 1}, "minLenght on x"),
         ({"minimum": 1}, "minimum on x"),
+        ({"type": "string", "allOf": [{"type": "integer"}]}, "both string and integer"),
         ({"$ref": "#"}, "nested deeper"),
         ({"$ref": "#/properties/x"}, "nested deeper"),
         ({"$ref": "other.json"}, "nothing is fetched"),
@@ -108,6 +113,25 @@ def test_the_json_schema_of_a_pydantic_model(tmp_path):
 def test_json_schema_rules_that_cannot_be_enforced(member, complaint):
     with pytest.raises(ContractError, match=complaint):
         Contract.from_json_schema({"properties": {"x": member}})
+
+
+@pytest.mark.parametrize("keyword", ["minItems", "maxItems"])
+def test_a_limit_on_the_number_of_records_is_not_dropped(keyword):
+    records = {"type": "array", "items": {"properties": {"id": {"type": "integer"}}}}
+    assert list(Contract.from_json_schema(records | {"minItems": 1}).paths) == ["id"]
+    with pytest.raises(ContractError, match=f"{keyword} on the file"):
+        Contract.from_json_schema(records | {keyword: 2})
+
+
+def test_a_second_dbt_test_of_one_kind_does_not_replace_the_first():
+    def read(name, *arguments):
+        column = {"name": "n", "data_tests": [{name: one} for one in arguments]}
+        return Contract.from_dbt({"models": [{"name": "m", "columns": [column]}]}).fields[0]
+
+    bounded = read("dbt_utils.accepted_range", {"min_value": 0}, {"max_value": 9})
+    assert (float(bounded.minimum), float(bounded.maximum)) == (0, 9)
+    with pytest.raises(ContractError, match="a second accepted_values on n"):
+        read("accepted_values", {"values": ["a"]}, {"values": ["a", "b"]})
 
 
 def test_a_dbt_source(tmp_path):
