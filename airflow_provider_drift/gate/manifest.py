@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from contextlib import closing
 from typing import Any
 
-from airflow_provider_drift.model.errors import ConfigError, StoreError, suggest
+from airflow_provider_drift.model.errors import ConfigError, StoreError, UnreadableError, suggest
+from airflow_provider_drift.model.issue import MASK
 from airflow_provider_drift.model.report import Pinned, PinnedFile, Report
-from airflow_provider_drift.model.sources import Source
+from airflow_provider_drift.model.sources import Files, Source
+from airflow_provider_drift.sources.opening import open_source
 from airflow_provider_drift.sources.storage import File, storage_for
 
 
@@ -49,12 +52,20 @@ def _files(
     if name is not None and name not in manifest:
         raise ConfigError(f"The report has no source {name!r}. {suggest(name, manifest)}")
     for pinned in manifest.values() if name is None else [manifest[name]]:
-        if pinned.get("masked"):
-            raise ConfigError(
-                f"The paths of {pinned['location'][0]} hold a secret, so the report has them masked. "
-                "Have the load render the path for itself."
-            )
-        yield pinned, _whole(pinned, store_conn_id).get("files", [])
+        whole = _listed_again(pinned) if pinned.get("masked") else _whole(pinned, store_conn_id)
+        yield pinned, whole.get("files", [])
+
+
+def _listed_again(masked: Pinned) -> Pinned:
+    """The digest is of the real paths, so it shows whether these are the files that were checked."""
+    place = masked["location"][0]
+    if any(MASK in str(path) for path in (*masked["location"], masked.get("details", {}).get("good"))):
+        raise ConfigError(f"The paths of {place} hold a secret. Have the load render them for itself.")
+    with closing(open_source(Files(masked["location"], conn_id=masked["conn_id"]))) as opened:
+        if (now := opened.pinned())["digest"] == masked["digest"]:
+            return now
+        cause = opened.problems[0].text if opened.problems else "they have changed since the gate"
+    raise UnreadableError(f"The paths of {place} are masked, and cannot be found again: {cause}.")
 
 
 def _whole(pinned: Pinned, store_conn_id: str | None) -> Pinned:

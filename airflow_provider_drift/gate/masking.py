@@ -85,6 +85,9 @@ class Masks:
     def _text(self, text: str, source: str) -> str:
         if (fields := self._fields.get(source)) is not None:
             text = _REPEATED_KEY.sub(lambda key: key[0] if key[0] in fields else MASK, text)
+        return self._path(text)
+
+    def _path(self, text: str) -> str:
         return self._folder.sub(rf"\1={MASK}", text) if self._folder else text
 
     def issue(self, issue: Issue) -> Issue:
@@ -105,16 +108,26 @@ class Masks:
         return replace(seen, **self._hidden(vars(seen)))
 
     def manifest(self, pins: Iterable[tuple[Opened, Pinned]]) -> dict[str, Pinned]:
-        """Partition folders stay as they are, since the load reads them."""
         manifest: dict[str, Pinned] = {}
         for opened, real in pins:
-            name, pinned = self._secrets.hide(opened.source.name), real | cast(Pinned, self._hidden(real))
-            if self._secrets and any(self._secrets.are_in(file["path"]) for file in real.get("files", ())):
-                pinned |= {"files": self._secrets.hide(list(real["files"])), "masked": True}
+            name, pinned = self._secrets.hide(opened.source.name), self._pinned(real)
             # Two declarations may have been given one name.
             names = (name + (f"#{n}" if n > 1 else "") for n in range(1, len(manifest) + 2))
             manifest[next(name for name in names if manifest.get(name, pinned) == pinned)] = pinned
         return manifest
+
+    def _pinned(self, real: Pinned) -> Pinned:
+        pinned = real | cast(Pinned, self._hidden(real))
+        if not (self._secrets or self._folder):
+            return pinned
+        # The output of a split lies where the DAG says, so its path tells nothing of the data.
+        is_listed = "good" not in real.get("details", {})
+        files = list(real.get("files", ()))
+        shown = [
+            file | {"path": self._secrets.hide(self._path(file["path"]) if is_listed else file["path"])}
+            for file in files
+        ]
+        return pinned if shown == files else pinned | {"files": shown, "masked": True}
 
     def _hidden(self, facts: Mapping[str, Any]) -> dict[str, Any]:
         return {key: self._secrets.hide(facts[key]) for key in _FREE_TEXT if key in facts}

@@ -58,7 +58,7 @@ class Pinned(TypedDict):
     files: NotRequired[Sequence[PinnedFile]]
     # True where ``files`` lists only the first of ``count`` files.
     truncated: NotRequired[bool]
-    # True where the paths in ``files`` held a secret, and so are not the real ones.
+    # True where the paths in ``files`` held a secret or a sensitive value, and so are not the real ones.
     masked: NotRequired[bool]
     # Offsets, a version, or whatever else pins a source that is not a set of files.
     details: NotRequired[dict[str, Any]]

@@ -1,7 +1,6 @@
 """No sensitive value reaches a report."""
 
 import json
-import os
 
 import pytest
 from pydantic import BaseModel, SecretStr, field_validator
@@ -10,6 +9,7 @@ from airflow_provider_drift import (
     Column,
     CrossSourceConsistency,
     DatatypeValidation,
+    DriftError,
     Files,
     ReferentialIntegrity,
     SchemaDrift,
@@ -116,15 +116,18 @@ def test_other_fields_stay_readable(tmp_path):
 
 
 @pytest.mark.parametrize("declared", [{"pin": "int sensitive"}, {"pin": "string sensitive"}])
-def test_a_partition_folder_is_masked_outside_the_manifest(tmp_path, declared):
+def test_a_partition_folder_is_masked_and_the_load_still_gets_the_checked_files(tmp_path, declared):
     for folder, name, text in [(" a", "1.csv", "n\nx\n"), ("", "2.csv", "n\n1,2\n"), ("", "_SUCCESS", "")]:
         write(tmp_path / "in" / f"pin={SECRET}{folder}" / "day=5" / name, text)
     data = Files(tmp_path / "in", contract=declared | {"n": "int"})
     other = write(tmp_path / "other.csv", "k,n\nx,x\n")
     report = run_checks([CrossSourceConsistency(other, data, on="n", columns={"k": "pin"})], sources=data)
     assert "in/pin=***/day=5/1.csv row 1" in str(report)
-    assert SECRET not in str(report) + json.dumps(report.to_dict() | {"manifest": None})
-    assert all(map(os.path.isfile, checked_files(report)))
+    assert SECRET not in str(report) + json.dumps(report.to_dict())
+    assert checked_files(report.to_dict(), data) == sorted(map(str, (tmp_path / "in").rglob("*.csv")))
+    write(tmp_path / "in" / "pin=late" / "day=5" / "3.csv", "n\n1\n")
+    with pytest.raises(DriftError, match="have changed since the gate"):
+        checked_files(report, data)
 
 
 @pytest.mark.parametrize("key", [SECRET, f"it's {SECRET}", SECRET * 200], ids=["plain", "quote", "long"])
