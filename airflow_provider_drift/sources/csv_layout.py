@@ -11,6 +11,7 @@ from airflow_provider_drift.model.errors import UnreadableError
 from airflow_provider_drift.sources.base import Need
 from airflow_provider_drift.sources.header import (
     SEARCHED_ROWS,
+    UNNAMED,
     Header,
     column_names,
     expected_names,
@@ -88,6 +89,20 @@ def find_layout(text: bytes, reading: Reading) -> Layout | None:
     names, notes = column_names(cells, reading)
     notes += title_note(head.rows, header)
     return _layout(head, head.ends[header.row], names, notes, usual)
+
+
+def bodies_under(layout: Layout, texts: list[bytes], need: Need) -> list[bytes] | None:
+    """The rows of files that all start as the first does, with a line feed at the end of every line.
+
+    None where the rows might have decided the layout, or where a line's end is in doubt.
+    """
+    head = texts[0][: layout.start]
+    is_named = not any(name.startswith(UNNAMED) for name in layout.names)
+    if not (is_named and head.endswith(b"\n") and expected_names(need).keys() & set(layout.names)):
+        return None
+    if not all(text.startswith(head) and text.count(b"\r") == text.count(b"\r\n") for text in texts):
+        return None
+    return [(text if text.endswith(b"\n") else text + b"\n")[len(head) :] for text in texts]
 
 
 def _merit(candidate: tuple[_Head, Header | None]) -> tuple[int, bool]:

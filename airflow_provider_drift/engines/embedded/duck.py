@@ -6,6 +6,7 @@ import threading
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from airflow_provider_drift.engines.base import Workspace
 
@@ -13,6 +14,7 @@ if TYPE_CHECKING:
     import duckdb
 
 BYTES_A_THREAD = 120_000_000
+_ANSWERED_BYTES = 256 << 10
 
 
 class Duck:
@@ -20,6 +22,7 @@ class Duck:
         self._workspace = workspace
         self._lock = threading.Lock()
         self._cursors: dict[str | int, duckdb.DuckDBPyConnection] = {}
+        self._answered: dict[str, tuple[pa.Array, pa.Table]] = {}
 
     def cursor(self, owner: str | int = "relations") -> duckdb.DuckDBPyConnection:
         """Registered and temporary tables are seen only by the cursor that made them."""
@@ -55,6 +58,22 @@ class Duck:
             return cursor.sql(sql).to_arrow_table()
         finally:
             cursor.unregister("block")
+
+    def for_each_distinct(self, texts: pa.Array, sql: str) -> pa.Table:
+        """``over`` a column ``value``, for a query that gives a row for each and nulls for a null.
+
+        Blocks mostly repeat the dates of earlier ones, and planning a query can take longer than a block.
+        """
+        encoded = texts.dictionary_encode()
+        known, answers = self._answered.get(sql, (encoded.dictionary[:0], None))
+        new = encoded.dictionary.filter(pc.invert(pc.is_in(encoded.dictionary, known)))
+        if answers is None or len(new):
+            more = self.over(pa.table({"value": new}), sql)
+            known = pa.concat_arrays([known, new])
+            answers = (more if answers is None else pa.concat_tables([answers, more])).combine_chunks()
+            if known.nbytes + answers.nbytes <= _ANSWERED_BYTES:
+                self._answered[sql] = known, answers
+        return answers.take(pc.index_in(encoded.dictionary, known).take(encoded.indices))
 
     def interrupt(self) -> None:
         with self._lock:

@@ -104,11 +104,12 @@ def _narrowed(values: pa.Array, found: DataType, field: Field) -> Iterator[tuple
 
 
 def by_definition(values: pa.Array, found: DataType, field: Field, duck: Duck) -> Judged:
-    encoded = values.dictionary_encode() if _repeats_often(values) else None
-    result = duck.over(pa.table({"value": encoded.dictionary if encoded else values}), _query(found, field))
+    query = _query(found, field)
+    if values.type == pa.string() and _repeats_often(values):
+        result = duck.for_each_distinct(values, query)
+    else:
+        result = duck.over(pa.table({"value": values}), query)
     typed, faults = (result[name].combine_chunks() for name in ("x", "x_fault"))
-    if encoded:
-        typed, faults = typed.take(encoded.indices), faults.take(encoded.indices)
     bad = where(faults.is_valid())
     return Judged(
         typed.cast(storage_type(field.type)),

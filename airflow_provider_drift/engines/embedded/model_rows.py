@@ -108,14 +108,18 @@ def _inputs(records: Structs, typed: pa.Table, validation: Validation) -> list[d
     for field in validation.contract.fields:
         if (cells := member(records, field)) is None:
             continue
-        is_plain = field.type.kind not in CONTAINERS | {Kind.ANY, Kind.DATETIME}
-        from_json = any(run.origin in JSON_ORIGINS for run in cells.runs)
-        absent = set(cells.absent.tolist())
-        for row, value in enumerate(typed[field.name].to_pylist()):
-            if row in absent or (value is None and field.required and not field.must_exist):
-                continue
-            raw = None if is_plain else plain(cells.raw(row)) if from_json else cells.raw(row)
-            inputs[row][field.name] = _merged(value, raw, field.type)
+        name, values, left_out = field.name, typed[field.name].to_pylist(), set(cells.absent.tolist())
+        if field.required and not field.must_exist:
+            left_out.update(row for row, value in enumerate(values) if value is None)
+        if field.type.kind in CONTAINERS | {Kind.ANY, Kind.DATETIME, Kind.TIMESTAMPTZ}:
+            from_json = any(run.origin in JSON_ORIGINS for run in cells.runs)
+            for row, value in enumerate(values):
+                if value is not None and row not in left_out:
+                    raw = cells.raw(row)
+                    values[row] = _merged(value, plain(raw) if from_json else raw, field.type)
+        for row, value in enumerate(values):
+            if row not in left_out:
+                inputs[row][name] = value
     return inputs
 
 

@@ -16,27 +16,60 @@ from airflow_provider_drift.model.issue import IssueKind
 from airflow_provider_drift.model.limits import MAX_RECORD_BYTES
 from airflow_provider_drift.model.phrases import counted
 from airflow_provider_drift.sources.base import BLOCK_BYTES, Block, Job, Problem
-from airflow_provider_drift.sources.csv_chunks import BadRecordError, chunks
-from airflow_provider_drift.sources.csv_layout import Layout, find_layout
+from airflow_provider_drift.sources.csv_chunks import BadRecordError, chunks, end_of_records
+from airflow_provider_drift.sources.csv_layout import Layout, bodies_under, find_layout
 from airflow_provider_drift.sources.header import UNNAMED
 from airflow_provider_drift.sources.reading import SMALL_FILE_BYTES, Reading, done, require_utf8
 from airflow_provider_drift.sources.text_table import blank_rows, merged, text_columns, without_rows
 
 HEAD_BYTES = 64 << 10
+# One odd file sends this many through the parser one by one.
+_FILES_AT_ONCE = 100
 
 
 def jobs(reading: Reading) -> Iterator[Job]:
     for group in reading.groups():
-        if reading.need.head is not None:
-            yield partial(_heads, reading, group, reading.need.head)
-        elif len(group) > 1 or reading.weight(group[0]) <= SMALL_FILE_BYTES:
+        if reading.need.head is not None or reading.weight(group[0]) <= SMALL_FILE_BYTES:
             yield partial(_small_files, reading, group)
         else:
             yield from _file(reading, group[0])
 
 
 def _small_files(reading: Reading, parts: list[int]) -> list[Block]:
-    return list(merged(block for part in parts for block in done(_file(reading, part))))
+    blocks: list[Block] = []
+    for start in range(0, len(parts), _FILES_AT_ONCE):
+        some = parts[start : start + _FILES_AT_ONCE]
+        if together := _together(reading, some):
+            blocks.append(together)
+        elif reading.need.head is not None:
+            blocks += _heads(reading, some, reading.need.head)
+        else:
+            blocks += (block for part in some for block in done(_file(reading, part)))
+    return list(merged(blocks))
+
+
+def _together(reading: Reading, parts: list[int]) -> Block | None:
+    """Parse tiny files in one call, if they have one header and each of their other lines is a good row."""
+    if len(parts) < 2 or reading.files.sizes[parts].max() >= HEAD_BYTES:
+        return None
+    if (documents := reading.small_documents(parts)) is None:
+        return None
+    texts = documents.listed()
+    try:
+        layout = find_layout(texts[0], reading)
+        if layout is None or (bodies := bodies_under(layout, texts, reading.need)) is None:
+            return None
+        rows, counts = b"".join(bodies), [body.count(b"\n") for body in bodies]
+        if not rows or end_of_records(rows, layout.delimiter.encode()) < len(rows):
+            return None
+        (block,) = _parse(reading, rows, layout, Block(None, parts, counts))
+    except (UnreadableError, UnicodeError, pa.ArrowException):
+        return None
+    # No file has more rows than lines, so equal totals prove each count.
+    if block.problems or block.counts != [sum(counts)]:
+        return None
+    notes = [Problem(IssueKind.LAYOUT_CHANGED, part, note) for part in parts for note in layout.notes]
+    return replace(block, counts=counts, problems=notes)
 
 
 def _heads(reading: Reading, parts: list[int], rows: int) -> list[Block]:
