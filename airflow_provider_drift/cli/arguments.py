@@ -9,7 +9,6 @@ from collections.abc import Callable
 from datetime import datetime, timedelta
 from typing import Any, NoReturn
 
-from airflow_provider_drift.cli.output import PROGRAM as PROGRAM
 from airflow_provider_drift.cli.output import Output, complain
 from airflow_provider_drift.model.errors import ConfigError
 
@@ -36,12 +35,12 @@ def add_group(commands: Any, name: str, summary: str) -> Any:
 def add_command(commands: Any, name: str, handler: Handler, *, acts: bool = False) -> argparse.ArgumentParser:
     """Add a command whose help is its handler's docstring. It gets ``json`` and the store's ``conn_id``.
 
-    :param acts: whether the history names who ran it, which ``person`` tells.
+    :param acts: whether the history names who ran it, which ``given`` then passes on as ``by``.
     """
     parser: argparse.ArgumentParser = commands.add_parser(
         name, help=handler.__doc__, description=handler.__doc__
     )
-    parser.set_defaults(handler=handler)
+    parser.set_defaults(handler=handler, acts=acts)
     common = parser.add_argument_group("common options")
     common.add_argument("--json", action="store_true", help="print JSON")
     common.add_argument(
@@ -56,7 +55,13 @@ def add_command(commands: Any, name: str, handler: Handler, *, acts: bool = Fals
     return parser
 
 
-def person(arguments: argparse.Namespace) -> str:
+def given(arguments: argparse.Namespace, *names: str) -> dict[str, Any]:
+    """These options as arguments for the store or the registry, with the connection and who acts."""
+    options = {name: getattr(arguments, name) for name in (*names, "conn_id")}
+    return options | ({"by": _person(arguments)} if arguments.acts else {})
+
+
+def _person(arguments: argparse.Namespace) -> str:
     try:
         return getpass.getuser() if arguments.by is None else str(arguments.by)
     except (KeyError, OSError):

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from airflow_provider_drift.cli.arguments import BLOCKED, add_command, add_group, person
+from airflow_provider_drift.cli.arguments import BLOCKED, add_command, add_group, given
 from airflow_provider_drift.cli.output import Output, table
 from airflow_provider_drift.model.errors import ConfigError
 from airflow_provider_drift.model.stored import Stored
@@ -72,11 +72,6 @@ def register(commands: Any) -> None:
         parser.add_argument("--confirm-unreadable", action="store_true", help="even if partitions break")
 
 
-def _given(arguments: Namespace, *names: str) -> dict[str, Any]:
-    options = {name: getattr(arguments, name) for name in (*names, "conn_id")}
-    return options | ({"by": person(arguments)} if "by" in arguments else {})
-
-
 def _changes(changes: Sequence[Change]) -> str:
     return table((one.to_dict() for one in changes), ["id", "effect", "before", "after"], empty="No changes.")
 
@@ -85,7 +80,7 @@ def _list(arguments: Namespace, output: Output) -> None:
     """List the stored contracts."""
     from airflow_provider_drift import registry
 
-    name, store = arguments.contract, _given(arguments)
+    name, store = arguments.contract, given(arguments)
     entries = [registry.get_contract(name, **store)] if name else registry.list_contracts(**store)
     rows = (vars(one) | {"derived_from": one.derivation and one.derivation.inputs} for one in entries)
     text = table(
@@ -98,7 +93,7 @@ def _show(arguments: Namespace, output: Output) -> None:
     """Show a contract with its versions and pending proposals."""
     from airflow_provider_drift import registry
 
-    wanted, store = Stored.parse(arguments.name), _given(arguments)
+    wanted, store = Stored.parse(arguments.name), given(arguments)
     shown = registry.show(wanted.name, version=wanted.version, as_of=wanted.as_of, **store)
     history, pending = registry.versions(shown.name, **store), registry.proposals(shown.name, **store)
     fields = ({"field": field.name, "type": spell_field(field)} for field in shown.contract.fields)
@@ -119,14 +114,14 @@ def _register(arguments: Namespace, output: Output) -> None:
     """Store a contract, or say how one is derived."""
     from airflow_provider_drift import registry
 
-    name, settings = arguments.name, _given(arguments, "auto_accept", "owner", "table", "dialect", "used_by")
+    name, settings = arguments.name, given(arguments, "auto_accept", "owner", "table", "dialect", "used_by")
     if arguments.file:
-        options = _given(arguments, "name", "base_version", "effective_from", "note", "confirm_unreadable")
+        options = given(arguments, "name", "base_version", "effective_from", "note", "confirm_unreadable")
         name = registry.register(Path(arguments.file), **options | settings).name
     elif name is None:
         raise ConfigError("Give an ODCS file, or the --name of the contract to derive or configure.")
     if arguments.inputs or arguments.sql or arguments.kind:
-        how = _given(arguments, "kind", "sql", "sql_dialect", "database_conn_id")
+        how = given(arguments, "kind", "sql", "sql_dialect", "database_conn_id")
         entry = registry.derive(name, arguments.inputs, **how | settings)
     else:
         entry = registry.configure(name, **settings)
@@ -137,7 +132,7 @@ def _diff(arguments: Namespace, output: Output) -> int:
     """Compare two contracts. Exit with 1 if a change is breaking."""
     from airflow_provider_drift import registry
 
-    changes = registry.diff(arguments.old, arguments.new, **_given(arguments))
+    changes = registry.diff(arguments.old, arguments.new, **given(arguments))
     output.result([change.to_dict() for change in changes], _changes(changes))
     return 0 if all(change.safe for change in changes) else BLOCKED
 
@@ -150,7 +145,7 @@ def _accept(arguments: Namespace, output: Output) -> None:
     file = registry.get_contract(name, conn_id=arguments.conn_id).file
     if arguments.write and not (file and Path(file).is_file()):
         raise ConfigError("--write is for a contract that is kept in a file on this machine.")
-    options = _given(arguments, "base_version", "only", "confirm_unreadable", "effective_from", "note")
+    options = given(arguments, "base_version", "only", "confirm_unreadable", "effective_from", "note")
     try:
         done = registry.accept(arguments.proposal, **options)
     except registry.UnreadablePartitionsError as error:
@@ -169,7 +164,7 @@ def _ignore(arguments: Namespace, output: Output) -> None:
     """Decline a proposal, and keep the contract as it is."""
     from airflow_provider_drift import registry
 
-    done = registry.ignore(arguments.proposal, **_given(arguments, "base_version", "note"))
+    done = registry.ignore(arguments.proposal, **given(arguments, "base_version", "note"))
     output.result(done.to_dict(), f"{done.name} stays at version {done.base_version}.")
 
 
@@ -179,11 +174,11 @@ def _impact(arguments: Namespace, output: Output) -> None:
 
     proposal_id, file = arguments.proposal, arguments.to and Path(arguments.to)
     if arguments.name and proposal_id is None and file is None:
-        pending = [one.id for one in registry.proposals(arguments.name, **_given(arguments))]
+        pending = [one.id for one in registry.proposals(arguments.name, **given(arguments))]
         if len(pending) > 1:
             raise ConfigError(f"Choose a --proposal: {', '.join(map(str, pending))}.")
         proposal_id = next(iter(pending), None)
-    options = _given(arguments, "name", "only", "ask_database")
+    options = given(arguments, "name", "only", "ask_database")
     impact = registry.impact(proposal_id=proposal_id, contract=file, **options)
     output.result(impact.to_dict(), str(impact) or _NOTHING_DERIVED)
 
@@ -192,7 +187,7 @@ def _propagate(arguments: Namespace, output: Output) -> int:
     """Propose changes to derived contracts. Exit with 1 while any is out of step."""
     from airflow_provider_drift import registry
 
-    impact = registry.propagate(**_given(arguments, "name", "accept", "confirm_unreadable", "ask_database"))
+    impact = registry.propagate(**given(arguments, "name", "accept", "confirm_unreadable", "ask_database"))
     verdict = "Every derived contract is in step." if impact.in_step else "Some contracts are out of step."
     output.result(impact.to_dict(), f"{impact}\n{verdict}" if impact.steps else _NOTHING_DERIVED)
     return 0 if impact.in_step else BLOCKED

@@ -10,7 +10,7 @@ from airflow_provider_drift.cli.arguments import (
     COULD_NOT_RUN,
     add_command,
     add_group,
-    person,
+    given,
     positive,
     time_or_span,
 )
@@ -73,10 +73,10 @@ def _with_filters(parser: ArgumentParser) -> ArgumentParser:
 
 
 def _conditions(arguments: Namespace) -> dict[str, Any]:
-    given = {name: getattr(arguments, name) for name in (*_FILTERS, "search", "conn_id")}
+    conditions = given(arguments, *_FILTERS, "search") | {"dag_ids": arguments.dag_id}
     if arguments.state:
-        given["state"] = None if "all" in arguments.state else arguments.state
-    return given | {"dag_ids": arguments.dag_id}
+        conditions["state"] = None if "all" in arguments.state else arguments.state
+    return conditions
 
 
 def list_issues(arguments: Namespace, output: Output) -> None:
@@ -107,9 +107,7 @@ def recheck(arguments: Namespace, output: Output) -> int:
 
     if arguments.all and arguments.ids:
         raise ConfigError("Give ids or --all, not both.")
-    result = recheck(
-        arguments.ids or None, contract=arguments.contract, by=person(arguments), conn_id=arguments.conn_id
-    )
+    result = recheck(arguments.ids or None, **given(arguments, "contract"))
     output.result(result.to_dict(), result)
     return COULD_NOT_RUN if result.unchecked else BLOCKED if result.remaining or result.opened else 0
 
@@ -118,10 +116,8 @@ def clear(arguments: Namespace, output: Output) -> None:
     """Take a contract's issues off the open list. A run that finds them again reopens them."""
     from airflow_provider_drift import store
 
-    narrowed = {
-        name: getattr(arguments, name) for name in ("record_id", "field", "source", "note", "conn_id")
-    }
-    ids = store.clear(arguments.contract, issue_id=arguments.id, by=person(arguments), **narrowed)
+    narrowed = given(arguments, "contract", "record_id", "field", "source", "note")
+    ids = store.clear(issue_id=arguments.id, **narrowed)
     output.result({"cleared": ids}, f"Cleared {counted(len(ids), 'issue')}.")
 
 
@@ -129,9 +125,7 @@ def acknowledge(arguments: Namespace, output: Output) -> None:
     """Say that someone is on an issue. It goes on blocking."""
     from airflow_provider_drift import store
 
-    issue = store.acknowledge(
-        arguments.id, by=person(arguments), note=arguments.note, conn_id=arguments.conn_id
-    )
+    issue = store.acknowledge(arguments.id, **given(arguments, "note"))
     output.result(issue.to_dict(), f"Issue {issue.id} is acknowledged.")
 
 
@@ -139,7 +133,7 @@ def reopen(arguments: Namespace, output: Output) -> None:
     """Put an issue back on the open list, and end its waivers."""
     from airflow_provider_drift import store
 
-    issue = store.reopen(arguments.id, by=person(arguments), note=arguments.note, conn_id=arguments.conn_id)
+    issue = store.reopen(arguments.id, **given(arguments, "note"))
     output.result(issue.to_dict(), f"Issue {issue.id} is open.")
 
 
@@ -147,8 +141,7 @@ def waive(arguments: Namespace, output: Output) -> None:
     """Let the fault that an issue shows pass for a while."""
     from airflow_provider_drift import store
 
-    terms = {name: getattr(arguments, name) for name in ("reason", "until", "conn_id")}
-    issue = store.waive(arguments.id, by=person(arguments), **terms)
+    issue = store.waive(arguments.id, **given(arguments, "reason", "until"))
     output.result(
         issue.to_dict(), f"Issue {issue.id} is waived until {issue.waived_until:%Y-%m-%d %H:%M} UTC."
     )
@@ -158,6 +151,6 @@ def prune(arguments: Namespace, output: Output) -> None:
     """Delete old reports and closed issues."""
     from airflow_provider_drift import store
 
-    counts = store.prune(arguments.older_than, conn_id=arguments.conn_id, dry_run=arguments.dry_run)
+    counts = store.prune(arguments.older_than, **given(arguments, "dry_run"))
     what = f"{counted(counts['issues'], 'issue')} and {counted(counts['reports'], 'report')}"
     output.result(counts, f"{'Would delete' if arguments.dry_run else 'Deleted'} {what}.")

@@ -1,7 +1,6 @@
 """Parsing the command line, and turning every failure into one line and an exit code.
 
-Each module in ``GROUPS`` has ``register(commands)``. It imports what it needs inside its handlers, so that
-help and start-up stay quick.
+Each command imports what it needs inside its handler, so that help and start-up stay quick.
 """
 
 from __future__ import annotations
@@ -10,14 +9,13 @@ import os
 import sys
 from collections.abc import Sequence
 from contextlib import redirect_stdout
-from importlib import import_module
 
 from airflow_provider_drift import __version__
-from airflow_provider_drift.cli.arguments import COULD_NOT_RUN, PROGRAM, Parser
-from airflow_provider_drift.cli.output import Output, complain
+from airflow_provider_drift.cli import check, contracts, db, infer, issues
+from airflow_provider_drift.cli.arguments import COULD_NOT_RUN, Parser
+from airflow_provider_drift.cli.output import PROGRAM, Output, complain
 from airflow_provider_drift.model.errors import DriftError
 
-GROUPS = ("check", "infer", "issues", "contracts", "db")
 INTERRUPTED = 130
 
 
@@ -25,8 +23,8 @@ def build_parser() -> Parser:
     parser = Parser(prog=PROGRAM, description="Check data against contracts, and look after what was found.")
     parser.add_argument("--version", action="version", version=f"{PROGRAM} {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for name in GROUPS:
-        import_module(f"{__package__}.{name}").register(commands)
+    for module in (check, infer, issues, contracts, db):
+        module.register(commands)
     return parser
 
 
