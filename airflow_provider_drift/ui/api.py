@@ -1,33 +1,17 @@
 """The JSON API. The docstrings are its manual."""
 
-import json
-from dataclasses import fields, is_dataclass
-from datetime import date
-from typing import Annotated, Any
+from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
 
 from airflow_provider_drift import store
 from airflow_provider_drift.ui import actions, export, inputs, rechecks, runs, views
 from airflow_provider_drift.ui.access import CallerDep
-from airflow_provider_drift.ui.inputs import Offset
+from airflow_provider_drift.ui.inputs import Days, Offset
+from airflow_provider_drift.ui.rendering import as_json
 
 router = APIRouter(prefix="/api")
-Days = Annotated[int, Query(ge=1, le=366)]
 _NO_REMARK = inputs.Remark()
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, date):
-        return value.isoformat()
-    if is_dataclass(value) and not hasattr(value, "to_dict"):
-        return {field.name: getattr(value, field.name) for field in fields(value)}
-    return value.to_dict()
-
-
-def as_json(value: Any, status: int = 200) -> Response:
-    # In ASCII, since a source's text may hold a lone surrogate.
-    return Response(json.dumps(value, default=_plain), status, media_type="application/json")
 
 
 @router.get("/overview")
@@ -50,7 +34,7 @@ def issues_csv(caller: CallerDep, query: Annotated[inputs.IssueQuery, Query()]) 
 
 @router.get("/issues/{issue_id}")
 def issue(caller: CallerDep, issue_id: int, offset: Offset = 0) -> Response:
-    """An issue with its evidence, its history, and 20 of the runs that found it."""
+    """An issue with its evidence, history and proposals, and 20 of the runs that found it."""
     return as_json(views.issue(caller, issue_id, offset))
 
 

@@ -11,10 +11,11 @@ from starlette.exceptions import HTTPException
 
 from airflow_provider_drift import __version__
 from airflow_provider_drift.model.errors import DriftError, StoreError
+from airflow_provider_drift.registry import UnreadablePartitionsError
 from airflow_provider_drift.store import NotFoundError, RefusedError
 from airflow_provider_drift.ui import api, pages
 from airflow_provider_drift.ui.access import admit
-from airflow_provider_drift.ui.rendering import page
+from airflow_provider_drift.ui.rendering import as_json, page
 
 HEADERS = {
     "Content-Security-Policy": "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; "
@@ -67,6 +68,9 @@ def _explain(request: Request, error: Any) -> Response:
         status, detail = 422, " ".join(f"{_option(one['loc'])}: {one['msg']}." for one in error.errors())
     else:
         status, detail = next(code for kind, code in _STATUS.items() if isinstance(error, kind)), str(error)
-    if request.url.path.removeprefix(request.scope.get("root_path", "")).startswith("/api/"):
-        return api.as_json({"detail": detail}, status)
+    is_api = request.url.path.removeprefix(request.scope.get("root_path", "")).startswith("/api/")
+    if isinstance(error, UnreadablePartitionsError):
+        detail += " Give it with confirm_unreadable." if is_api else ' Go back and tick "Accept even so".'
+    if is_api:
+        return as_json({"detail": detail}, status)
     return page(request, "error", status, code=status, detail=detail)

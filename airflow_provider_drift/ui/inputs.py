@@ -13,6 +13,7 @@ from airflow_provider_drift.store import UNRESOLVED, IssueFilter, clock
 PAGE_SIZE = 50
 Note = Annotated[str | None, Field(max_length=2000, description="Kept in the history.")]
 Offset = Annotated[int, Field(ge=0, lt=2**31)]
+Days = Annotated[int, Field(ge=1, le=366)]
 # As long as Airflow's own can be.
 AirflowId = Annotated[str, Field(min_length=1, max_length=250)]
 # A form sends an empty value for "any".

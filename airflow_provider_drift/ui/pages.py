@@ -8,9 +8,8 @@ from fastapi.responses import FileResponse
 from airflow_provider_drift import registry, store
 from airflow_provider_drift.ui import actions, inputs, rechecks, runs, views
 from airflow_provider_drift.ui.access import CallerDep
-from airflow_provider_drift.ui.api import Days, as_json
-from airflow_provider_drift.ui.inputs import Offset
-from airflow_provider_drift.ui.rendering import STATIC_FILES, page, redirect
+from airflow_provider_drift.ui.inputs import Days, Offset
+from airflow_provider_drift.ui.rendering import STATIC_FILES, as_json, page, redirect
 
 router = APIRouter(include_in_schema=False)
 Remark = Annotated[inputs.Remark, Form()]

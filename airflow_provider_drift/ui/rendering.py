@@ -1,9 +1,11 @@
-"""From a template and its values to a response."""
+"""From values to a response: a page, JSON or a redirect."""
 
 from __future__ import annotations
 
+import json
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, is_dataclass
+from datetime import date
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlencode
@@ -80,6 +82,19 @@ def page(request: Request, template: str, status: int = 200, /, **values: Any) -
     html = _templates.get_template(f"{template}.html").render(values, links=Links(request))
     # A source's text may hold a lone surrogate.
     return HTMLResponse(html.encode(errors="backslashreplace"), status)
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, date):
+        return value.isoformat()
+    if is_dataclass(value) and not hasattr(value, "to_dict"):
+        return {field.name: getattr(value, field.name) for field in fields(value)}
+    return value.to_dict()
+
+
+def as_json(value: Any, status: int = 200) -> Response:
+    # In ASCII, since a source's text may hold a lone surrogate.
+    return Response(json.dumps(value, default=_plain), status, media_type="application/json")
 
 
 def redirect(request: Request, path: str, anchor: str = "", /, **query: Any) -> Response:

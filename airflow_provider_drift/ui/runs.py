@@ -6,9 +6,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from airflow_provider_drift import registry, store
+from airflow_provider_drift import store
 from airflow_provider_drift.model.errors import StoreError
-from airflow_provider_drift.model.issue import Issue, IssueKind
 from airflow_provider_drift.model.report import Report
 from airflow_provider_drift.model.run import RunRef
 from airflow_provider_drift.operators.base import REPORT_KEY
@@ -16,10 +15,10 @@ from airflow_provider_drift.ui import airflow_api
 from airflow_provider_drift.ui.access import Caller
 from airflow_provider_drift.ui.airflow_api import AirflowRefusal
 from airflow_provider_drift.ui.inputs import RunQuery, RunScope
+from airflow_provider_drift.ui.remedies import proposals_for
 
 GATES_PER_PAGE = 10
 ISSUES_PER_GATE = 200
-_DRIFT = (IssueKind.MISSING_FIELD, IssueKind.EXTRA_FIELD, IssueKind.TYPE_CHANGED)
 _ENDED = ("success", "failed", "skipped", "upstream_failed", "removed")
 
 
@@ -114,7 +113,6 @@ def run_report(caller: Caller, query: RunQuery) -> dict[str, Any]:
     gates = found.gates
     shown = gates[query.offset : query.offset + GATES_PER_PAGE]
     issues = [issue for gate in shown if gate.report for issue in gate.report.issues]
-    waiting = registry.proposals(**caller.reading) if issues and not found.store_error else []
     _note_handled(caller, shown)
     return {
         "state": found.state,
@@ -122,7 +120,7 @@ def run_report(caller: Caller, query: RunQuery) -> dict[str, Any]:
         "gates": shown,
         "total": len(gates),
         "may_rerun": caller.may_edit_dag(query.dag_id) and bool(to_rerun(gates)),
-        "proposals": [one for one in waiting if _would_help(one, issues)],
+        "proposals": [] if found.store_error else proposals_for(caller, issues),
     }
 
 
@@ -132,20 +130,6 @@ def _note_handled(caller: Caller, gates: list[Gate]) -> None:
         found = store.fetch_issues(ids=ids, state=states, limit=None, **caller.reading)
         for gate in gates:
             gate.handled = {issue.id: issue.state for issue in found if issue.id in gate.issue_ids}
-
-
-def _would_help(proposal: registry.Proposal, issues: list[Issue]) -> bool:
-    """Another batch of the contract may have drifted. Accepting that would only break this one."""
-    names = {proposal.name, proposal.contract.name}
-    fields = {issue.field for issue in issues if issue.contract in names and issue.kind in _DRIFT}
-    paths = [path for change in proposal.changes for path in (change.path, change.renamed_to) if path]
-    return any(_overlap(path, name) for path in paths for name in fields if name)
-
-
-def _overlap(one: str, other: str) -> bool:
-    """Whether they are the same field, or one lies inside the other."""
-    outer, inner = sorted((one, other), key=len)
-    return inner == outer or inner.startswith((f"{outer}.", f"{outer}[", f"{outer}{{"))
 
 
 def to_rerun(gates: list[Gate]) -> list[RunRef]:

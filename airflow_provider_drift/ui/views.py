@@ -13,6 +13,7 @@ from airflow_provider_drift.model.issue import Severity
 from airflow_provider_drift.store import clock
 from airflow_provider_drift.ui.access import Caller
 from airflow_provider_drift.ui.inputs import PAGE_SIZE, IssueQuery
+from airflow_provider_drift.ui.remedies import proposals_for
 
 MAX_GROUPS = 50
 OCCURRENCES_PER_PAGE = 20
@@ -70,9 +71,11 @@ def issues(caller: Caller, query: IssueQuery) -> dict[str, Any]:
 
 
 def issue(caller: Caller, issue_id: int, offset: int) -> dict[str, Any]:
+    found = store.get_issue(issue_id, **caller.reading)
     seen = store.issue_occurrences(issue_id, limit=OCCURRENCES_PER_PAGE, offset=offset, **caller.reading)
     return {
-        "issue": store.get_issue(issue_id, **caller.reading),
+        "issue": found,
+        "proposals": proposals_for(caller, [found]),
         "occurrences": seen.items,
         "total": seen.total,
         "events": store.issue_events(issue_id, **caller.reading),

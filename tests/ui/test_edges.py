@@ -108,7 +108,7 @@ def test_a_run_offers_only_proposals_about_its_own_drift(web, issue, is_offered)
     record_sightings([Sighting(Binding("orders", old, 1), "orders", new, [], False)], run=run("tuesday"))
     store.record_report(report(issue), run=run())
     shown = words(web.get("/run?dag_id=orders&run_id=monday"))
-    assert ("Review proposal" in shown, "accept the change" in shown) == (is_offered, is_offered)
+    assert ("Review proposal" in shown) == is_offered
 
 
 def test_a_run_shows_what_has_become_of_its_issues(web):

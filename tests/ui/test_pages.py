@@ -178,10 +178,29 @@ def test_unreadable_partitions_need_their_own_tick(web, tmp_path):
     form = {"base_version": 1, "only": ["rename:customer"]}
     refused = web.post("/proposals/1/accept", data=form)
     assert (refused.status_code, "monday.csv" in refused.text) == (409, True)
+    assert 'tick "Accept even so"' in words(refused)
+    assert "confirm_unreadable" in web.post("/api/proposals/1/accept", json=form).json()["detail"]
     assert "This made version 2" in words(
         web.post("/proposals/1/accept", data=form | {"confirm_unreadable": True})
     )
     assert web.post("/proposals/1/accept", data=form).status_code == 409
+
+
+def test_an_issue_leads_to_the_proposal_that_would_end_it(web, tmp_path):
+    registry.register(Contract("c", {"id": "int not null"}), by="ada")
+    (tmp_path / "c.csv").write_text("id,note\n1,late\n,early\n")
+    run_checks(sources=[Files(tmp_path / "c.csv", contract="c")], persist=True)
+    pages = {issue.kind: words(web.get(f"/issues/{issue.id}")) for issue in store.fetch_issues()}
+    assert {kind: "Review proposal 1" in page for kind, page in pages.items()} == {
+        "extra_field": True,
+        "null_value": False,
+    }
+
+
+def test_a_run_does_not_claim_that_its_own_drift_is_gone(web):
+    store.record_report(report(drift()), run=run("monday"))
+    store.record_report(report(pinned=files("tuesday.csv")), run=run("tuesday"))
+    assert "now resolved, perhaps by another batch" in words(web.get("/run?dag_id=orders&run_id=monday"))
 
 
 def test_a_contract_in_a_file_yields_a_download(web, tmp_path):

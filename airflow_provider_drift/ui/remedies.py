@@ -1,0 +1,29 @@
+"""Which pending proposals would put an end to some issues."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from airflow_provider_drift import registry
+from airflow_provider_drift.model.conditions import CHANGES
+from airflow_provider_drift.model.issue import Issue
+from airflow_provider_drift.ui.access import Caller
+
+
+def proposals_for(caller: Caller, issues: Sequence[Issue]) -> list[registry.Proposal]:
+    drift = [issue for issue in issues if issue.kind in CHANGES]
+    return [one for one in registry.proposals(**caller.reading) if _would_help(one, drift)] if drift else []
+
+
+def _would_help(proposal: registry.Proposal, drift: list[Issue]) -> bool:
+    """Another batch of the contract may have drifted. Accepting that would only break this one."""
+    names = {proposal.name, proposal.contract.name}
+    fields = {issue.field for issue in drift if issue.contract in names}
+    paths = [path for change in proposal.changes for path in (change.path, change.renamed_to) if path]
+    return any(_overlap(path, name) for path in paths for name in fields if name)
+
+
+def _overlap(one: str, other: str) -> bool:
+    """Whether they are the same field, or one lies inside the other."""
+    outer, inner = sorted((one, other), key=len)
+    return inner == outer or inner.startswith((f"{outer}.", f"{outer}[", f"{outer}{{"))
