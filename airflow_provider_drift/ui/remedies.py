@@ -5,13 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from airflow_provider_drift import registry
-from airflow_provider_drift.model.conditions import CHANGES
-from airflow_provider_drift.model.issue import Issue
+from airflow_provider_drift.model.issue import DRIFT_KINDS, Issue
 from airflow_provider_drift.ui.access import Caller
 
 
 def proposals_for(caller: Caller, issues: Sequence[Issue]) -> list[registry.Proposal]:
-    drift = [issue for issue in issues if issue.kind in CHANGES]
+    drift = [issue for issue in issues if issue.kind in DRIFT_KINDS]
     return [one for one in registry.proposals(**caller.reading) if _would_help(one, drift)] if drift else []
 
 
