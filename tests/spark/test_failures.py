@@ -1,8 +1,11 @@
 import json
+import re
 import subprocess
 import sys
 import threading
 import time
+import zlib
+from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 from typing import Annotated
@@ -17,6 +20,7 @@ from airflow_provider_drift import (
     SchemaDrift,
     Spark,
     Split,
+    Table,
     Topic,
     run_checks,
 )
@@ -158,3 +162,23 @@ def test_an_operator_runs_on_spark(orders, tmp_path, spark_server):
 def test_the_engine_loads_in_a_script_that_has_no_file():
     script = "import airflow_provider_drift.engines.spark.engine; print('loaded')"
     assert subprocess.check_output([sys.executable, "-c", script], text=True).endswith("loaded\n")
+
+
+def test_no_request_that_spark_may_log_holds_a_password(postgres, spark_session, monkeypatch):
+    postgres.execute("CREATE TABLE t (n int); INSERT INTO t VALUES (-1)")
+    requests, execute = [], spark_session.client._execute_and_fetch_as_iterator
+    monkeypatch.setattr(
+        spark_session.client,
+        "_execute_and_fetch_as_iterator",
+        lambda request, *more, **named: requests.append(request) or execute(request, *more, **named),
+    )
+    table = Table("t", conn_id=postgres.conn_id, contract={"n": "int >= 0"})
+    assert only(run_checks(DatatypeValidation(table), engine=Spark(session=spark_session))).field == "n"
+    sent = b"".join(request.SerializeToString() for request in requests)
+    readable = [sent]
+    for packed in re.finditer(b"x\x01", sent):
+        with suppress(zlib.error):
+            readable.append(zlib.decompressobj().decompress(sent[packed.start() :]))
+    assert b"airflow_provider_drift" in sent
+    assert not any(b"s3cret" in text for text in readable)
+    assert not any("drift" in name for name in spark_session.conf.getAll)

@@ -6,6 +6,7 @@ from decimal import Decimal
 import pyarrow as pa
 import pydantic
 from deltalake import write_deltalake
+from pyiceberg.catalog import load_catalog
 
 from airflow_provider_drift import (
     Contract,
@@ -13,6 +14,7 @@ from airflow_provider_drift import (
     DatatypeValidation,
     Delta,
     Files,
+    Iceberg,
     ReferentialIntegrity,
     SchemaDrift,
     Spark,
@@ -179,3 +181,14 @@ def test_json_that_shows_no_field_blocks(tmp_path, alike):
     assert alike(DatatypeValidation(Files(tmp_path / "in", contract={"a": "int"}))).blocked
     assert alike(SchemaDrift(source(tmp_path / "one.json", "{}", {"a": "int"}))).blocked
     assert alike(SchemaDrift(source(tmp_path / "none.json", "[]", {"a": "int"}))).blocked
+
+
+def test_an_iceberg_schema_may_be_newer_than_its_snapshot(tmp_path, alike):
+    catalog = load_catalog("default", uri=f"sqlite:///{tmp_path}/catalog.db", warehouse=tmp_path.as_uri())
+    catalog.create_namespace("db")
+    table = catalog.create_table("db.t", (rows := pa.table({"old": [1, -1]})).schema)
+    table.append(rows)
+    with table.update_schema() as schema:
+        schema.rename_column("old", "new")
+    report = alike(DatatypeValidation(Iceberg(table.metadata_location, contract={"new": "bigint >= 0"})))
+    assert found(report) == [("invalid_value", "new", 1)]

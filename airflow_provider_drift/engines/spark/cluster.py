@@ -17,6 +17,7 @@ from sqlglot import exp
 from airflow_provider_drift import connections
 from airflow_provider_drift.dialects.base import Sql
 from airflow_provider_drift.dialects.spark import SETTINGS, SPARK
+from airflow_provider_drift.engines.spark.seal import Seal
 from airflow_provider_drift.engines.workers import awaited
 from airflow_provider_drift.model.errors import ConfigError, DriftError, UnreachableError, missing_extra
 from airflow_provider_drift.model.spark import Spark
@@ -54,6 +55,7 @@ class Cluster:
         # Spark frees a checkpoint once its DataFrame is gone.
         self._frames: list[Any] = []
         self.lost: str | None = None
+        self.seal = Seal()
 
     def _prepared(self) -> Any:
         if self._session is None:
@@ -68,6 +70,7 @@ class Cluster:
             self._replaced = {n: old for n, new in SETTINGS.items() if (old := settings.get(n)) != new}
             for name in self._replaced:
                 settings.set(name, SETTINGS[name])
+            settings.set(self.seal.setting, self.seal.key)
         return self._session
 
     def run(self, work: Callable[[Any], Result]) -> Result:
@@ -144,6 +147,7 @@ class Cluster:
             self._session.stop()
             return
         try:
+            self._session.conf.unset(self.seal.setting)
             for name, value in (self._replaced or {}).items():
                 self._session.conf.set(name, value)
             for name in self._views:

@@ -52,7 +52,7 @@ class SparkEngine(Engine):
         self, evidence: Evidence, query: Sql, write: Callable[[Evidence, pa.RecordBatch], None]
     ) -> None:
         assert isinstance(evidence, SparkEvidence)
-        rows, as_parcels = selecting(query), on_executors(SelectingEvidence(write), {})
+        rows, as_parcels = selecting(query), on_executors(self._cluster.seal, SelectingEvidence(write), {})
         evidence.output.frames.append(lambda session: as_parcels(rows(session)))
 
     def close(self) -> None:

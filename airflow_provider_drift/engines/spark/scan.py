@@ -91,7 +91,7 @@ class SparkScan(Scan):
         reopen = opener(self.opened) if shares else lambda: Named([])
         work = Scanning(plan, reopen, shares, workspace.sample_size, workspace.memory_bytes, list(evidence))
         variables = connection_variables(source.conn_id, self.opened.pinned()["location"])
-        scan = on_executors(work, variables, schema_of(plan), self._models)
+        scan = on_executors(self._cluster.seal, work, variables, schema_of(plan), self._models)
         self._rows = self._cluster.view(
             lambda session: scan(session.range(0, len(shares), 1, max(len(shares), 1))), computed=True
         )

@@ -14,11 +14,13 @@ from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
+from pyspark import TaskContext
 from pyspark import cloudpickle as _untyped
 from pyspark.sql.pandas.types import from_arrow_schema
 
 from airflow_provider_drift import __version__, connections
 from airflow_provider_drift.checks.keys import AT
+from airflow_provider_drift.engines.spark.seal import Seal, unsealed
 from airflow_provider_drift.model.errors import ConfigError, DriftError
 
 cloudpickle: Any = _untyped
@@ -76,25 +78,32 @@ def _pickled(value: object, models: Iterable[type]) -> bytes:
 
 
 def on_executors(
-    work: Work, variables: dict[str, str], schema: pa.Schema = PARCELS, models: Iterable[type] = ()
+    seal: Seal,
+    work: Work,
+    variables: dict[str, str],
+    schema: pa.Schema = PARCELS,
+    models: Iterable[type] = (),
 ) -> Callable[[Any], Any]:
     """Return what maps a DataFrame through the work. ``schema`` starts as ``PARCELS`` does."""
-    sent, version = _pickled((work, variables), models), __version__
+    sent = seal.around(_pickled((work, variables), models))
+    setting, version = seal.setting, __version__
 
     def task(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        return _task(sent, version, schema, batches)
+        return _task(sent, setting, version, schema, batches)
 
     return lambda frame: frame.mapInArrow(task, from_arrow_schema(schema, prefer_timestamp_ntz=True))
 
 
 def _task(
-    sent: bytes, version: str, schema: pa.Schema, batches: Iterator[pa.RecordBatch]
+    sent: bytes, setting: str, version: str, schema: pa.Schema, batches: Iterator[pa.RecordBatch]
 ) -> Iterator[pa.RecordBatch]:
     before = dict(os.environ)
     try:
         if version != __version__:
             raise ConfigError(f"Spark's executors have airflow-provider-drift {__version__}, not {version}.")
-        work, variables = pickle.loads(zlib.decompress(sent))
+        if not (key := (context := TaskContext.get()) and context.getLocalProperty(setting)):
+            raise ConfigError(f"Spark did not hand the session's setting {setting} to its tasks.")
+        work, variables = pickle.loads(zlib.decompress(unsealed(sent, key)))
         os.environ.update(variables)
         with tempfile.TemporaryDirectory(prefix="drift-") as folder:
             for columns in work(batches, Path(folder)):

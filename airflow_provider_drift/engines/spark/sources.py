@@ -19,7 +19,7 @@ from airflow_provider_drift.sources.storage import storage_for
 
 # Opening a file costs about as much as reading so many bytes of it.
 _OPENING_BYTES = 16 << 10
-_ANOTHER = "Spark's executors see another state of it than the worker does. Is it being written, or a copy?"
+_ANOTHER = "Spark's executors see another state of it than the worker does. It is being written, or is a copy"
 
 
 def require_readable(source: Source) -> None:
@@ -46,9 +46,7 @@ def shares_of(opened: Opened, parts: Sequence[int], size: int) -> list[list[int]
 def opener(opened: Opened) -> Callable[[], Opened]:
     """What opens the same state of the source in another process."""
     if not isinstance(opened, OpenedFiles):
-        pinned = opened.pinned()
-        state = {k: v for k, v in pinned.get("details", {}).items() if k in ("version", "snapshot_id")}
-        return partial(_reopened, replace(opened.source, **state), pinned)
+        return partial(_reopened, opened.source, opened.pinned())
     files = copy.copy(opened)
     # A storage that has been used holds its client.
     files.storage, files.problems = storage_for(opened.source.path[0], opened.source.conn_id), []
@@ -56,9 +54,14 @@ def opener(opened: Opened) -> Callable[[], Opened]:
 
 
 def _reopened(source: Source, pinned: Pinned) -> Opened:
-    opened = open_source(source)
-    if not opened.problems and opened.pinned()["digest"] != pinned["digest"]:
-        opened.jobs = lambda need: iter([[Block.failed(0, _ANOTHER)]])  # type: ignore[method-assign]
+    state = {k: v for k, v in pinned.get("details", {}).items() if k in ("version", "snapshot_id")}
+    # Asked for a snapshot, Iceberg gives it the schema of its day, which may not be the pinned one.
+    for candidate in (replace(source, **state), source):
+        opened = open_source(candidate)
+        if opened.problems or opened.pinned()["digest"] == pinned["digest"]:
+            return opened
+        opened.close()
+    opened.jobs = lambda need: iter([[Block.failed(0, _ANOTHER)]])  # type: ignore[method-assign]
     return opened
 
 

@@ -48,7 +48,7 @@ class SparkOutput(Output):
             self.withdraw()
             return []
         variables = connection_variables(self.conn_id, [self.path])
-        write = on_executors(self._work, variables, models=self._models)
+        write = on_executors(self._cluster.seal, self._work, variables, models=self._models)
 
         def written(session: Any) -> Any:
             # Without any row there would be no task, and so no empty file.
