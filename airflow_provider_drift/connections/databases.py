@@ -109,11 +109,14 @@ def _mysql_driver(connection: Any) -> tuple[str, Callable[[], Any]]:
         "ssl": _mysql_tls(extra),
         "charset": "utf8mb4",
         "connect_timeout": CONNECT_SECONDS,
+        # The first covers only opening the socket. This one is for the login, and is lifted after it.
+        "read_timeout": CONNECT_SECONDS,
         "client_flag": pymysql.constants.CLIENT.FOUND_ROWS,
     }
 
     def connect() -> Any:
         opened: Any = pymysql.connect(**options)
+        opened._read_timeout = None
         # PyMySQL goes on in the clear when the server offers no TLS.
         if options["ssl"] and not opened.server_capabilities & pymysql.constants.CLIENT.SSL:
             opened.close()

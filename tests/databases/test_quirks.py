@@ -1,7 +1,10 @@
 """What each database allows or hides, that a plain table does not show."""
 
+import socket
+import threading
 import time
 
+import pymysql
 import pytest
 from airflow.providers.sqlite.hooks.sqlite import SqliteHook
 
@@ -13,6 +16,8 @@ from airflow_provider_drift import (
     Table,
     run_checks,
 )
+from airflow_provider_drift.model.errors import CancelledError
+from airflow_provider_drift.sources.sql.mysql import MySql
 from airflow_provider_drift.sources.sql.opened import OpenedSql
 from tests.support.gates import found, only
 
@@ -149,3 +154,34 @@ def test_a_hook_without_a_sqlalchemy_dialect_still_gives_rows(sqlite, monkeypatc
     monkeypatch.setattr(SqliteHook, "get_sqlalchemy_engine", refuse)
     sqlite.execute("CREATE TABLE t (n integer)", "INSERT INTO t VALUES (1), (-1)")
     assert found(validate(sqlite, COUNTS)) == [("invalid_value", "n", 1)]
+
+
+def test_the_login_to_mariadb_has_a_time_limit_and_a_query_has_none(mariadb, monkeypatch):
+    monkeypatch.setattr("airflow_provider_drift.connections.databases.CONNECT_SECONDS", 0.5)
+    mariadb.execute("CREATE VIEW t AS SELECT SLEEP(0.7) AS n")
+    assert found(validate(mariadb, COUNTS, "embedded")) == []
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        connection = mariadb.connection_json(port=silent.getsockname()[1])
+        monkeypatch.setenv(f"AIRFLOW_CONN_{mariadb.conn_id.upper()}", connection)
+        assert only(validate(mariadb, COUNTS)).kind == "connection"
+
+
+def test_a_cancelled_gate_leaves_a_mariadb_that_takes_no_more_connections(mariadb, monkeypatch):
+    cancel, stream = threading.Event(), MySql.stream
+
+    def refuse():
+        raise pymysql.OperationalError(1040, "Too many connections")
+
+    def stream_and_cancel(driver, *statement):
+        driver._connect = refuse
+        threading.Timer(0.2, cancel.set).start()
+        return stream(driver, *statement)
+
+    monkeypatch.setattr(MySql, "stream", stream_and_cancel)
+    query = Query("SELECT SLEEP(20) AS n", conn_id=mariadb.conn_id, contract=COUNTS)
+    before = set(threading.enumerate())
+    with pytest.raises(CancelledError):
+        run_checks(DatatypeValidation(query), engine="embedded", cancel=cancel)
+    for thread in set(threading.enumerate()) - before:
+        thread.join(2)
+        assert not thread.is_alive()

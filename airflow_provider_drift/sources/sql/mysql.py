@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import socket
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import replace
@@ -117,8 +118,15 @@ class MySql(Driver):
         return self.connection.cursor(SSCursor)
 
     def interrupt(self) -> None:
-        with closing(self._connect()) as other, other.cursor() as cursor:
-            cursor.execute("KILL QUERY %s", [self.connection.thread_id()])
+        from pymysql import MySQLError
+
+        number = self.connection.thread_id()
+        try:
+            with closing(self._connect()) as other, other.cursor() as cursor:
+                cursor.execute("KILL QUERY %s", [number])
+        except MySQLError:
+            # A server that no longer answers would keep the reading thread, and so the task, for ever.
+            self.connection._sock.shutdown(socket.SHUT_RDWR)
 
     def is_outage(self, error: Exception) -> bool:
         return not self.connection.open or (bool(error.args) and error.args[0] in _OUTAGES)
