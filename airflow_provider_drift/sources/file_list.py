@@ -58,6 +58,9 @@ class FileList:
     def __getitem__(self, place: int) -> File:
         return File(self.paths[place], int(self.sizes[place]), self.tokens[place].as_py())
 
+    def __iter__(self) -> Iterator[File]:
+        return map(File, self.paths, self.sizes.tolist(), self.tokens.to_pylist())
+
     def take(self, places: list[int]) -> FileList:
         chosen = np.array(places, np.int64)
         return FileList(

@@ -26,6 +26,18 @@ class _Chunk(NamedTuple):
     nulls: int = -1
 
 
+def footer_size(tail: bytes) -> int:
+    """With the eight bytes that end a file and tell it."""
+    return int.from_bytes(tail[-8:-4], "little") + 8
+
+
+def footer_of(stream: Any) -> bytes:
+    stream.seek(-8, io.SEEK_END)
+    stream.seek(-footer_size(stream.read(8)), io.SEEK_END)
+    footer: bytes = stream.read()
+    return footer
+
+
 class Footer:
     """It is parsed only as far as it is asked about.
 
@@ -33,11 +45,8 @@ class Footer:
     :param schemas: the ``schema`` of earlier footers, which need no second parsing.
     """
 
-    def __init__(self, stream: Any, metadata: Any, schemas: list[bytes]) -> None:
-        stream.seek(-8, io.SEEK_END)
-        size = int.from_bytes(stream.read(4), "little")
-        stream.seek(-8 - size, io.SEEK_END)
-        data: bytes = stream.read(size)
+    def __init__(self, footer: bytes, metadata: Any, schemas: list[bytes]) -> None:
+        data = footer[:-8]
         try:
             known = next(filter(data.startswith, schemas), None)
             # All bytes up to the end of the schema.

@@ -7,6 +7,7 @@ import re
 import shutil
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from contextlib import suppress
 from itertools import repeat
 from pathlib import Path
 from typing import IO, Any
@@ -57,6 +58,10 @@ class Storage(ABC):
         :param paths: in order.
         :param among: how many files are read in all.
         """
+        return None
+
+    def tail(self, file: File, size: int) -> bytes | None:
+        """The last bytes of a file that is as it was listed. None if it must be opened, to learn more."""
         return None
 
     def open_for_arrow(self, file: File) -> Any:
@@ -112,6 +117,16 @@ class LocalStorage(Storage):
             return self._processes.contents(folder, names, sizes, among=among)
         except OSError:
             return None
+
+    def tail(self, file: File, size: int) -> bytes | None:
+        with suppress(OSError):
+            descriptor = os.open(file.path, os.O_RDONLY)
+            try:
+                tail = os.pread(descriptor, size, max(file.size - size, 0))
+                return tail if file_of(file.path, os.fstat(descriptor)) == file else None
+            finally:
+                os.close(descriptor)
+        return None
 
     def close(self) -> None:
         self._processes.close()

@@ -196,8 +196,8 @@ def change_when_opened(monkeypatch, change, path):
     """Act as another process would, just after each time that the gate has got hold of the file."""
 
     def watched(method):
-        def opening(storage, file):
-            opened = method(storage, file)
+        def opening(*arguments):
+            opened = method(*arguments)
             change(path)
             return opened
 
@@ -205,6 +205,7 @@ def change_when_opened(monkeypatch, change, path):
 
     for name in ("open", "read", "open_for_arrow"):
         monkeypatch.setattr(LocalStorage, name, watched(getattr(LocalStorage, name)))
+    monkeypatch.setattr(os, "pread", watched(os.pread))
 
 
 @pytest.mark.parametrize("suffix", ["csv", "json", "jsonl", "parquet", "avro"])

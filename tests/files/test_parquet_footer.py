@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from airflow_provider_drift import Files, SchemaDrift, run_checks
-from airflow_provider_drift.sources.parquet_footer import Footer
+from airflow_provider_drift.sources.parquet_footer import Footer, footer_of
 from tests.files.support import read, refusal
 from tests.support.gates import found, source, write
 
@@ -28,7 +28,7 @@ print(*sorted({issue.kind.value for issue in run_checks(DatatypeValidation(files
 
 def assert_agrees_with_arrow(path):
     metadata = pq.read_metadata(path)
-    footer = Footer(io.BytesIO(path.read_bytes()), metadata, [])
+    footer = Footer(footer_of(io.BytesIO(path.read_bytes())), metadata, [])
     for leaf in range(metadata.num_columns):
         chunks = [metadata.row_group(group).column(leaf) for group in range(metadata.num_row_groups)]
         sizes = [footer.uncompressed_size(group, [leaf]) for group in range(len(chunks))]
@@ -54,7 +54,7 @@ def test_counts_and_sizes_of_other_projects_files(shared_data):
 
 def test_nulls_are_unknown_without_statistics():
     pq.write_table(TABLE, stream := io.BytesIO(), write_statistics=["s"])
-    footer = Footer(stream, pq.read_metadata(stream), [])
+    footer = Footer(footer_of(stream), pq.read_metadata(stream), [])
     assert (footer.nulls(0), footer.nulls(1)) == (None, 1)
 
 

@@ -16,12 +16,13 @@ from airflow_provider_drift.model.errors import UnreadableError
 from airflow_provider_drift.model.types import CONTAINERS, NULL, Field
 from airflow_provider_drift.sources.arrow_cells import Columns, check_values, fields_of
 from airflow_provider_drift.sources.base import BLOCK_BYTES, BLOCK_ROWS, Block, Job, Need
-from airflow_provider_drift.sources.parquet_footer import Footer
+from airflow_provider_drift.sources.parquet_footer import Footer, footer_of, footer_size
 from airflow_provider_drift.sources.reading import SMALL_FILE_BYTES, Reading, compression_of, done
 from airflow_provider_drift.sources.text_table import merged
 
 # A larger row group is streamed, instead of being read whole on a thread of its own.
 GROUP_BYTES = 8 * BLOCK_BYTES
+_TAIL_BYTES = 16 << 10
 # Spark wraps far INT96 timestamps around, and Arrow then reads them as instants outside these microseconds.
 _INT96_RANGE = range(-2_440_588 * 86_400_000_000, 10**18)
 
@@ -49,9 +50,9 @@ def stated_fields(reading: Reading, part: int) -> tuple[Field, ...]:
 
 def jobs(reading: Reading) -> Iterator[Job]:
     if reading.need.head is not None:
-        step = 4 if reading.storage.is_remote else 250
+        step, known = 4 if reading.storage.is_remote else 125, list[_Shape]()
         for start in range(0, len(reading.parts), step):
-            yield partial(_footers, reading, list(reading.parts[start : start + step]))
+            yield partial(_footers, reading, list(reading.parts[start : start + step]), known)
         return
     for group in reading.groups(most=250):
         if reading.weight(group[0]) <= SMALL_FILE_BYTES:
@@ -71,20 +72,31 @@ def _open(reading: Reading, part: int, metadata: pq.FileMetaData | None = None) 
         if is_packed
         else reading.storage.open_for_arrow(file) as stream
     ):
-        reader = pq.ParquetReader()
-        # Spark's INT96 timestamps overflow as nanoseconds outside the years 1677 to 2262.
-        reader.open(
-            stream,
-            metadata=metadata,
-            buffer_size=1 << 20,
-            coerce_int96_timestamp_unit="us",
-            arrow_extensions_enabled=True,
-            page_checksum_verification=True,
-        )
-        yield reader, stream
+        yield _reader(stream, metadata), stream
     # For a small object, another request would double the time.
     if not reading.storage.is_remote or file.size > SMALL_FILE_BYTES:
         reading.check_unchanged(part)
+
+
+def _reader(stream: Any, metadata: pq.FileMetaData | None = None) -> pq.ParquetReader:
+    reader = pq.ParquetReader()
+    # Spark's INT96 timestamps overflow as nanoseconds outside the years 1677 to 2262.
+    reader.open(
+        stream,
+        metadata=metadata,
+        buffer_size=1 << 20,
+        coerce_int96_timestamp_unit="us",
+        arrow_extensions_enabled=True,
+        page_checksum_verification=True,
+    )
+    return reader
+
+
+def _only_footer(reading: Reading, part: int, tail: bytes | None) -> tuple[pq.ParquetReader, bytes]:
+    if tail and tail.endswith(b"PAR1") and (size := footer_size(tail)) <= len(tail):
+        return _reader(pa.BufferReader(tail)), tail[-size:]
+    with _open(reading, part) as (reader, stream):
+        return reader, footer_of(stream)
 
 
 def _starts_as_parquet(reading: Reading, part: int) -> bool:
@@ -92,11 +104,11 @@ def _starts_as_parquet(reading: Reading, part: int) -> bool:
         return stream.read(4) == b"PAR1"
 
 
-def _shape(reader: pq.ParquetReader, stream: Any, need: Need, known: list[_Shape]) -> tuple[_Shape, Footer]:
+def _shape(reader: pq.ParquetReader, data: bytes, need: Need, known: list[_Shape]) -> tuple[_Shape, Footer]:
     metadata = reader.metadata
-    footer = Footer(stream, metadata, [shape.schema for shape in known[-4:]])
+    footer = Footer(data, metadata, [shape.schema for shape in known])
     origin = (metadata.metadata or {}).get(b"ARROW:schema"), "DuckDB" in metadata.created_by
-    for shape in known[-4:]:
+    for shape in tuple(known):
         # ``ParquetSchema.equals`` would take a list for a struct, and a duration for an integer.
         if shape.schema == footer.schema and shape.origin == origin:
             return shape, footer
@@ -118,8 +130,9 @@ def _shape(reader: pq.ParquetReader, stream: Any, need: Need, known: list[_Shape
         name for name, own in leaves.items() if any(schema.column(n).physical_type == "INT96" for n in own)
     )
     fields = fields if is_marked else tuple(map(as_required, fields))
-    known.append(_Shape(footer.schema, origin, fields, leaves, doubtful, with_int96))
-    return known[-1], footer
+    shape = _Shape(footer.schema, origin, fields, leaves, doubtful, with_int96)
+    known[:] = [*known[-3:], shape]
+    return shape, footer
 
 
 def as_required(field: Field) -> Field:
@@ -139,14 +152,15 @@ def _fields(shape: _Shape, footer: Footer) -> tuple[Field, ...]:
     return fields
 
 
-def _footers(reading: Reading, parts: list[int]) -> list[Block]:
-    known: list[_Shape] = []
+def _footers(reading: Reading, parts: list[int], known: list[_Shape]) -> list[Block]:
     alike: list[tuple[tuple[Field, ...], list[int]]] = []
     failures = []
-    for part in parts:
+    # All the reading comes first: between parses, each system call would wait for Python's lock.
+    files = reading.files.take(parts)
+    tails = [None if compression_of(f.path) else reading.storage.tail(f, _TAIL_BYTES) for f in files]
+    for part, tail in zip(parts, tails, strict=True):
         try:
-            with _open(reading, part) as (reader, stream):
-                fields = _fields(*_shape(reader, stream, reading.need, known))
+            fields = _fields(*_shape(*_only_footer(reading, part, tail), reading.need, known))
         except Exception as error:
             failures.append(reading.failure(part, error))
             continue
@@ -164,7 +178,7 @@ def _small_files(reading: Reading, parts: list[int]) -> list[Block]:
 def _file(reading: Reading, part: int, known: list[_Shape]) -> Iterator[Job]:
     need = reading.need
     with _open(reading, part) as (reader, stream):
-        shape, footer = _shape(reader, stream, need, known)
+        shape, footer = _shape(reader, footer_of(stream), need, known)
         metadata, fields = reader.metadata, _fields(shape, footer)
         block = partial(_block, part, fields, shape.with_int96)
         wanted = [
