@@ -18,7 +18,8 @@ DECLARED = """
 from airflow_provider_drift import CrossSourceConsistency, Files, ReferentialIntegrity
 rows = Files(HERE + "/rows.csv", contract=HERE + "/rows.odcs.yaml")
 other = Files(HERE + "/reference.csv")
-checks = [ReferentialIntegrity(rows, other, on="id"), CrossSourceConsistency(rows, other, on="id", columns="day")]
+checks = [ReferentialIntegrity(rows, other, on="id")]
+checks += [CrossSourceConsistency(rows, other, on="id", columns="day")]
 """
 FUNCTION = f"""
 import os

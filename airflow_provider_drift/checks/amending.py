@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from airflow_provider_drift.checks.changes import (
+    CONTRACT_RULES,
     diff_contracts,
     is_same_container,
     moved,
@@ -41,10 +42,7 @@ def amended(old: Contract, new: Contract, only: Collection[str] | None) -> Contr
             raise ConfigError(f"There is no change {id_!r}. {suggest(id_, known)}")
     fields = _merged(old.fields, new.fields, Kind.STRUCT, "", set(only))
     kept = with_keys_of(old, fields, renamed_paths(change for change in changes if change.id in only))
-    rules: dict[str, Any] = {
-        rule: getattr(new if rule in only else kept, rule)
-        for rule in ("primary_key", "unique", "relationships", "closed")
-    }
+    rules: dict[str, Any] = {rule: getattr(new if rule in only else kept, rule) for rule in CONTRACT_RULES}
     return Contract(old.name, fields, **rules)
 
 

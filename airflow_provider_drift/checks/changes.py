@@ -7,7 +7,9 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from airflow_provider_drift.checks.matrix import Matrix, Rule
+from airflow_provider_drift.checks.plan import is_within
 from airflow_provider_drift.checks.schema import likely_renames
+from airflow_provider_drift.checks.values import value_rules
 from airflow_provider_drift.model.contract import Contract
 from airflow_provider_drift.model.literals import literal_value
 from airflow_provider_drift.model.type_speller import spell_field
@@ -80,7 +82,7 @@ def renamed_paths(changes: Iterable[Change]) -> dict[str, str]:
 def moved(path: str, renames: dict[str, str]) -> str:
     """Where a field is once it, or any of its parents, is renamed."""
     for old in sorted(renames, key=len, reverse=True):
-        if path == old or path.startswith((f"{old}.", f"{old}[", f"{old}{{")):
+        if is_within(path, old):
             path = renames[old] + path[len(old) :]
     return path
 
@@ -173,8 +175,7 @@ def _demands_more(one: Field, other: Field) -> bool:
         return True
     if one.closed != other.closed and (one.closed or other.closed is False):
         return True
-    stated = {rule: value for rule, value in one.rules.items() if rule not in ("format", "decimal_mark")}
-    return any(_is_stricter(rule, value, one, other) for rule, value in stated.items())
+    return any(_is_stricter(rule, value, one, other) for rule, value in value_rules(one).items())
 
 
 def _is_stricter(rule: str, value: Any, one: Field, other: Field) -> bool:

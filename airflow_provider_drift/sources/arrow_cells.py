@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import binascii
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -174,18 +176,25 @@ def _standard(array: pa.Array, type_: DataType) -> pa.Array:
     if array.type == (target := storage_type(type_)):
         return array
     if type_.kind is Kind.UUID and pa.types.is_fixed_size_binary(array.type):
-        return _uuid_text(array)
+        data = memoryview(array.buffers()[1] or b"")[array.offset * 16 :][: len(array) * 16]
+        return pc.if_else(array.is_valid(), uuid_texts(bytes(data)), None)
     if is_kept_as_text(type_):
         return pa.array([str(python_value(value)) if value.is_valid else None for value in array], target)
     return pc.cast(array, options=pc.CastOptions(target, allow_time_truncate=True))
 
 
-def _uuid_text(array: pa.Array) -> pa.Array:
-    data = bytes(array.buffers()[1] or b"")[array.offset * 16 :][: len(array) * 16]
-    digits = np.frombuffer(data.hex().encode(), np.uint8).reshape(-1, 32)
-    hyphenated = np.insert(digits, [8, 12, 16, 20], ord("-"), axis=1).tobytes()
-    text = pa.Array.from_buffers(pa.binary(36), len(array), [None, pa.py_buffer(hyphenated)])
-    return pc.if_else(array.is_valid(), text.cast(pa.string()), None)
+def uuid_texts(data: bytes) -> pa.Array:
+    """:param data: 16 bytes for each."""
+    digits = np.frombuffer(binascii.hexlify(data), np.uint8).reshape(-1, 32)
+    # In Arrow's memory, which goes back to the system once the keys have spilled.
+    texts = np.frombuffer(buffer := pa.allocate_buffer(36 * len(digits)), np.uint8).reshape(-1, 36)
+    texts.fill(ord("-"))
+    for hyphens, (start, end) in enumerate(pairwise((0, 8, 12, 16, 20, 32))):
+        # As one item a row, a group is copied in one step.
+        group = f"V{end - start}"
+        texts[:, start + hyphens : end + hyphens].view(group)[:] = digits[:, start:end].view(group)
+    ends = np.arange(0, texts.size + 1, 36, dtype=np.int32)
+    return pa.Array.from_buffers(pa.string(), len(texts), [None, pa.py_buffer(ends), buffer])
 
 
 class _ArrowLists(Lists):

@@ -12,6 +12,7 @@ import numpy as np
 from airflow_provider_drift.engines.embedded.text_types import number_type, spelled_type
 from airflow_provider_drift.engines.embedded.walk import JSON_ORIGINS, rows_of
 from airflow_provider_drift.engines.workers import finished, in_order, pool_of
+from airflow_provider_drift.model.issue import IssueKind
 from airflow_provider_drift.model.limits import MAX_COLUMNS
 from airflow_provider_drift.model.types import CONTAINERS, NULL, STRING, DataType, Kind
 from airflow_provider_drift.sources.base import Block, Need, Opened
@@ -52,7 +53,7 @@ class Survey:
 
     def _add(self, opened: Opened, block: Block) -> None:
         for problem in block.problems:
-            if problem.kind != "layout_changed" and self.failure is None:
+            if problem.kind is not IssueKind.LAYOUT_CHANGED and self.failure is None:
                 self.failure = (
                     problem.text if problem.part is None else f"{opened.label(problem.part)}: {problem.text}"
                 )

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import binascii
 import selectors
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from itertools import islice, pairwise
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -16,6 +15,7 @@ from pyarrow import csv
 
 from airflow_provider_drift.dialects.postgres import POSTGRES
 from airflow_provider_drift.model.types import TEXTS, Kind
+from airflow_provider_drift.sources.arrow_cells import uuid_texts
 from airflow_provider_drift.sources.sql.columns import Relation, SqlColumn
 from airflow_provider_drift.sources.sql.driver import RUN_AHEAD, Batches
 
@@ -211,19 +211,8 @@ def _values(kind: Kind, data: bytes, nulls: bytes | None) -> pa.Array:
         return (pc.if_else(pc.equal(texts, _NULL), None, texts) if _NULL in data else texts).cast(pa.string())
     width = _FIXED[kind][1]
     values = (
-        _uuids(data) if kind is Kind.UUID else pa.array(np.frombuffer(data, f">i{width}").astype(f"i{width}"))
+        uuid_texts(data)
+        if kind is Kind.UUID
+        else pa.array(np.frombuffer(data, f">i{width}").astype(f"i{width}"))
     )
     return pc.if_else(np.frombuffer(nulls, bool), None, values) if nulls and 1 in nulls else values
-
-
-def _uuids(data: bytes) -> pa.Array:
-    digits = np.frombuffer(binascii.hexlify(data), np.uint8).reshape(-1, 32)
-    # In Arrow's memory, which goes back to the system once the keys have spilled.
-    texts = np.frombuffer(buffer := pa.allocate_buffer(36 * len(digits)), np.uint8).reshape(-1, 36)
-    texts.fill(ord("-"))
-    for hyphens, (start, end) in enumerate(pairwise((0, 8, 12, 16, 20, 32))):
-        # As one item a row, a group is copied in one step.
-        group = f"V{end - start}"
-        texts[:, start + hyphens : end + hyphens].view(group)[:] = digits[:, start:end].view(group)
-    ends = np.arange(0, texts.size + 1, 36, dtype=np.int32)
-    return pa.Array.from_buffers(pa.string(), len(texts), [None, pa.py_buffer(ends), buffer])
