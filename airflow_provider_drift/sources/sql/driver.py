@@ -12,7 +12,7 @@ from sqlglot import exp
 from airflow_provider_drift.dialects.base import Dialect, Sql
 from airflow_provider_drift.model.errors import UnreadableError
 from airflow_provider_drift.model.types import ANY, STRING, Field
-from airflow_provider_drift.sources.base import BLOCK_BYTES, BLOCK_ROWS
+from airflow_provider_drift.sources.base import BLOCK_BYTES
 from airflow_provider_drift.sources.sql.columns import EVERY_KIND, Relation, Shape, SqlColumn
 
 Rows = list[tuple[Any, ...]]
@@ -22,8 +22,8 @@ Bind = Callable[[str], Statement]
 Batches = Iterator[Callable[[], list[pa.Array]]]
 # Batches that may wait for the engine.
 RUN_AHEAD = 12
-# Rows whose size is not known yet.
-_FIRST_ROWS = 64
+# The size of a row is guessed from those before it, and a column may be empty in all the older ones.
+_FIRST_ROWS, _MOST_ROWS = 64, 8192
 
 
 class Driver:
@@ -88,7 +88,7 @@ class Driver:
                 yield arrays.copy
                 # As Python objects, values take several times their size.
                 weight = sum(array.nbytes for array in arrays) + 16 * width * len(rows)
-                size = max(1, min(BLOCK_ROWS, 8 * size, BLOCK_BYTES * len(rows) // weight))
+                size = max(1, min(_MOST_ROWS, 8 * size, BLOCK_BYTES * len(rows) // weight))
 
     def is_outage(self, error: Exception) -> bool:
         """Whether a retry may cure it."""
