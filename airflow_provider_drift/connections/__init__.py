@@ -17,6 +17,7 @@ from airflow_provider_drift.connections.lookup import (
 from airflow_provider_drift.connections.services import (
     filesystem,
     kafka_consumer,
+    named_in,
     spark_url,
     storage_options,
     text_extras,
@@ -28,6 +29,7 @@ __all__ = [
     "filesystem",
     "find_connection",
     "kafka_consumer",
+    "named_in",
     "not_defined",
     "remote_executor",
     "require_connection",

@@ -13,13 +13,16 @@ if TYPE_CHECKING:
     from fsspec import AbstractFileSystem
 
 
+def named_in(url: str) -> str | None:
+    """As in Airflow, ``s3://lake@bucket/key`` names the connection ``lake``."""
+    return found[1] if (found := re.match(r"[\w+.-]+://([^/:@]+)@", url)) else None
+
+
 def filesystem(url: str, conn_id: str | None = None) -> AbstractFileSystem:
-    """Return the filesystem of a URL. As in Airflow, ``s3://lake@bucket/key`` names the connection too."""
     from airflow.sdk import ObjectStoragePath
 
     # Some providers answer an unknown connection by trying the machine's own credentials.
-    named = re.match(r"[\w+.-]+://([^/:@]+)@", url)
-    if conn_id := conn_id or (named[1] if named else None):
+    if conn_id := conn_id or named_in(url):
         require_connection(conn_id)
     try:
         return ObjectStoragePath(url, conn_id=conn_id).fs

@@ -33,8 +33,9 @@ class OpenedDelta(OpenedLakeTable):
             raise missing_extra("A Delta table", "delta") from None
         version, location = whole_number("version", self.source.version), self.source.table
         conn_id = self.source.conn_id
-        if named := re.fullmatch(r"(s3a?://)([^/:@]+)@(.*)", location):
-            location, conn_id = named[1] + named[3], conn_id or named[2]
+        # In the URLs of other stores, that is the place of a container.
+        if location.startswith("s3") and (named := connections.named_in(location)):
+            location, conn_id = location.replace(f"{named}@", "", 1), conn_id or named
         if "://" not in location and not (location := Path(location).expanduser()).is_dir():
             raise UnreachableError("there is no such folder")
         options = connections.storage_options(conn_id) if conn_id else None

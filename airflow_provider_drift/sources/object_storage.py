@@ -42,9 +42,8 @@ class ObjectStorage(Storage):
     def __init__(self, location: str, conn_id: str | None) -> None:
         self._location, self._conn_id = location, conn_id
         self._root = _split(location)[0]
-        scheme, _, named = self._root.partition("://")
-        self._credentials = conn_id or named.removesuffix("@") or None
-        self._is_s3 = scheme in S3_SCHEMES
+        self._credentials = conn_id or connections.named_in(location)
+        self._is_s3 = location.partition("://")[0] in S3_SCHEMES
         if self._is_s3 and not (find_spec("s3fs") and find_spec("airflow.providers.amazon")):
             raise missing_extra("S3", "s3")
         # Once the store is lost, each further object would wait through all of the client's retries.

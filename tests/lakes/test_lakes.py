@@ -171,6 +171,8 @@ def test_delta_in_an_object_store(s3):
     write_deltalake(s3.url("t"), ROWS, storage_options=connections.storage_options(s3.conn_id))
     table = Delta(s3.url("t"), conn_id=s3.conn_id, contract={"region": "string not null"})
     assert found(validate(table)) == [("null_value", "region", 1)]
+    by_url = Delta(s3.url("t").replace("://", f"://{s3.conn_id}@"), contract=table.contract)
+    assert found(validate(by_url)) == [("null_value", "region", 1)]
     s3.before_get = lambda key: "403 Forbidden" if key.endswith(".parquet") else None
     report = validate(table)
     assert (only(report).kind, "403" in only(report).message) == ("connection", True), str(report)

@@ -47,8 +47,8 @@ def packed(table: pa.Table) -> bytes:
 
 
 def connection_variables(conn_id: str | None, locations: Iterable[Any] = ()) -> dict[str, str]:
-    """Executors cannot ask Airflow for a connection. A URL such as ``s3://lake@bucket`` names one too."""
-    named = [found[1] for url in locations if (found := re.match(r"[\w+.-]+://([^/:@]+)@", str(url)))]
+    """Executors cannot ask Airflow for a connection."""
+    named = map(connections.named_in, map(str, locations))
     known = ((name, connections.find_connection(name)) for name in filter(None, {conn_id, *named}))
     return {f"AIRFLOW_CONN_{name.upper()}": found.as_json() for name, found in known if found}
 

@@ -24,7 +24,6 @@ class SqlColumn:
     :param sound: false for the few such values that a typed column may keep, like the date 0000-00-00.
     :param stands_for: kinds that the database has no other type for, so that expecting one is no drift.
     :param native: reads it in the database's own type, where ``value`` spells it as text.
-    :param undecodable: its text where that may not be UTF-8, and else null. Fetching such text fails.
     :param is_never_null: whether the database enforces that. ``field.required`` is only what it declares.
     """
 
@@ -34,7 +33,6 @@ class SqlColumn:
     sound: Sql | None = None
     stands_for: frozenset[Kind] = frozenset()
     native: Sql | None = None
-    undecodable: Sql | None = None
     is_never_null: bool = False
 
     def as_expected(self, expected: Field | None) -> DataType:

@@ -17,7 +17,7 @@ from airflow_provider_drift.model.issue import MASK, IssueKind, Sample
 from airflow_provider_drift.model.phrases import clipped, some
 from airflow_provider_drift.model.report import Pinned
 from airflow_provider_drift.model.tables import Query, Table
-from airflow_provider_drift.model.types import BIGINT, CONTAINERS, STRING, DataType, Field, Kind
+from airflow_provider_drift.model.types import BIGINT, CONTAINERS, STRING, Field, Kind
 from airflow_provider_drift.sources.arrow_cells import Columns, check_names
 from airflow_provider_drift.sources.base import Block, Job, Need, Opened, Problem, digest_of
 from airflow_provider_drift.sources.sql.columns import Relation, Shape, SqlColumn
@@ -220,9 +220,7 @@ def _as_required(field: Field) -> Field:
 
 
 def _is_needed(name: str, column: SqlColumn, need: Need) -> bool:
-    types = [column.held]
-    # Such a column is read wherever text, or bytes that should be text, would be.
-    types += [STRING] if column.sound is not None else []
-    types += [DataType(Kind.BINARY)] if column.undecodable is not None else []
+    # A column that may hold what its type does not is read wherever text would be.
+    types = [column.held] if column.sound is None else [column.held, STRING]
     may_be_null = name in need.required and not column.is_never_null
     return may_be_null or any(need.reads(Field(name, type_)) for type_ in types)
