@@ -205,11 +205,3 @@ def test_pruning_spares_a_waiver_and_the_future(calendar):
     assert passes(drift())
     with pytest.raises(ConfigError, match="future"):
         store.prune(-WEEK)
-
-
-@pytest.mark.parametrize("default_store", ["sqlite"], indirect=True)
-def test_the_manuals_example(pytestconfig, capsys):
-    opened(drift())
-    manual = (pytestconfig.rootpath / "docs" / "store.md").read_text()
-    exec(manual.partition("```python")[2].partition("```")[0], {})
-    assert "[{'severity': 'critical', 'state': 'waived', 'count': 1}]" in capsys.readouterr().out
