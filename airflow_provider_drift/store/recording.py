@@ -276,12 +276,21 @@ class _Recording:
         if not gone:
             return []
         self._mark_earlier_tries([row.id for row in gone], Status.GONE)
-        # Mapped gates share a source's name, and a clean file says nothing about its sibling's schema.
-        in_run = self._occurrences_where(reports.c.dag_run == self.origin.dag_run)
-        held = {row.issue_id for row in in_run if row.status == Status.STANDING}
-        resolved = sorted(row.id for row in gone if IssueKind(row.kind).is_about_rows or row.id not in held)
+        held = self._standing_elsewhere([row.id for row in gone if not IssueKind(row.kind).is_about_rows])
+        resolved = sorted(row.id for row in gone if row.id not in held)
         move(self.connection, resolved, State.RESOLVED, self.act)
         return resolved
+
+    def _standing_elsewhere(self, issue_ids: list[int]) -> set[int]:
+        """A clean batch says nothing of the schema of a mapped sibling, nor, run again, of a later batch."""
+        own = reports.c.task_instance == self.origin.task_instance
+        first = self.connection.scalar(sa.select(sa.func.min(reports.c.id)).where(own))
+        is_not_older = (reports.c.dag_run == self.origin.dag_run) | (reports.c.id > first)
+        standing = sa.select(occurrences.c.issue_id).join(reports)
+        standing = standing.where(is_not_older, occurrences.c.status == Status.STANDING.value)
+        return {
+            row.issue_id for row in rows_among(self.connection, standing, occurrences.c.issue_id, issue_ids)
+        }
 
     def add_verdicts(self) -> None:
         """Note each source as passed or blocked, in place of this task instance's earlier try."""

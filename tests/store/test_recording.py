@@ -172,6 +172,17 @@ def test_a_mapped_gate_does_not_resolve_its_siblings_drift():
     assert states() == ["resolved"]
 
 
+@pytest.mark.parametrize("is_recheck", [False, True])
+def test_an_older_batch_run_again_does_not_resolve_a_newer_ones_drift(is_recheck):
+    monday = store.record_report(report(), run=run())
+    store.record_report(report(drift(), pinned=files("tue.csv")), run=run("tuesday"))
+    again = {"recheck_of": monday.report_id} if is_recheck else {"run": run(attempt=2)}
+    store.record_report(report(), **again)
+    assert states() == ["open"]
+    store.record_report(report(pinned=files("tue.csv", "v2")), run=run("tuesday", attempt=2))
+    assert states() == ["resolved"]
+
+
 def test_a_recheck_gets_the_stored_checks_and_resolves_only_its_batch():
     for day in ("monday", "tuesday"):
         store.record_report(report(orphans("a"), pinned=table()), run=run(day), rerun={"day": day})
