@@ -150,6 +150,11 @@ class SourcePlan:
         if check is not None:
             self.asked_by.setdefault(slot, check)
 
+    @property
+    def kept(self) -> dict[str, Slot]:
+        """By name, the first of the slots that share a column."""
+        return {name: slot for slot, name in reversed(self.slots.items())}
+
     def contract_of(self, check: str) -> Contract | None:
         steps: list[Drift | Validation] = [*self.drifts, *self.validations]
         return next((step.contract for step in steps if step.name == check), self.contract)

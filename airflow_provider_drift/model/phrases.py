@@ -58,6 +58,6 @@ def stem(name: str) -> str:
     folder, _, file = short.rpartition("/")
     return (
         folder
-        or re.sub(r"(\.(csv|tsv|txt|dat|jsonl?|ndjson|parquet|avro|xlsx|gz|bz2|zst|xz))+$", "", file)
+        or re.sub(r"(?<!\*)(\.(csv|tsv|txt|dat|jsonl?|ndjson|parquet|avro|xlsx|gz|bz2|zst|xz))+$", "", file)
         or file
     )

@@ -3,10 +3,13 @@
 import socket
 import threading
 import time
+from contextlib import suppress
+from functools import partial
 
 import pymysql
 import pytest
 from airflow.providers.sqlite.hooks.sqlite import SqliteHook
+from sqlalchemy.exc import OperationalError
 
 from airflow_provider_drift import (
     DatatypeValidation,
@@ -19,6 +22,7 @@ from airflow_provider_drift import (
 from airflow_provider_drift.model.errors import CancelledError
 from airflow_provider_drift.sources.sql.mysql import MySql
 from airflow_provider_drift.sources.sql.opened import OpenedSql
+from airflow_provider_drift.sources.sql.postgres import Postgres
 from tests.support.gates import found, only
 
 ENGINES = pytest.mark.parametrize("engine", ["database", "embedded"])
@@ -185,3 +189,22 @@ def test_a_cancelled_gate_leaves_a_mariadb_that_takes_no_more_connections(mariad
     for thread in set(threading.enumerate()) - before:
         thread.join(2)
         assert not thread.is_alive()
+
+
+@pytest.mark.parametrize("change", ["TRUNCATE t", "DROP TABLE t; CREATE TABLE t (n int)"])
+@pytest.mark.parametrize("moment", [(Postgres, "connect"), (OpenedSql, "_describe")])
+@pytest.mark.parametrize("declared", [partial(Table, "t"), partial(Query, "SELECT n FROM t")])
+def test_a_postgres_table_that_is_reloaded_meanwhile_is_no_pass(
+    postgres, monkeypatch, declared, moment, change
+):
+    postgres.execute("CREATE TABLE t (n int); INSERT INTO t VALUES (-1)")
+    step = getattr(*moment)
+
+    def step_and_reload(*given):
+        step(*given)
+        with suppress(OperationalError):
+            postgres.execute("SET lock_timeout = 50", f"{change}; INSERT INTO t VALUES (-1)")
+
+    monkeypatch.setattr(*moment, step_and_reload)
+    source = declared(conn_id=postgres.conn_id, contract=COUNTS)
+    assert run_checks(DatatypeValidation(source, allow_empty=True)).blocked

@@ -2,6 +2,7 @@ import csv
 import json
 import logging
 
+import pyarrow.parquet as pq
 import pytest
 from pydantic import BaseModel, field_validator
 
@@ -274,3 +275,23 @@ def test_tables_and_files_of_many_blocks_are_read_in_turns(postgres, monkeypatch
     tables = [Table(name, conn_id=postgres.conn_id) for name in "ab"]
     report = run_checks([ReferentialIntegrity(table, tmp_path, on="id") for table in tables])
     assert found(report) == [("orphan", "id", 20), ("orphan", "id", 40)]
+
+
+@pytest.mark.parametrize("engine", [None, "embedded"])
+def test_a_float_is_spelled_alike_whichever_database_holds_it(database, engine):
+    database.execute("CREATE TABLE t (x double precision)", "INSERT INTO t VALUES (100000), (1.5)")
+    table = Table("t", conn_id=database.conn_id, contract={"x": "varchar(6)"})
+    assert found(run_checks(DatatypeValidation(table), engine=engine)) == [("invalid_value", "x", 1)]
+
+
+@pytest.mark.parametrize("engine", ["database", "embedded"])
+def test_a_bad_key_is_written_once_to_evidence_that_two_checks_share(postgres, engine, tmp_path):
+    postgres.execute("CREATE TABLE t (k text)", "INSERT INTO t VALUES ('1'), ('x'), (NULL)")
+    table = Table("t", conn_id=postgres.conn_id, contract={"k": "int not null"})
+    path = tmp_path / "evidence.parquet"
+    checks = [
+        DatatypeValidation(table, evidence=path),
+        ReferentialIntegrity(table, table, on="k", evidence=path),
+    ]
+    run_checks(checks, engine=engine)
+    assert sorted(pq.read_table(path)["kind"].to_pylist()) == ["invalid_value", "null_value"]

@@ -78,9 +78,8 @@ class EmbeddedScan(Scan):
         self._splitters = {
             v.name: Splitter(v, self._places, workspace) for v in plan.validations if v.check.split
         }
-        self._distinct_slots = {name: slot for slot, name in reversed(plan.slots.items())}
         columns: dict[str, dict[str, pa.DataType]] = {}
-        for name, slot in self._distinct_slots.items():
+        for name, slot in self.plan.kept.items():
             types = {name: storage_type(slot.field.type), f"{name}_raw": pa.string()}
             columns.setdefault(slot.grain, {}).update(types)
         self._kept = {grain: spools.new(types) for grain, types in columns.items()}
@@ -164,7 +163,7 @@ class EmbeddedScan(Scan):
             if (key := (self.plan.slots[slot], slot.is_key)) not in walked:
                 walked.add(key)
                 KeyWalk(inspection, check, slot).struct(records, slot.chain[:1])
-        for name, slot in self._distinct_slots.items():
+        for name, slot in self.plan.kept.items():
             columns = kept_columns(inspection, inspection.views.get(slot.view or "", records), slot, name)
             inspection.kept.setdefault(slot.grain, {}).update(columns)
         return inspection

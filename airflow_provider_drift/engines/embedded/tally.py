@@ -22,7 +22,7 @@ from airflow_provider_drift.engines.outputs import Evidence
 from airflow_provider_drift.model.issue import CRITICAL, MASK, IssueKind, Sample
 from airflow_provider_drift.model.limits import MAX_COLUMNS
 from airflow_provider_drift.model.phrases import clipped
-from airflow_provider_drift.sources.cells import Origin, Positions, pick
+from airflow_provider_drift.sources.cells import NOWHERE, Origin, Positions, pick
 
 
 class Placed:
@@ -86,7 +86,19 @@ class Tally:
             by_topic[fault.topic].append(fault)
         for topic, faults in by_topic.items():
             self._add_rows(placed, topic, faults)
+        self._write_each_once(placed, by_topic)
         return placed
+
+    def _write_each_once(self, placed: Placed, by_topic: Mapping[Topic, list[RowFault]]) -> None:
+        """A key check meets the bad keys that a validation has met, and both may write to one file."""
+        written: dict[tuple[Evidence, IssueKind, str | None], Positions] = {}
+        for topic, faults in by_topic.items():
+            if evidence := self._evidence.get((self._plan.source.name, topic.check)):
+                known = written.get(same := (evidence, topic.kind, topic.field), NOWHERE)
+                for fault in faults:
+                    if not np.isin(fault.rows, known).all():
+                        self._write(evidence, placed, fault)
+                written[same] = np.concatenate([known, *(fault.rows for fault in faults)])
 
     def _add_schema(self, placed: Placed, fault: SchemaFault) -> None:
         # The first row of each part that shows the fault.
@@ -117,8 +129,6 @@ class Tally:
             reasons.update(
                 {reason: count for reason, count in zip(fault.reasons, counts, strict=False) if count}
             )
-            if evidence := self._evidence.get((self._plan.source.name, topic.check)):
-                self._write(evidence, placed, fault)
         # A row with two bad items in a list is one bad row.
         rows = np.sort(np.concatenate([fault.rows for fault in faults]), kind="stable")
         count = int(np.count_nonzero(np.diff(rows, prepend=-1)))

@@ -24,7 +24,6 @@ from airflow_provider_drift.engines.spark.share import (
     ROW_KEY,
     Outcome,
     Scanning,
-    kept_slots,
     schema_of,
     stream_name,
 )
@@ -106,7 +105,7 @@ class SparkScan(Scan):
         return exp.select(*map(column, columns)).from_(self._rows).where(column(STREAM).eq(name))
 
     def relation(self, grain: str) -> Sql:
-        names = [name for name, slot in kept_slots(self.plan).items() if slot.grain == grain]
+        names = [name for name, slot in self.plan.kept.items() if slot.grain == grain]
         at = exp.Struct(expressions=[column(AT), column(ROW_KEY)]) if self._has_keys else column(AT)
         kept = self._stream(stream_name(self.plan, "kept", grain), [*names, *(f"{n}_raw" for n in names)])
         kept = kept.select(exp.alias_(at, AT))

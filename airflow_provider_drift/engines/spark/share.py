@@ -15,7 +15,7 @@ from sqlglot import exp
 
 from airflow_provider_drift.checks.findings import Findings
 from airflow_provider_drift.checks.keys import AT, Kept
-from airflow_provider_drift.checks.plan import Slot, SourcePlan
+from airflow_provider_drift.checks.plan import SourcePlan
 from airflow_provider_drift.dialects.duckdb import DUCKDB
 from airflow_provider_drift.engines.base import Workspace
 from airflow_provider_drift.engines.embedded.duck import Duck
@@ -49,13 +49,9 @@ class Outcome:
     splits: dict[str, tuple[int, list[str]]]
 
 
-def kept_slots(plan: SourcePlan) -> dict[str, Slot]:
-    return {name: slot for slot, name in reversed(plan.slots.items())}
-
-
 def schema_of(plan: SourcePlan) -> pa.Schema:
     fields = [*PARCELS, (ROW_KEY, pa.list_(pa.string()))]
-    for name, slot in kept_slots(plan).items():
+    for name, slot in plan.kept.items():
         held = storage_type(slot.field.type)
         fields += [(name, _IN_SPARK.get(held, held)), (f"{name}_raw", pa.string())]
     return pa.schema(fields)
@@ -121,7 +117,7 @@ class _Share(EmbeddedScan):
             if not (size := len(next(iter(columns.values())))):
                 continue
             at = placed.at(np.arange(size) if rows is None else rows)
-            for name, slot in self._distinct_slots.items():
+            for name, slot in self.plan.kept.items():
                 if slot.grain == grain:
                     columns |= self._for_spark(Kept(name, slot.field.type), columns)
             if isinstance(self.opened, OpenedSql) and self.opened.row_keys:

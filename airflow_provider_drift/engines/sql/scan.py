@@ -16,6 +16,7 @@ from airflow_provider_drift.dialects.base import Sql
 from airflow_provider_drift.engines.base import Engine, Parted, Repeats, Scan, Workspace
 from airflow_provider_drift.engines.embedded.engine import EmbeddedEngine
 from airflow_provider_drift.engines.embedded.scan import need_of
+from airflow_provider_drift.engines.outputs import Evidence
 from airflow_provider_drift.engines.sql.selection import KEY, Probe, Queries, Selection
 from airflow_provider_drift.model.errors import ConfigError
 from airflow_provider_drift.model.issue import MASK, Sample
@@ -68,9 +69,13 @@ class SqlScan(Scan):
         for number, probe in enumerate(faulty):
             rows = [row[1:] for row in found if row[0] == number]
             reasons = Counter({probe.reasons[fault]: int(total) for fault, *_, total in rows})
+            by_file = {}
             for topic in self.queries.probes[probe]:
                 self.findings.add_rows(topic, reasons.total(), reasons, self._samples(topic, probe, rows))
-                self._write_evidence(topic, probe)
+                if evidence := self.workspace.evidence.get((self.plan.source.name, topic.check)):
+                    by_file[evidence, topic.kind, topic.field] = topic
+            for (evidence, *_), topic in by_file.items():
+                self._write_evidence(evidence, topic, probe)
 
     @property
     def _hides_key(self) -> bool:
@@ -84,9 +89,7 @@ class SqlScan(Scan):
                 sample["key"] = MASK if self._hides_key else clipped(key)
             yield sample | {"values": {path: self.plan.shown(path, value)}, "reason": probe.reasons[fault]}
 
-    def _write_evidence(self, topic: Topic, probe: Probe) -> None:
-        if not (evidence := self.workspace.evidence.get((self.plan.source.name, topic.check))):
-            return
+    def _write_evidence(self, evidence: Evidence, topic: Topic, probe: Probe) -> None:
         for batch in self.engine.batches(self.queries.offenders([probe])):
             files, rows = self.origins(batch[AT])
             evidence.add(

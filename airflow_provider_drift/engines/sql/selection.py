@@ -15,8 +15,9 @@ from airflow_provider_drift.checks.plan import Slot, SourcePlan
 from airflow_provider_drift.checks.spelling import joined
 from airflow_provider_drift.checks.values import Reading, judged, reasons, value_rules
 from airflow_provider_drift.dialects.base import Dialect, Sql, any_of, column, fill, only_if
+from airflow_provider_drift.model.errors import ConfigError
 from airflow_provider_drift.model.issue import IssueKind
-from airflow_provider_drift.model.types import CONTAINERS, TEXTS, DataType, Field, Kind
+from airflow_provider_drift.model.types import CONTAINERS, FLOATS, TEXTS, DataType, Field, Kind
 from airflow_provider_drift.sources.sql.columns import SqlColumn
 
 KEY = "record_key"
@@ -58,7 +59,6 @@ class Queries:
     def __init__(self, plan: SourcePlan, selection: Selection, dialect: Dialect) -> None:
         self._plan, self._selection, self._dialect = plan, selection, dialect
         self._readings: dict[Reading, str] = {}
-        self._slots = {name: slot for slot, name in reversed(plan.slots.items())}
         # Checks that test a column alike share the test.
         self.probes: dict[Probe, list[Topic]] = {}
         for topic, probe in self._probes():
@@ -91,6 +91,8 @@ class Queries:
         rule = matrix.rule(found.held, field.type)
         is_open = rule is not Rule.ALLOW or value_rules(field) or found.sound is not None
         if is_open and rule is not Rule.REFUSE and field.type.kind is not Kind.ANY:
+            if found.held.kind in FLOATS and field.type.kind in TEXTS:
+                raise ConfigError(f"{field.name} holds floats, which each database spells in its own way.")
             name = self._reading(found, field, blank_is_null=blank_is_null)
             probe = Probe(column(f"{name}_fault"), self._text(name, found.held), tuple(reasons(field)))
             yield Topic(check, IssueKind.INVALID_VALUE, field.name), probe
@@ -128,7 +130,7 @@ class Queries:
     @cached_property
     def kept(self) -> dict[str, tuple[Sql, Sql]]:
         """The typed value and the raw text of each slot."""
-        return {name: self._kept(slot) for name, slot in self._slots.items()}
+        return {name: self._kept(slot) for name, slot in self._plan.kept.items()}
 
     def relation(self) -> Sql:
         selected = [column(AT)]

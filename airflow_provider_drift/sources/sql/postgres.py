@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import os
 import re
+import socket
 from collections.abc import Sequence
 from contextlib import closing, suppress
 from dataclasses import replace
@@ -12,7 +14,7 @@ from typing import Any
 from airflow_provider_drift.connections import server_driver
 from airflow_provider_drift.dialects.base import Sql
 from airflow_provider_drift.dialects.postgres import POSTGRES
-from airflow_provider_drift.model.errors import missing_extra
+from airflow_provider_drift.model.errors import UnreachableError, missing_extra
 from airflow_provider_drift.model.types import STRING, TEXTS, DataType, Field, Kind
 from airflow_provider_drift.sources.arrow_cells import is_kept_as_text
 from airflow_provider_drift.sources.sql.columns import (
@@ -83,6 +85,13 @@ SELECT format_type(id, size), not_null, has_default,
     ARRAY(SELECT CAST(enumlabel AS TEXT) FROM pg_enum WHERE enumtypid = id ORDER BY enumsortorder)
 FROM walk JOIN pg_type ON oid = id WHERE typtype <> 'd' ORDER BY place
 """
+# A snapshot sees no row in a table that was truncated, rewritten or made after it. The catalog's row is
+# the snapshot's, and the function gives the file of today.
+_REWRITTEN = """
+SELECT CAST(CAST(relation AS regclass) AS TEXT) FROM pg_locks LEFT JOIN pg_class ON relation = oid
+WHERE pid = pg_backend_pid() AND locktype = 'relation'
+    AND (oid IS NULL OR relkind IN ('r', 'm') AND relfilenode NOT IN (0, pg_relation_filenode(oid)))
+"""
 # Connection, resources, operator intervention, system, a conflict with a replica's recovery, an old snapshot,
 # and a lock that timed out.
 _OUTAGES = ("08", "53", "57", "58", "40", "72", "55P03")
@@ -123,7 +132,14 @@ class Postgres(Driver):
             self.fetch("ROLLBACK")
 
     def interrupt(self) -> None:
-        self.connection.cancel_safe()
+        from psycopg import Error
+
+        try:
+            self.connection.cancel_safe(timeout=5)
+        except Error:
+            # A server that no longer answers would keep the reading thread, and so the task, for ever.
+            with socket.socket(fileno=os.dup(self.connection.fileno())) as line:
+                line.shutdown(socket.SHUT_RDWR)
 
     def is_outage(self, error: Exception) -> bool:
         state = getattr(error, "sqlstate", None)
@@ -138,19 +154,22 @@ class Postgres(Driver):
         if not (found := self.fetch(_TABLE, spellings)):
             raise no_such_table(parts)
         number, schema, name, kind, has_heirs, is_enforced, is_all_granted, is_filtered = found[0]
+        self.fetch(f"SELECT FROM {POSTGRES.sql(table_named([schema, name]))} LIMIT 0")
+        self._keep_locks()
         keys, described = grouped(self.fetch(_KEYS, [number])), self.fetch(_COLUMNS, [number])
+        forbidden, key = frozenset(row[0] for row in described if not row[5]), keys.pop("primary", ())
         # A grant on single columns leaves out ctid.
         has_ctid = kind in "rpm" and is_all_granted
         shape = Shape(
             self._columns(described, is_table=kind in "rp", is_enforced=bool(is_enforced)),
-            keys.pop("primary", ()),
+            key if forbidden.isdisjoint(key) else (),
             tuple(keys.values()),
             states_nulls=kind in "rp",
             row_id="ctid" if has_ctid and not has_heirs else None,
             enforces_key=bool(is_enforced),
             # Older servers would read the whole table for each range of pages.
             has_pages=has_ctid and self.connection.info.server_version >= 140000,
-            forbidden=frozenset(row[0] for row in described if not row[5]),
+            forbidden=forbidden,
             notes=(_ROW_SECURITY,) if is_filtered else (),
         )
         return table_named([schema, name]), shape
@@ -162,7 +181,14 @@ class Postgres(Driver):
                 (column.name, column.type_code, cursor.pgresult.fmod(place), False, False)
                 for place, column in enumerate(cursor.description or ())
             ]
+        self._keep_locks()
         return Shape(self._columns(described))
+
+    def _keep_locks(self) -> None:
+        """Going back to an earlier savepoint would give them up."""
+        self.fetch("SAVEPOINT intact")
+        for (name,) in self.fetch(_REWRITTEN):
+            raise UnreachableError(f"the table {name} was rewritten while the gate started")
 
     def _columns(
         self, described: Sequence[tuple[Any, ...]], *, is_table: bool = False, is_enforced: bool = False
