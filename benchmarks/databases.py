@@ -87,7 +87,7 @@ def fill(server, rows):
 
 def write_keys(path, rows, key, order):
     keys = f"SELECT {key} AS id FROM range(1, {rows + 1}) t(i) WHERE i % 50000 > 0 ORDER BY {order}"
-    duckdb.sql(f"COPY ({keys}) TO '{path}'")
+    duckdb.sql(f"SET enable_progress_bar = false; COPY ({keys}) TO '{path}'")
 
 
 def by_gate(table, path, _):

@@ -246,7 +246,13 @@ def test_integers_are_read_from_every_page(postgres, monkeypatch):
 @pytest.mark.parametrize("where", [None, "id % 3 <> 1"])
 @pytest.mark.parametrize(
     "value",
-    ["md5(i::text)::uuid", "'é,' || i", "repeat('x', CASE WHEN i = 2000 THEN 300 ELSE 1 END) || i"],
+    [
+        "md5(i::text)::uuid",
+        "'é,' || i",
+        "repeat('x', CASE WHEN i = 2000 THEN 300 ELSE 1 END) || i",
+        *(f"CASE WHEN i = 2000 THEN chr({mark}) ELSE i::text END" for mark in (25, 26, 30)),
+        "CASE WHEN i = 1 THEN '' ELSE i::text END",
+    ],
 )
 def test_texts_and_uuids_arrive_whole_from_every_page(postgres, monkeypatch, value, where):
     monkeypatch.setattr("airflow_provider_drift.sources.sql.postgres_rows._PAGES", 4)

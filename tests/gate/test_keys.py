@@ -280,7 +280,7 @@ def test_against_plain_python(tmp_path, monkeypatch, seed):
         monkeypatch.setattr("airflow_provider_drift.sources.formats.jsonl.CHUNK_BYTES", 10_000)
         monkeypatch.setattr(f"{embedded}.spool.LEAST_ROWS", 1000)
         monkeypatch.setattr(f"{embedded}.pieces.Piece.nbytes", 2**40 if seed % 5 else 0)
-    spell = [int, lambda k: k * 10**15 - 2**62, lambda k: f"key {k}"][seed % 3]
+    spell = [int, lambda k: k * 10**15 - 2**62, lambda k: f"kéy {k:0{seed % 2 * 6}}"][seed % 3]
     size = rng.choice([5, 300, 6000])
     faults = rng.choice([0, 0.002, 0.2])
 

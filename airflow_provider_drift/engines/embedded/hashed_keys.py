@@ -6,9 +6,9 @@ Rows that it cannot clear go on to ``checks.keys``.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -19,10 +19,13 @@ from airflow_provider_drift.checks.keys import Rows
 from airflow_provider_drift.engines.embedded.pieces import Piece
 from airflow_provider_drift.engines.embedded.sifting import Sifter
 from airflow_provider_drift.engines.embedded.spool import Spool
+from airflow_provider_drift.sources.base import BLOCK_ROWS
 from airflow_provider_drift.sources.cells import Positions
 
 # What an index takes for each row, while it is made and used.
 _BYTES_A_ROW = 32
+# After so many entries of a bucket, a binary search is quicker.
+_STEPS = 5
 
 
 @dataclass(eq=False)
@@ -46,13 +49,29 @@ class _Index:
         marks[self.rows(self.entries[pairs])] = marks[self.rows(self.entries[pairs + 1])] = True
         return marks
 
-    def likely_partners(self, hashes: Any) -> Positions:
-        """The first row with the same start of a hash, or failing that any row."""
-        starts = hashes >> np.uint64(self.row_bits) << np.uint64(self.row_bits)
-        # Searching in order stays within the processor's cache.
-        order, places = np.argsort(starts), np.empty(len(starts), np.int64)
-        places[order] = np.searchsorted(self.entries, starts[order])
-        return self.rows(self.entries.take(places, mode="clip"))
+    def _buckets(self, hashes: Any) -> Positions:
+        buckets: Positions = (hashes >> np.uint64(64 - self.row_bits)).view(np.int64)
+        return buckets
+
+    def directory(self) -> Any:
+        """By the first bits of a hash, the place of the last entry that has them. Few share them."""
+        places = np.zeros(1 << self.row_bits, np.int32)
+        for start in range(0, len(self.entries), BLOCK_ROWS):
+            buckets = self._buckets(self.entries[start : start + BLOCK_ROWS])
+            places[buckets] = np.arange(start, start + len(buckets), dtype=np.int32)
+        return places
+
+    def likely_partners(self, hashes: Any, directory: Any) -> Positions:
+        """A row with the same start of a hash, or failing that any row."""
+        highest = hashes | np.uint64((1 << self.row_bits) - 1)
+        places = directory.take(self._buckets(hashes)).astype(np.int64)
+        found = self.entries.take(places)
+        beyond = np.flatnonzero(found > highest)
+        for step in range(1, _STEPS):
+            found[beyond] = earlier = self.entries.take(places[beyond] - step, mode="clip")
+            beyond = beyond[earlier > highest[beyond]]
+        found[beyond] = self.entries.take(np.searchsorted(self.entries, highest[beyond], "right") - 1)
+        return self.rows(found)
 
 
 def _widened(column: pa.Array) -> pa.Array:
@@ -98,8 +117,11 @@ class HashedKeys:
             more = (starts | np.arange(first, first + len(starts), dtype=np.uint64))[has_key]
             entries[filled : filled + len(more)] = more
             filled, first = filled + len(more), first + len(starts)
-        entries[:filled].sort()
-        return _Index(spool, key, entries[:filled], bits)
+        entries, middle = entries[:filled], filled // 2
+        if filled:
+            entries.partition(middle)
+        list(self._sifter.all([entries[:middle].sort, entries[middle:].sort]))
+        return _Index(spool, key, entries, bits)
 
     def repeats(self, rows: Rows) -> Rows | None:
         if (index := self._index(rows)) is None:
@@ -121,15 +143,15 @@ class HashedKeys:
         if ours_types != theirs_types or (index := self._index(reference)) is None:
             return rows, reference
         # Any of the rows that are alike may be the true partner of a suspect.
-        wanted = index.alike.copy()
-        known = [other.column(name) for name in theirs]
+        jobs: list[Callable[[], Any]] = [lambda: index.alike.copy(), index.directory]
+        wanted, directory, *known = self._sifter.all([*jobs, *(partial(other.column, n) for n in theirs)])
 
         def is_suspect(piece: Piece) -> Any:
             columns = [piece.columns[name] for name in ours]
-            partners = index.likely_partners(self._hashes(key := columns[: len(rows.key)]))
+            partners = index.likely_partners(self._hashes(key := columns[: len(rows.key)]), directory)
             suspect = np.zeros(piece.size, bool)
             for here, column in zip(columns, known, strict=True):
-                differs = pc.not_equal(here, there := column.take(partners))
+                differs = pc.not_equal(here, there := pc.take(column, partners, boundscheck=False))
                 if differs.null_count:
                     differs = pc.coalesce(differs, pc.xor(here.is_null(), there.is_null()))
                 suspect |= differs.to_numpy(zero_copy_only=False)

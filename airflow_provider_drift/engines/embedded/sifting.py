@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -22,14 +23,15 @@ class Sifter:
         self.spools, self._workspace = spools, workspace
 
     def each(self, spool: Spool, work: Callable[[Piece], Result]) -> Iterator[Result]:
-        """NumPy and Arrow let go of Python's lock, so pieces are worked on side by side."""
-        pieces, threads = spool.pieces(), self._workspace.threads
-        if len(pieces) < 2:
-            yield from map(work, pieces)
+        return self.all([partial(work, piece) for piece in spool.pieces()])
+
+    def all(self, jobs: Sequence[Callable[[], Result]]) -> Iterator[Result]:
+        """NumPy and Arrow let go of Python's lock, so the jobs are done side by side."""
+        if len(jobs) < 2:
+            yield from (job() for job in jobs)
             return
-        with pool_of(threads, lambda: None) as pool:
-            started = (pool.submit(work, piece) for piece in pieces)
-            yield from in_order(started, 2 * threads, self._workspace.cancel)
+        with pool_of(threads := self._workspace.threads, lambda: None) as pool:
+            yield from in_order(map(pool.submit, jobs), 2 * threads, self._workspace.cancel)
 
     def _only(self, rows: Rows, spool: Spool, pieces: Iterable[Piece]) -> tuple[Rows, int]:
         kept = self.spools.new(spool.types)

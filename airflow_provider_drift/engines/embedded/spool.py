@@ -7,6 +7,7 @@ import threading
 import uuid
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from sqlglot import exp
@@ -15,6 +16,7 @@ from airflow_provider_drift.checks.keys import AT
 from airflow_provider_drift.dialects.base import Sql
 from airflow_provider_drift.engines.embedded.duck import Duck
 from airflow_provider_drift.engines.embedded.pieces import Piece, PieceFile
+from airflow_provider_drift.engines.embedded.proofs import offsets, text_bytes
 from airflow_provider_drift.engines.workers import stop_if
 
 # Smaller pieces are joined, since each has a fixed cost in every later pass.
@@ -68,7 +70,21 @@ class Spool:
         return exp.table_(self.name)
 
     def column(self, name: str) -> pa.Array:
+        """Texts of one length, such as UUIDs, come as binary of that size, which is quicker to pick from."""
+        if self.types[name] == pa.string() and not self.nulls[name] and (packed := self._packed(name)):
+            return packed
         return pa.concat_arrays([piece.columns[name] for piece in self.pieces()])
+
+    def _packed(self, name: str) -> pa.Array | None:
+        width = int(np.diff(offsets(self.pieces()[0].columns[name]))[0])
+        if not 0 < width * self.size <= self.nbytes[name]:
+            return None
+        data, start = np.frombuffer(buffer := pa.allocate_buffer(width * self.size), np.uint8), 0
+        for texts in (piece.columns[name] for piece in self.pieces()):
+            if (np.diff(offsets(texts)) != width).any():
+                return None
+            data[start : (start := start + width * len(texts))] = text_bytes(texts)
+        return pa.Array.from_buffers(pa.binary(width), self.size, [None, buffer])
 
     def add(self, piece: Piece) -> None:
         if not piece.size:

@@ -31,8 +31,8 @@ _FIXED = {
     Kind.BIGINT: ("int8send", 8),
     Kind.UUID: ("uuid_send", 16),
 }
-# No text holds these bytes.
-_BETWEEN, _NULL, _TOO_LONG = b"\x00", b"\xff", b"\xfe"
+# Control characters. Where a text holds one, they do not add up, and the rest travels through COPY.
+_BETWEEN, _NULL, _TOO_LONG = b"\x1e", b"\x1a", b"\x19"
 _HEAP_PAGES = """
 SELECT pg_relation_size(c.oid) / CAST(current_setting('block_size') AS int)
 FROM unnest(CAST(%s AS text[]), CAST(%s AS text[])) AS scanned(space, name)
@@ -137,7 +137,7 @@ class TableReader:
             rows = self._from_workers(self._bound(" UNION ALL ".join(selects)))
             for page, *row in sorted(row for row in rows if row[1] is not None):
                 parts = list(zip(self._columns, row[::2], row[1::2], strict=True))
-                if any(_TOO_LONG in data for column, data, _ in parts if column.held.kind not in _FIXED):
+                if not all(_is_whole(*packed) for column, *packed in parts if column.held.kind not in _FIXED):
                     yield from self.copied(_from_page(page))
                     return
                 yield partial(_unpacked, parts)
@@ -186,7 +186,10 @@ def _literal(data: bytes) -> str:
 
 
 def _packed(column: SqlColumn) -> tuple[str, str]:
-    """Aggregates for the bytes of all its values, and for one byte a row that says which are null."""
+    """Aggregates for the bytes of all its values, and for what else it takes to tell them apart.
+
+    That is one byte a row for the nulls among numbers, and for texts the counts of rows and of values.
+    """
     if column.held.kind in _FIXED:
         (send, width), x = _FIXED[column.held.kind], POSTGRES.sql(column.native or column.value)
         if column.is_never_null:
@@ -195,17 +198,25 @@ def _packed(column: SqlColumn) -> tuple[str, str]:
         values = f"COALESCE({send}({x}), {_literal(bytes(width))})"
         return f"STRING_AGG({values}, NULL)", f"STRING_AGG({is_null}, NULL)"
     text = f"CAST({as_text(column)} AS TEXT)"
-    sent = f"textsend({text})"
+    between, null, too_long = (f"CHR({ord(mark)})" for mark in (_BETWEEN, _NULL, _TOO_LONG))
     if column.held.kind in TEXTS | {Kind.BINARY}:
-        sent = f"CASE WHEN OCTET_LENGTH({text}) > {_MOST_BYTES} THEN {_literal(_TOO_LONG)} ELSE {sent} END"
-    return f"STRING_AGG(COALESCE({sent}, {_literal(_NULL)}), {_literal(_BETWEEN)})", "NULL"
+        text = f"CASE WHEN OCTET_LENGTH({text}) > {_MOST_BYTES} THEN {too_long} ELSE {text} END"
+    counts = f"ARRAY[COUNT(*), COUNT({POSTGRES.sql(column.value)})]"
+    return f"textsend(STRING_AGG(COALESCE({text}, {null}), {between}))", counts
 
 
-def _unpacked(parts: Sequence[tuple[SqlColumn, bytes, bytes | None]]) -> list[pa.Array]:
+def _is_whole(data: bytes, counts: list[int]) -> bool:
+    rows, values = counts
+    octets = np.frombuffer(data, np.uint8)
+    found = [np.count_nonzero(octets == ord(mark)) if mark in data else 0 for mark in (_BETWEEN, _NULL)]
+    return found == [rows - 1, rows - values] and _TOO_LONG not in data
+
+
+def _unpacked(parts: Sequence[tuple[SqlColumn, bytes, Any]]) -> list[pa.Array]:
     return [_values(column.held.kind, data, nulls) for column, data, nulls in parts]
 
 
-def _values(kind: Kind, data: bytes, nulls: bytes | None) -> pa.Array:
+def _values(kind: Kind, data: bytes, nulls: Any) -> pa.Array:
     if kind not in _FIXED:
         texts = pc.split_pattern(pa.array([data]), _BETWEEN).values
         return (pc.if_else(pc.equal(texts, _NULL), None, texts) if _NULL in data else texts).cast(pa.string())
