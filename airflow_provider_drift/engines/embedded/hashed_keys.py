@@ -144,7 +144,8 @@ class HashedKeys:
             return rows, reference
         # Any of the rows that are alike may be the true partner of a suspect.
         jobs: list[Callable[[], Any]] = [lambda: index.alike.copy(), index.directory]
-        wanted, directory, *known = self._sifter.all([*jobs, *(partial(other.column, n) for n in theirs)])
+        jobs += [partial(other.column, name) for name in theirs]
+        wanted, directory, *known = self._sifter.all(jobs)
 
         def is_suspect(piece: Piece) -> Any:
             columns = [piece.columns[name] for name in ours]
