@@ -17,6 +17,7 @@ from airflow_provider_drift.sources.header import (
     expected_names,
     filled,
     find_header,
+    folded,
     title_note,
 )
 from airflow_provider_drift.sources.reading import Reading
@@ -91,18 +92,24 @@ def find_layout(text: bytes, reading: Reading) -> Layout | None:
     return _layout(head, head.ends[header.row], names, notes, usual)
 
 
-def bodies_under(layout: Layout, texts: list[bytes], need: Need) -> list[bytes] | None:
+def bodies_under(layout: Layout, texts: list[bytes], reading: Reading) -> list[bytes] | None:
     """The rows of files that all start as the first does, with a line feed at the end of every line.
 
     None where the rows might have decided the layout, or where a line's end is in doubt.
     """
-    head = texts[0][: layout.start]
-    is_named = not any(name.startswith(UNNAMED) for name in layout.names)
-    if not (is_named and head.endswith(b"\n") and expected_names(need).keys() & set(layout.names)):
+    head, expected = texts[0][: layout.start], expected_names(reading.need).keys()
+    is_named = reading.source.header and not any(name.startswith(UNNAMED) for name in layout.names)
+    if not (is_named and head.endswith(b"\n") and expected & set(layout.names)):
         return None
     if not all(text.startswith(head) and text.count(b"\r") == text.count(b"\r\n") for text in texts):
         return None
-    return [(text if text.endswith(b"\n") else text + b"\n")[len(head) :] for text in texts]
+    bodies = [(text if text.endswith(b"\n") else text + b"\n")[len(head) :] for text in texts]
+    if lacking := expected - set(layout.names):
+        # A row with a name that this header lacks may be its file's header, under a title.
+        rows = b"".join(bodies).decode().casefold()
+        if any(all(word in rows for word in re.findall(r"\w+", folded(name))) for name in lacking):
+            return None
+    return bodies
 
 
 def _merit(candidate: tuple[_Head, Header | None]) -> tuple[int, bool]:

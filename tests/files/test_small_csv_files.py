@@ -57,3 +57,20 @@ def test_a_bad_value_is_placed_in_its_own_file(tmp_path):
         write(tmp_path / f"in/{number:03}.csv", "\n".join(["id,day,note", *rows, ""]))
     report = run_checks(DatatypeValidation(Files(tmp_path / "in", contract=FIELDS)))
     assert (only(report).samples[0]["location"], report.coverage[0]["rows"]) == ("in/173.csv row 3", 500)
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "header", "kind"),
+    [
+        ("id\n1\n", "id\nID;Day\n1;never\n", True, "invalid_value"),
+        ("#n,id\n1,2\n", "#n,id\nid,day\n1,never\n", True, "invalid_value"),
+        ("sep=;\n1;2026-01-05\n", "sep=;\n", False, "empty_source"),
+    ],
+)
+def test_a_file_that_only_starts_like_its_neighbour_has_its_own_layout(tmp_path, first, second, header, kind):
+    write(tmp_path / "1.csv", first)
+    write(tmp_path / "2.csv", second)
+    files = Files(tmp_path, contract={"id": "string", "day": "date"}, header=header)
+    report = run_checks(DatatypeValidation(files))
+    assert report.blocked
+    assert kind in [issue.kind for issue in report.issues]

@@ -57,7 +57,7 @@ def _together(reading: Reading, parts: list[int]) -> Block | None:
     texts = documents.listed()
     try:
         layout = find_layout(texts[0], reading)
-        if layout is None or (bodies := bodies_under(layout, texts, reading.need)) is None:
+        if layout is None or (bodies := bodies_under(layout, texts, reading)) is None:
             return None
         rows, counts = b"".join(bodies), [body.count(b"\n") for body in bodies]
         if not rows or end_of_records(rows, layout.delimiter.encode()) < len(rows):
