@@ -208,3 +208,13 @@ def test_a_postgres_table_that_is_reloaded_meanwhile_is_no_pass(
     monkeypatch.setattr(*moment, step_and_reload)
     source = declared(conn_id=postgres.conn_id, contract=COUNTS)
     assert run_checks(DatatypeValidation(source, allow_empty=True)).blocked
+
+
+@ENGINES
+def test_an_index_that_is_made_meanwhile_is_no_alarm(postgres, monkeypatch, engine):
+    postgres.execute("CREATE TABLE t (n int); INSERT INTO t VALUES (1), (-1)")
+    connect = Postgres.connect
+    monkeypatch.setattr(
+        Postgres, "connect", lambda own: (connect(own), postgres.execute("CREATE INDEX ON t (n)"))
+    )
+    assert found(validate(postgres, COUNTS, engine)) == [("invalid_value", "n", 1)]

@@ -86,10 +86,11 @@ SELECT format_type(id, size), not_null, has_default,
 FROM walk JOIN pg_type ON oid = id WHERE typtype <> 'd' ORDER BY place
 """
 # A snapshot sees no row in a table that was truncated, rewritten or made after it. The catalog's row is
-# the snapshot's, and the function gives the file of today.
+# the snapshot's, and the functions tell of today. A new index hides no row.
 _REWRITTEN = """
 SELECT CAST(CAST(relation AS regclass) AS TEXT) FROM pg_locks LEFT JOIN pg_class ON relation = oid
 WHERE pid = pg_backend_pid() AND locktype = 'relation'
+    AND pg_index_has_property(relation, 'index_scan') IS NULL
     AND (oid IS NULL OR relkind IN ('r', 'm') AND relfilenode NOT IN (0, pg_relation_filenode(oid)))
 """
 # Connection, resources, operator intervention, system, a conflict with a replica's recovery, an old snapshot,
