@@ -301,3 +301,26 @@ def test_a_bad_key_is_written_once_to_evidence_that_two_checks_share(postgres, e
     ]
     run_checks(checks, engine=engine)
     assert sorted(pq.read_table(path)["kind"].to_pylist()) == ["invalid_value", "null_value"]
+
+
+@ENGINES
+@pytest.mark.parametrize(
+    ("second", "more"),
+    [
+        (None, []),
+        ("int >= 2", [("1", "below the minimum 2"), ("-5", "below the minimum 2")]),
+        ("varchar(1)", [("-5", "too long for varchar(1)")]),
+    ],
+)
+def test_shared_evidence_has_one_line_for_each_row_and_fault(database, engine, tmp_path, second, more):
+    database.execute("CREATE TABLE t (k text)", "INSERT INTO t VALUES ('1'), ('x'), ('-5')")
+    table = Table("t", conn_id=database.conn_id, contract={"k": "int >= 0"})
+    path = tmp_path / "evidence.parquet"
+    other = (
+        DatatypeValidation(table, columns={"k": second}, evidence=path)
+        if second
+        else ReferentialIntegrity(table, table, on="k", evidence=path)
+    )
+    run_checks([DatatypeValidation(table, evidence=path), other], engine=engine)
+    lines = [(line["value"], line["reason"]) for line in pq.read_table(path).to_pylist()]
+    assert sorted(lines) == sorted([("x", "not a valid int"), ("-5", "below the minimum 0"), *more])

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from airflow_provider_drift.checks.findings import Difference, Topic
@@ -36,6 +38,25 @@ class RowFault:
     def all_reasons(self) -> pa.Array:
         reasons = pa.array(self.reasons, pa.string())
         return pa.repeat(reasons[0], len(self.rows)) if self.faults is None else reasons.take(self.faults)
+
+    def without(self, others: Sequence[RowFault], *, by_reason: bool) -> RowFault:
+        """Leave out the rows that the others have, or with ``by_reason`` have for the same reason."""
+        if not others:
+            return self
+        is_new = np.ones(len(self.rows), bool)
+        for other in others:
+            for reason in set(self.reasons) & set(other.reasons) if by_reason else [None]:
+                is_new &= ~(self._has(reason) & np.isin(self.rows, other.rows[other._has(reason)]))
+        return replace(
+            self,
+            rows=self.rows[is_new],
+            faults=None if self.faults is None else self.faults[is_new],
+            shown=self.shown and Shown(self.shown.run, self.shown.positions[is_new]),
+        )
+
+    def _has(self, reason: str | None) -> Any:
+        fits = np.array([reason in (own, None) for own in self.reasons])
+        return np.repeat(fits[0], len(self.rows)) if self.faults is None else fits[self.faults]
 
 
 @dataclass(frozen=True)

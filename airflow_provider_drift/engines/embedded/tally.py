@@ -22,7 +22,7 @@ from airflow_provider_drift.engines.outputs import Evidence
 from airflow_provider_drift.model.issue import CRITICAL, MASK, IssueKind, Sample
 from airflow_provider_drift.model.limits import MAX_COLUMNS
 from airflow_provider_drift.model.phrases import clipped
-from airflow_provider_drift.sources.cells import NOWHERE, Origin, Positions, pick
+from airflow_provider_drift.sources.cells import Origin, Positions, pick
 
 
 class Placed:
@@ -90,15 +90,16 @@ class Tally:
         return placed
 
     def _write_each_once(self, placed: Placed, by_topic: Mapping[Topic, list[RowFault]]) -> None:
-        """A key check meets the bad keys that a validation has met, and both may write to one file."""
-        written: dict[tuple[Evidence, IssueKind, str | None], Positions] = {}
+        """Checks may share a file. A key check has no rules, so it adds nothing about a row that is in it."""
+        written: defaultdict[tuple[Evidence, IssueKind, str | None], list[RowFault]] = defaultdict(list)
         for topic, faults in by_topic.items():
             if evidence := self._evidence.get((self._plan.source.name, topic.check)):
-                known = written.get(same := (evidence, topic.kind, topic.field), NOWHERE)
+                earlier = written[evidence, topic.kind, topic.field]
+                by_reason = any(step.name == topic.check for step in self._plan.validations)
                 for fault in faults:
-                    if not np.isin(fault.rows, known).all():
-                        self._write(evidence, placed, fault)
-                written[same] = np.concatenate([known, *(fault.rows for fault in faults)])
+                    if len((new := fault.without(earlier, by_reason=by_reason)).rows):
+                        self._write(evidence, placed, new)
+                earlier += faults
 
     def _add_schema(self, placed: Placed, fault: SchemaFault) -> None:
         # The first row of each part that shows the fault.

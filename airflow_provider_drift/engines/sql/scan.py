@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -19,7 +19,7 @@ from airflow_provider_drift.engines.embedded.scan import need_of
 from airflow_provider_drift.engines.outputs import Evidence
 from airflow_provider_drift.engines.sql.selection import KEY, Probe, Queries, Selection
 from airflow_provider_drift.model.errors import ConfigError
-from airflow_provider_drift.model.issue import MASK, Sample
+from airflow_provider_drift.model.issue import MASK, IssueKind, Sample
 from airflow_provider_drift.model.phrases import clipped
 from airflow_provider_drift.model.report import Pinned
 from airflow_provider_drift.sources.base import Block, Job, Need, Opened
@@ -69,13 +69,21 @@ class SqlScan(Scan):
         for number, probe in enumerate(faulty):
             rows = [row[1:] for row in found if row[0] == number]
             reasons = Counter({probe.reasons[fault]: int(total) for fault, *_, total in rows})
-            by_file = {}
             for topic in self.queries.probes[probe]:
                 self.findings.add_rows(topic, reasons.total(), reasons, self._samples(topic, probe, rows))
-                if evidence := self.workspace.evidence.get((self.plan.source.name, topic.check)):
-                    by_file[evidence, topic.kind, topic.field] = topic
-            for (evidence, *_), topic in by_file.items():
-                self._write_evidence(evidence, topic, probe)
+        self._write_each_once(faulty)
+
+    def _write_each_once(self, faulty: Sequence[Probe]) -> None:
+        """Checks may share a file. A key check has no rules, so it adds nothing about a row that is in it."""
+        validations = {step.name for step in self.plan.validations}
+        found = [(topic, probe) for probe in faulty for topic in self.queries.probes[probe]]
+        written: defaultdict[tuple[Evidence, IssueKind, str | None], list[Probe]] = defaultdict(list)
+        for topic, probe in sorted(found, key=lambda pair: pair[0].check not in validations):
+            evidence = self.workspace.evidence.get((self.plan.source.name, topic.check))
+            if evidence and probe not in (earlier := written[evidence, topic.kind, topic.field]):
+                new = probe.without(earlier, by_reason=topic.check in validations)
+                self._write_evidence(evidence, topic, new)
+                earlier.append(probe)
 
     @property
     def _hides_key(self) -> bool:

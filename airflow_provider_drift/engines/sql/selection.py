@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from sqlglot import exp
@@ -42,6 +42,18 @@ class Probe:
     fault: Sql
     value: Sql
     reasons: tuple[str, ...]
+
+    def without(self, others: Sequence[Probe], *, by_reason: bool) -> Probe:
+        """Leave out the rows that the others find, or with ``by_reason`` find for the same reason."""
+        told = [
+            fill(":x = :own AND :y = :theirs", x=self.fault, own=own, y=other.fault, theirs=theirs)
+            for other in others
+            for own, reason in enumerate(self.reasons)
+            for theirs, their_reason in enumerate(other.reasons)
+            if reason == their_reason or not by_reason
+        ]
+        fault = fill("CASE WHEN :told THEN NULL ELSE :x END", told=any_of(told), x=self.fault)
+        return replace(self, fault=fault) if told else self
 
 
 def needs_embedded(plan: SourcePlan) -> str | None:
