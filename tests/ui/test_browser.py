@@ -2,9 +2,11 @@
 
 import re
 
+from airflow.sdk.plugins_manager import AirflowPlugin
 from playwright.sync_api import expect
 
 from airflow_provider_drift import registry, store
+from airflow_provider_drift.operators.links import RUN_TAB
 from tests.store.reports import orphans, report, run
 
 MARKUP = '<img src="x" onerror="document.title=1"><b id="injected">'
@@ -17,7 +19,11 @@ def framed(page):
 def test_from_a_blocked_run_to_a_green_one(site, visit):
     blocked = site.runs["orders"]
     page = visit("ada", f"/dags/orders/runs/{blocked.run_id}/tasks/gate")
-    page.get_by_role("link", name="Why it is blocked").click()
+    if hasattr(AirflowPlugin, "ui_actions"):
+        page.get_by_role("link", name="Why it is blocked").click()
+    else:
+        # Airflow 3.3 has no such button.
+        page.goto(page.url.replace("/tasks/gate", f"/plugin/{RUN_TAB}"))
     frame = framed(page)
     expect(frame.get_by_role("heading", name="Blocked")).to_be_visible()
     expect(frame.locator("summary").filter(has_text="critical")).to_contain_text("customer")
