@@ -312,7 +312,8 @@ def test_a_bad_key_is_written_once_to_evidence_that_two_checks_share(postgres, e
         ("varchar(1)", [("-5", "too long for varchar(1)")]),
     ],
 )
-def test_shared_evidence_has_one_line_for_each_row_and_fault(database, engine, tmp_path, second, more):
+@pytest.mark.parametrize("order", [1, -1])
+def test_shared_evidence_has_one_line_for_each_row_and_fault(database, engine, tmp_path, second, more, order):
     database.execute("CREATE TABLE t (k text)", "INSERT INTO t VALUES ('1'), ('x'), ('-5')")
     table = Table("t", conn_id=database.conn_id, contract={"k": "int >= 0"})
     path = tmp_path / "evidence.parquet"
@@ -321,6 +322,6 @@ def test_shared_evidence_has_one_line_for_each_row_and_fault(database, engine, t
         if second
         else ReferentialIntegrity(table, table, on="k", evidence=path)
     )
-    run_checks([DatatypeValidation(table, evidence=path), other], engine=engine)
+    run_checks([DatatypeValidation(table, evidence=path), other][::order], engine=engine)
     lines = [(line["value"], line["reason"]) for line in pq.read_table(path).to_pylist()]
     assert sorted(lines) == sorted([("x", "not a valid int"), ("-5", "below the minimum 0"), *more])

@@ -39,14 +39,15 @@ class RowFault:
         reasons = pa.array(self.reasons, pa.string())
         return pa.repeat(reasons[0], len(self.rows)) if self.faults is None else reasons.take(self.faults)
 
-    def without(self, others: Sequence[RowFault], *, by_reason: bool) -> RowFault:
-        """Leave out the rows that the others have, or with ``by_reason`` have for the same reason."""
-        if not others:
+    def without(self, others: Sequence[RowFault], *, by_reason: bool) -> RowFault | None:
+        if len(self.rows) and not others:
             return self
         is_new = np.ones(len(self.rows), bool)
         for other in others:
             for reason in set(self.reasons) & set(other.reasons) if by_reason else [None]:
                 is_new &= ~(self._has(reason) & np.isin(self.rows, other.rows[other._has(reason)]))
+        if not is_new.any():
+            return None
         return replace(
             self,
             rows=self.rows[is_new],

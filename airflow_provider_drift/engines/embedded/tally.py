@@ -19,6 +19,7 @@ from airflow_provider_drift.engines.embedded.places import Places
 from airflow_provider_drift.engines.embedded.raw_text import run_text
 from airflow_provider_drift.engines.embedded.walk import JSON_ORIGINS
 from airflow_provider_drift.engines.outputs import Evidence
+from airflow_provider_drift.engines.shared_evidence import each_once
 from airflow_provider_drift.model.issue import CRITICAL, MASK, IssueKind, Sample
 from airflow_provider_drift.model.limits import MAX_COLUMNS
 from airflow_provider_drift.model.phrases import clipped
@@ -86,20 +87,9 @@ class Tally:
             by_topic[fault.topic].append(fault)
         for topic, faults in by_topic.items():
             self._add_rows(placed, topic, faults)
-        self._write_each_once(placed, by_topic)
+        for evidence, _, fault in each_once(by_topic.items(), self._plan, self._evidence):
+            self._write(evidence, placed, fault)
         return placed
-
-    def _write_each_once(self, placed: Placed, by_topic: Mapping[Topic, list[RowFault]]) -> None:
-        """Checks may share a file. A key check has no rules, so it adds nothing about a row that is in it."""
-        written: defaultdict[tuple[Evidence, IssueKind, str | None], list[RowFault]] = defaultdict(list)
-        for topic, faults in by_topic.items():
-            if evidence := self._evidence.get((self._plan.source.name, topic.check)):
-                earlier = written[evidence, topic.kind, topic.field]
-                by_reason = any(step.name == topic.check for step in self._plan.validations)
-                for fault in faults:
-                    if len((new := fault.without(earlier, by_reason=by_reason)).rows):
-                        self._write(evidence, placed, new)
-                earlier += faults
 
     def _add_schema(self, placed: Placed, fault: SchemaFault) -> None:
         # The first row of each part that shows the fault.

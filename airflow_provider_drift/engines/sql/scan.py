@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -17,9 +17,10 @@ from airflow_provider_drift.engines.base import Engine, Parted, Repeats, Scan, W
 from airflow_provider_drift.engines.embedded.engine import EmbeddedEngine
 from airflow_provider_drift.engines.embedded.scan import need_of
 from airflow_provider_drift.engines.outputs import Evidence
+from airflow_provider_drift.engines.shared_evidence import each_once
 from airflow_provider_drift.engines.sql.selection import KEY, Probe, Queries, Selection
 from airflow_provider_drift.model.errors import ConfigError
-from airflow_provider_drift.model.issue import MASK, IssueKind, Sample
+from airflow_provider_drift.model.issue import MASK, Sample
 from airflow_provider_drift.model.phrases import clipped
 from airflow_provider_drift.model.report import Pinned
 from airflow_provider_drift.sources.base import Block, Job, Need, Opened
@@ -71,19 +72,9 @@ class SqlScan(Scan):
             reasons = Counter({probe.reasons[fault]: int(total) for fault, *_, total in rows})
             for topic in self.queries.probes[probe]:
                 self.findings.add_rows(topic, reasons.total(), reasons, self._samples(topic, probe, rows))
-        self._write_each_once(faulty)
-
-    def _write_each_once(self, faulty: Sequence[Probe]) -> None:
-        """Checks may share a file. A key check has no rules, so it adds nothing about a row that is in it."""
-        validations = {step.name for step in self.plan.validations}
-        found = [(topic, probe) for probe in faulty for topic in self.queries.probes[probe]]
-        written: defaultdict[tuple[Evidence, IssueKind, str | None], list[Probe]] = defaultdict(list)
-        for topic, probe in sorted(found, key=lambda pair: pair[0].check not in validations):
-            evidence = self.workspace.evidence.get((self.plan.source.name, topic.check))
-            if evidence and probe not in (earlier := written[evidence, topic.kind, topic.field]):
-                new = probe.without(earlier, by_reason=topic.check in validations)
-                self._write_evidence(evidence, topic, new)
-                earlier.append(probe)
+        tests = ((topic, [probe]) for probe in faulty for topic in self.queries.probes[probe])
+        for evidence, topic, probe in each_once(tests, self.plan, self.workspace.evidence):
+            self._write_evidence(evidence, topic, probe)
 
     @property
     def _hides_key(self) -> bool:

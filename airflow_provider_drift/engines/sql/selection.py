@@ -43,8 +43,9 @@ class Probe:
     value: Sql
     reasons: tuple[str, ...]
 
-    def without(self, others: Sequence[Probe], *, by_reason: bool) -> Probe:
-        """Leave out the rows that the others find, or with ``by_reason`` find for the same reason."""
+    def without(self, others: Sequence[Probe], *, by_reason: bool) -> Probe | None:
+        if self in others:
+            return None
         told = [
             fill(":x = :own AND :y = :theirs", x=self.fault, own=own, y=other.fault, theirs=theirs)
             for other in others
