@@ -21,6 +21,14 @@ def clipped(text: str, limit: int = MAX_VALUE_CHARACTERS) -> str:
     return text if len(text) <= limit else f"{text[:limit]}... ({len(text):,} characters)"
 
 
+def shape(text: str) -> str:
+    """What a possible secret looks like: ``999-99-9999``, or ``Xxx@xxxx.xxx``."""
+    return "".join(
+        "9" if c.isnumeric() else "X" if c.isupper() else c if c.isascii() and not c.isalpha() else "x"
+        for c in text[:MAX_VALUE_CHARACTERS]
+    )
+
+
 def some(items: Iterable[str], total: int, shown: int = 5) -> str:
     """List the first few of ``total`` things."""
     first = list(items)[:shown]
