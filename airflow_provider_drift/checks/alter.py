@@ -10,7 +10,7 @@ from sqlglot import exp
 from airflow_provider_drift.checks.changes import partners
 from airflow_provider_drift.model.contract import Contract
 from airflow_provider_drift.model.errors import ConfigError, suggest
-from airflow_provider_drift.model.types import CONTAINERS, DataType, Field, Kind
+from airflow_provider_drift.model.types import CONTAINERS, FREEFORM, DataType, Field, Kind
 
 # Where a database's own name differs from ours.
 _TYPES: dict[str, dict[Kind, str]] = {
@@ -21,7 +21,7 @@ _TYPES: dict[str, dict[Kind, str]] = {
         Kind.DOUBLE: "DOUBLE PRECISION",
         Kind.BINARY: "BYTEA",
         Kind.DATETIME: "TIMESTAMPTZ",
-        **dict.fromkeys(CONTAINERS | {Kind.ANY}, "JSONB"),
+        **dict.fromkeys(CONTAINERS | FREEFORM, "JSONB"),
     },
     "mysql": {
         Kind.UBIGINT: "BIGINT UNSIGNED",
@@ -30,7 +30,7 @@ _TYPES: dict[str, dict[Kind, str]] = {
         Kind.BINARY: "LONGBLOB",
         Kind.TIME: "TIME(6)",
         **dict.fromkeys((Kind.TIMESTAMP, Kind.TIMESTAMPTZ, Kind.DATETIME), "DATETIME(6)"),
-        **dict.fromkeys(CONTAINERS | {Kind.ANY}, "JSON"),
+        **dict.fromkeys(CONTAINERS | FREEFORM, "JSON"),
     },
     "duckdb": {Kind.BINARY: "BLOB", Kind.DATETIME: "TIMESTAMPTZ", Kind.ANY: "JSON"},
 }

@@ -27,7 +27,7 @@ _TO_ARROW = {
     Kind.TIMESTAMP: pa.timestamp("us"),
     Kind.NULL: pa.null(),
     **dict.fromkeys((Kind.TIMESTAMPTZ, Kind.DATETIME), pa.timestamp("us", "UTC")),
-    **dict.fromkeys((Kind.VARCHAR, Kind.STRING, Kind.UUID, Kind.ANY), pa.string()),
+    **dict.fromkeys((Kind.VARCHAR, Kind.STRING, Kind.UUID, Kind.JSON, Kind.ANY), pa.string()),
 }
 # By type id, which leaves out units and widths.
 _FROM_ARROW = {

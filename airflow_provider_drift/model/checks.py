@@ -124,7 +124,8 @@ class DatatypeValidation(RowCheck):
         which is any source or contract.
     :param validate: with False, only the columns that ask for it are checked.
     :param columns: by name, a type, a switch for validation, or a ``Column``.
-    :param conversions: cells of the conversion matrix to override, as ``{("double", "int"): "parse"}``.
+    :param conversions: ``"strict"`` to judge by type alone, or cells of the conversion matrix to override,
+        as ``{("double", "int"): "refuse"}``.
     :param split: write good and rejected rows apart instead of rejecting the batch whole.
     """
 
@@ -134,11 +135,13 @@ class DatatypeValidation(RowCheck):
     inherit: Any = "contract"
     validate: bool = True
     columns: Any = None
-    conversions: Mapping[tuple[str, str], str] | None = None
+    conversions: Mapping[tuple[str, str], str] | str | None = None
     split: Any = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if not (self.conversions in (None, "strict") or isinstance(self.conversions, Mapping)):
+            raise ConfigError(f"conversions takes 'strict' or a dict of cells, not {self.conversions!r}.")
         if isinstance(self.split, dict):
             self._set(split=Split(**self.split))
         if not (self.split is None or isinstance(self.split, Split) or is_pending(self.split)):

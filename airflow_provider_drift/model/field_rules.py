@@ -32,11 +32,11 @@ UNSTATED: dict[Kind, tuple[Field, ...]] = {
 }
 CHILD_NAMES = {kind: tuple(child.name for child in children) for kind, children in UNSTATED.items()}
 _OPTION_TYPES: dict[str, type] = {
-    **dict.fromkeys(("required", "present", "unique", "sensitive", "closed"), bool),
+    **dict.fromkeys(("required", "present", "unique", "sensitive", "closed", "generated"), bool),
     **dict.fromkeys(("min_length", "max_length"), int),
-    **dict.fromkeys(("name", "pattern", "format", "description"), str),
+    **dict.fromkeys(("name", "pattern", "format", "description", "unjudged"), str),
 }
-_NEVER_NONE = ("name", "required", "unique", "sensitive")
+_NEVER_NONE = ("name", "required", "unique", "sensitive", "generated")
 _EXPECTED = {bool: "True or False", int: "a whole number from 0 up", str: "text"}
 
 
@@ -123,12 +123,13 @@ def _named_children(declared: DataType) -> tuple[Field, ...]:
 
 
 def _standard_rules(field: Field) -> dict[str, Any]:
-    changes: dict[str, Any] = {"present": None} if field.present == field.required else {}
-    for rule, value in field.rules.items():
+    is_implied = field.present == replace(field, present=None).must_exist
+    changes: dict[str, Any] = {"present": None} if is_implied else {}
+    for rule, value in (field.rules | {"default": field.default}).items():
         try:
             if rule == "allowed":
                 changes[rule] = tuple(dict.fromkeys(standard_text(one, field.type) for one in listed(value)))
-            elif rule in (*BOUNDS, "multiple_of"):
+            elif rule in (*BOUNDS, "multiple_of", "default") and value is not None:
                 changes[rule] = standard_text(value, field.type)
         except ContractError as error:
             raise ContractError(f"{rule} {error}") from None

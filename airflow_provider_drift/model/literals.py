@@ -1,7 +1,8 @@
-"""The standard text of a bound or an allowed value."""
+"""The standard text of a bound, an allowed value or a default."""
 
 from __future__ import annotations
 
+import json
 import math
 import re
 from collections.abc import Callable
@@ -13,7 +14,9 @@ from uuid import UUID
 
 from airflow_provider_drift.model.errors import ContractError
 from airflow_provider_drift.model.types import (
+    CONTAINERS,
     FLOATS,
+    FREEFORM,
     INSTANTS,
     INTEGER_RANGES,
     INTEGERS,
@@ -113,11 +116,30 @@ def _instant(value: object, of: DataType) -> datetime:
     return instant.astimezone(UTC) if instant.tzinfo else instant.replace(tzinfo=UTC)
 
 
+def _json(value: object, of: DataType) -> str:
+    """Text is read as JSON. Anything else is the value itself."""
+    try:
+        decoded = json.loads(value) if isinstance(value, str) else value
+        text = json.dumps(decoded, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
+    except (TypeError, ValueError, RecursionError):
+        raise ValueError("it is no JSON") from None
+    if of.kind in CONTAINERS and text[0] != ("[" if of.kind is Kind.LIST else "{"):
+        raise ValueError(f"it is no JSON {'array' if of.kind is Kind.LIST else 'object'}")
+    return text
+
+
+def _nothing(value: object, of: DataType) -> None:
+    raise ValueError("the type has no values")
+
+
 _READERS: dict[Kind, Callable[[object, DataType], Any]] = {
     **dict.fromkeys(INTEGERS, _integer),
     **dict.fromkeys(FLOATS, _float),
     **dict.fromkeys(TEXTS, _text),
     **dict.fromkeys(INSTANTS, _instant),
+    **dict.fromkeys(CONTAINERS | FREEFORM, _json),
+    Kind.NULL: _nothing,
+    Kind.BINARY: lambda value, of: _text(value.decode() if isinstance(value, bytes) else value, of),
     Kind.DECIMAL: _decimal,
     Kind.BOOLEAN: _boolean,
     Kind.UUID: lambda value, _: UUID(str(value)),

@@ -22,7 +22,7 @@ _ALIASES = {
     Kind.TIMESTAMPTZ: "timestamp with time zone, timestamp_tz, timestamp_ltz, datetimeoffset",
     Kind.LIST: "array",
     Kind.STRUCT: "record",
-    Kind.ANY: "json, jsonb, variant",
+    Kind.JSON: "jsonb, variant",
 }
 TYPE_NAMES = {kind.value: kind for kind in Kind} | {
     name: kind for kind, names in _ALIASES.items() for name in names.split(", ")

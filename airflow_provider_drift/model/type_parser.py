@@ -38,12 +38,23 @@ _FLAGS = {
     "omittable": ("present", False),
     "unique": ("unique", True),
     "sensitive": ("sensitive", True),
+    "generated": ("generated", True),
     "closed": ("closed", True),
     "open": ("closed", False),
 }
 _SIGNS = {">=": "minimum", "<=": "maximum", ">": "exclusive_minimum", "<": "exclusive_maximum"}
 _VALUED = {"min": "minimum", "max": "maximum"} | {
-    option: option for option in (*BOUNDS, "multiple_of", "pattern", "format", "decimal_mark", "description")
+    option: option
+    for option in (
+        *BOUNDS,
+        "multiple_of",
+        "pattern",
+        "format",
+        "decimal_mark",
+        "description",
+        "default",
+        "unjudged",
+    )
 }
 _LENGTHS = {
     "min_length": ["min_length"],
@@ -251,6 +262,8 @@ class _Parser:
             return {_SIGNS[sign]: self.literal().value}
         if self.peek().kind != "word":
             return {}
+        if self.accept("default null"):
+            return {"default": None}
         if word := self.phrase(_FLAGS):
             return dict([_FLAGS[word]])
         if word := self.phrase(_VALUED):

@@ -13,6 +13,7 @@ _FLAGS = {
     ("present", False): "omittable",
     ("unique", True): "unique",
     ("sensitive", True): "sensitive",
+    ("generated", True): "generated",
     ("closed", True): "closed",
     ("closed", False): "open",
 }
@@ -29,8 +30,11 @@ def spell_field(field: Field) -> str:
     for rule, value in rules.items():
         is_text = rule in ("pattern", "decimal_mark") or field.type.kind in TEMPORAL
         words.append(f"{_SIGNS.get(rule, rule)} {_quoted(value) if is_text else value}")
-    if field.description is not None:
-        words.append(f"description {_quoted(field.description)}")
+    if field.default is not None:
+        words.append(f"default {field.default if is_bare else _quoted(field.default)}")
+    for option in ("unjudged", "description"):
+        if (text := getattr(field, option)) is not None:
+            words.append(f"{option} {_quoted(text)}")
     return " ".join(words)
 
 

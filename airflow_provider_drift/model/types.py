@@ -33,6 +33,8 @@ class Kind(StrEnum):
     LIST = "list"
     STRUCT = "struct"
     MAP = "map"
+    # Any JSON value. Text that stands for one must be valid JSON.
+    JSON = "json"
     # Any value at all. Its inside is not checked.
     ANY = "any"
     # What a source shows of a column that holds only nulls.
@@ -54,6 +56,8 @@ INSTANTS = frozenset({Kind.TIMESTAMP, Kind.TIMESTAMPTZ, Kind.DATETIME})
 CALENDAR = INSTANTS | {Kind.DATE}
 TEMPORAL = CALENDAR | {Kind.TIME}
 CONTAINERS = frozenset({Kind.LIST, Kind.STRUCT, Kind.MAP})
+# Held as text, with no declared shape.
+FREEFORM = frozenset({Kind.JSON, Kind.ANY})
 
 # The widest decimal that every engine can compute with.
 MAX_PRECISION = 38
@@ -93,7 +97,7 @@ class DataType:
 
 @dataclass(frozen=True)
 class Field:
-    """A named value and its rules. Bounds and allowed values are text, in the type's standard spelling."""
+    """A named value and its rules. Literals are text, in the type's standard spelling."""
 
     name: str
     type: DataType
@@ -121,6 +125,12 @@ class Field:
     # Whether the structs in this field refuse undeclared members, if that differs from its parent.
     closed: bool | None = None
     description: str | None = None
+    # What a split writes where the source omits the field. That of a container or a freeform value is JSON.
+    default: str | None = None
+    # The database fills the column when it is left out.
+    generated: bool = False
+    # The name of a native type whose values cannot be judged.
+    unjudged: str | None = None
 
     def __post_init__(self) -> None:
         for rule in self.rules:
@@ -135,7 +145,9 @@ class Field:
 
     @property
     def must_exist(self) -> bool:
-        return self.required if self.present is None else self.present
+        if self.present is not None:
+            return self.present
+        return self.required and self.default is None and not self.generated
 
     @property
     def rules(self) -> dict[str, Any]:
@@ -164,6 +176,7 @@ STRING = DataType(Kind.STRING)
 BIGINT = DataType(Kind.BIGINT)
 DOUBLE = DataType(Kind.DOUBLE)
 BOOLEAN = DataType(Kind.BOOLEAN)
+JSON = DataType(Kind.JSON)
 ANY = DataType(Kind.ANY)
 NULL = DataType(Kind.NULL)
 

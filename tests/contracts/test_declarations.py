@@ -41,7 +41,7 @@ INT = DataType(Kind.INT)
         ("timestamp without time zone", "timestamp"),
         ("TIMESTAMP WITH TIME ZONE", "timestamptz"),
         ("timestamp(3) with time zone", "timestamptz"),
-        ("jsonb", "any"),
+        ("jsonb", "json"),
         ("array<int>", "list<int>"),
         ("int[][]", "list<list<int>>"),
         ("list", "list<any>"),

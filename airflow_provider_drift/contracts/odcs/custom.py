@@ -7,7 +7,14 @@ from typing import Any
 
 from airflow_provider_drift.model.errors import ContractError, suggest
 
-FIELD_OPTIONS = {"driftPresent": "present", "driftClosed": "closed", "driftDecimalMark": "decimal_mark"}
+FIELD_OPTIONS = {
+    "driftPresent": "present",
+    "driftClosed": "closed",
+    "driftDecimalMark": "decimal_mark",
+    "driftDefault": "default",
+    "driftGenerated": "generated",
+    "driftUnjudged": "unjudged",
+}
 CLOSED = "driftClosed"
 MODEL = "driftModel"
 RELATIONSHIPS = "driftRelationships"

@@ -17,7 +17,16 @@ from airflow_provider_drift.model.errors import ContractError
 from airflow_provider_drift.model.field_rules import check_depth, checked
 from airflow_provider_drift.model.literals import literal_value
 from airflow_provider_drift.model.type_parser import parse_type
-from airflow_provider_drift.model.types import ANY, TEMPORAL, DataType, Field, Kind, child_path, struct_of
+from airflow_provider_drift.model.types import (
+    ANY,
+    FREEFORM,
+    TEMPORAL,
+    DataType,
+    Field,
+    Kind,
+    child_path,
+    struct_of,
+)
 
 NUMERIC_OPTIONS = {
     "minimum": "minimum",
@@ -116,7 +125,7 @@ def _filled(
         declared = ANY
     if inside:
         declared = struct_of(inside)
-    if "required" in options and declared.kind in (Kind.STRUCT, Kind.ANY):
+    if "required" in options and declared.kind in (Kind.STRUCT, *FREEFORM):
         members = {member.name: member for member in declared.fields}
         physical = {member["name"]: name_in_data(member) for member in prop.get("properties", ())}
         for name in (physical.get(name, name) for name in options.pop("required")):
@@ -128,7 +137,7 @@ def _filled(
             del options["maxProperties"]
         if 0 <= options.get("minProperties", -1) <= sum(member.must_exist for member in declared.fields):
             del options["minProperties"]
-    elif declared == ANY and options.keys() & {"minProperties", "maxProperties"}:
+    elif declared.kind in FREEFORM and options.keys() & {"minProperties", "maxProperties"}:
         return parse_type("map")
     return declared
 

@@ -31,7 +31,7 @@ LOGICAL_TYPES = {
     **dict.fromkeys(FLOATS | {Kind.DECIMAL}, "number"),
     **dict.fromkeys(TEXTS | {Kind.UUID, Kind.BINARY}, "string"),
     **dict.fromkeys(INSTANTS, "timestamp"),
-    **dict.fromkeys((Kind.STRUCT, Kind.ANY, Kind.NULL), "object"),
+    **dict.fromkeys((Kind.STRUCT, Kind.JSON, Kind.ANY, Kind.NULL), "object"),
     Kind.BOOLEAN: "boolean",
     Kind.DATE: "date",
     Kind.TIME: "time",

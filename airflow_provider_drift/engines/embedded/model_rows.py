@@ -111,7 +111,7 @@ def _inputs(records: Structs, typed: pa.Table, validation: Validation) -> list[d
         name, values, left_out = field.name, typed[field.name].to_pylist(), set(cells.absent.tolist())
         if field.required and not field.must_exist:
             left_out.update(row for row, value in enumerate(values) if value is None)
-        if field.type.kind in CONTAINERS | {Kind.ANY, Kind.DATETIME, Kind.TIMESTAMPTZ}:
+        if field.type.kind in CONTAINERS | {Kind.JSON, Kind.ANY, Kind.DATETIME, Kind.TIMESTAMPTZ}:
             from_json = any(run.origin in JSON_ORIGINS for run in cells.runs)
             for row, value in enumerate(values):
                 if value is not None and row not in left_out:
@@ -126,7 +126,7 @@ def _inputs(records: Structs, typed: pa.Table, validation: Validation) -> list[d
 def _merged(value: Any, raw: Any, type_: DataType) -> Any:
     if value is None:
         return None
-    if type_.kind is Kind.ANY or (type_.kind in CONTAINERS and not type_.fields):
+    if type_.kind in (Kind.JSON, Kind.ANY) or (type_.kind in CONTAINERS and not type_.fields):
         return raw
     if type_.kind is Kind.STRUCT:
         members = (m for m in type_.fields if m.name in raw)

@@ -23,6 +23,7 @@ from airflow_provider_drift.model.issue import CRITICAL, WARNING, IssueKind, Sev
 from airflow_provider_drift.model.types import (
     BIGINT,
     CONTAINERS,
+    FREEFORM,
     NUMBERS,
     STRING,
     TEXTS,
@@ -99,7 +100,7 @@ class ValueWalk(Walk):
 
     def _run(self, run: Run, field: Field, path: str) -> pa.Array | None:
         expected, is_on = field.type, self.is_on(path)
-        if expected.kind is Kind.ANY:
+        if expected.kind in FREEFORM:
             return run_text(run) if self.builds else None
         rule = self.rule(run, expected)
         if rule is Rule.REFUSE:
@@ -177,7 +178,7 @@ class ValidationWalk(ValueWalk):
     def _run(self, run: Run, field: Field, path: str) -> pa.Array | None:
         is_refused = self.rule(run, field.type) is Rule.REFUSE
         if not is_refused and isinstance(run, Scalars) and len(finer := finer_than_microseconds(run)):
-            if field.type.kind in TEXTS | {Kind.ANY}:
+            if field.type.kind in TEXTS | FREEFORM:
                 run = Scalars(STRING, run.origin, run.size, run_text(run), run.rows, run.slots)
             elif self._validation.check.split is not None:
                 self.invalid(run, path, finer, ["finer than the microseconds that the output keeps"])
