@@ -13,6 +13,7 @@ from airflow_provider_drift.model.types import (
     INSTANTS,
     INTEGER_RANGES,
     INTEGERS,
+    NUMBERS,
     TEXTS,
     DataType,
     Kind,
@@ -69,14 +70,28 @@ def always_fits(source: DataType, target: DataType) -> bool:
     return source.kind is target.kind is Kind.VARCHAR and (source.length or 0) <= (target.length or 0)
 
 
+def _depends_on_value(source: Kind, target: Kind) -> bool:
+    """Where the matrix by type alone would refuse values that survive, or allow one that does not."""
+    if source in INTEGERS and target is Kind.BOOLEAN:
+        return True
+    is_related = {source, target} <= NUMBERS or (source in INSTANTS and target is Kind.DATE)
+    return is_related and standard_rule(source, target) is Rule.REFUSE
+
+
 @dataclass(frozen=True)
 class Matrix:
     overrides: tuple[tuple[Kind, Kind, Rule], ...] = ()
     # Keys and compared values are judged by value: the double 3.0 is the integer 3.
     by_value: bool = False
+    # By type alone: no double is an integer.
+    strict: bool = False
 
     @classmethod
-    def overriding(cls, cells: Mapping[tuple[str, str], str] | None) -> Matrix:
+    def overriding(cls, cells: Mapping[tuple[str, str], str] | str | None) -> Matrix:
+        if cells == "strict":
+            return cls(strict=True)
+        if not isinstance(cells, Mapping | None):
+            raise ConfigError(f"conversions is 'strict' or a dict of cells to override, not {cells!r}.")
         overrides = []
         for cell, rule in (cells or {}).items():
             if not isinstance(cell, tuple) or len(cell) != 2:
@@ -96,6 +111,8 @@ class Matrix:
                 return rule
         if always_fits(source, target):
             return Rule.ALLOW
+        if not self.strict and _depends_on_value(source.kind, target.kind):
+            return Rule.RANGE
         rule = standard_rule(source.kind, target.kind)
         if self.by_value and rule is Rule.REFUSE and not {source.kind, target.kind} & CONTAINERS:
             return Rule.PARSE

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from dataclasses import field as default
 from functools import cached_property
@@ -15,6 +15,7 @@ from airflow_provider_drift.model.contract import Contract
 from airflow_provider_drift.model.issue import MASK
 from airflow_provider_drift.model.phrases import clipped
 from airflow_provider_drift.model.sources import Source
+from airflow_provider_drift.model.tables import SqlSource
 from airflow_provider_drift.model.types import CONTAINERS, INSTANTS, NUMBERS, Field, Kind, child_path
 
 EVERY_FIELD = "*"
@@ -117,6 +118,9 @@ class Validation:
         if self.needs_whole_rows or chain is None or not self.reaches(found.name):
             return self.needs_whole_rows
         rule = self.matrix.rule(found.type, chain[-1].type)
+        # Only decoding a file's values shows that they are intact. A database vouches for its own.
+        if not isinstance(self.check.source, SqlSource):
+            return rule is not Rule.REFUSE
         has_more = bool(value_rules(chain[-1])) or chain[-1].type.kind in CONTAINERS
         return rule is not Rule.REFUSE and (rule is not Rule.ALLOW or has_more)
 
@@ -143,6 +147,8 @@ class SourcePlan:
     sensitive: set[str] = default(default_factory=set)
     # Whether a key check concludes something from a key that is not there.
     must_be_whole: bool = False
+    # The parts whose rows are read. None: all.
+    parts: Sequence[int] | None = None
 
     def keep(self, slot: Slot, check: str | None = None) -> None:
         alike = (name for kept, name in self.slots.items() if _same_values(kept, slot))

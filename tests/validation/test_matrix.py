@@ -95,32 +95,44 @@ def validate(path, values, target, **options):
     )
 
 
-def without_pages(path, values):
-    """Only the footer stays readable."""
-    data = write(path, {"x": values}).read_bytes()
-    footer = int.from_bytes(data[-8:-4], "little") + 8
-    return write(path, data[:4] + b"\xff" * (len(data) - footer - 4) + data[-footer:])
-
-
 @pytest.mark.parametrize("target", TARGETS)
 @pytest.mark.parametrize("name", SOURCES)
-def test_cell(tmp_path, name, target):
+def test_strict_cell(tmp_path, name, target):
     type_, extremes, cells = SOURCES[name]
     cells = cells | {"string": None}
     if cells.get(target):
         good, bad = cells[target]
-        report = validate(tmp_path, pa.array([*bad, None, *good], type_), target)
+        report = validate(tmp_path, pa.array([*bad, None, *good], type_), target, conversions="strict")
         assert found(report) == [("invalid_value", "x", len(bad))] * bool(bad)
         assert [s["row"] for i in report.issues for s in i.samples] == list(range(1, len(bad) + 1))
         return
-    path = without_pages(tmp_path / "a.parquet", pa.array(extremes, type_))
-    report = run_checks([DatatypeValidation(Files(path, contract=Contract("a", {"x": target})))])
+    report = validate(tmp_path, pa.array(extremes, type_), target, conversions="strict")
     assert found(report) == ([] if target in cells else [("type_changed", "x", 1)])
     assert report.blocked == (target not in cells)
 
 
 NOON = datetime(2024, 1, 5, 12)
 MAP = pa.map_(pa.string(), pa.int64())
+
+
+@pytest.mark.parametrize(
+    ("type_", "target", "good", "bad"),
+    [
+        (pa.int64(), "double", [0, -5, 2**53, 2**60], [2**53 + 1]),
+        (pa.int32(), "float", [2**24], [2**24 + 1]),
+        (pa.int64(), "decimal(10,2)", [99_999_999, -1], [100_000_000]),
+        (pa.int64(), "boolean", [0, 1], [2, -1]),
+        (pa.float64(), "int", [3.0, -(2.0**31)], [3.5, 2.0**31, float("nan"), float("inf")]),
+        (pa.float64(), "decimal(5,2)", [0.1, 999.99], [0.125, 1000.0]),
+        (pa.decimal128(9, 3), "smallint", decimals("3.000"), decimals("3.001", "40000")),
+        (pa.timestamp("ns"), "date", [datetime(2024, 1, 5), datetime(1960, 1, 5)], [NOON]),
+    ],
+)
+def test_by_default_a_value_converts_if_it_survives(tmp_path, type_, target, good, bad):
+    assert found(validate(tmp_path, pa.array([None, *good], type_), target)) == []
+    for value in bad:
+        issue = only(validate(tmp_path, pa.array([*good, value], type_), target))
+        assert (issue.kind, issue.count, issue.samples[0]["row"]) == ("invalid_value", 1, len(good) + 1)
 
 
 @pytest.mark.parametrize(
@@ -146,7 +158,7 @@ MAP = pa.map_(pa.string(), pa.int64())
         (pa.array([2**63], pa.uint64()), "bigint", "invalid_value"),
         ([[127, None]], "list<tinyint>", None),
         ([[128]], "list<tinyint>", "invalid_value"),
-        ([[1.5]], "list<tinyint>", "type_changed"),
+        ([[1.5]], "list<tinyint>", "invalid_value"),
         ([[1]], "string", "type_changed"),
         ([1], "list<int>", "type_changed"),
         ([{"a": 128}], "struct<a: tinyint>", "invalid_value"),

@@ -92,6 +92,12 @@ def test_proofs_of_rules(duck, type_, rules):
     [
         (pa.array([0, 127, 128, -129, None, 2**63 - 1]), "tinyint"),
         (pa.array([0, -10, -100, None]), "varchar(3)"),
+        (pa.array([0, 1, 2, -1, None]), "boolean"),
+        (pa.array([0, -7, 2**53, 2**53 + 1, None]), "double"),
+        (pa.array([0, -7, 2**24, 2**24 + 1, None]), "float"),
+        (pa.array([0, -999, 1000, 2**63 - 1, None]), "decimal(5,2)"),
+        (pa.array([0.0, -0.0, 3.0, 3.5, 128.0, 1e300, float("nan"), None]), "tinyint"),
+        (pa.array([0, -86_400_000_000, 1, -1, None], pa.timestamp("us")), "date"),
         (pa.array([0.1, 1e39, 1e-46, float("nan"), float("inf"), None]), "float"),
         (pa.array([*map(Decimal, ["1.000", "1.005", "999.990", "1000"]), None]), "decimal(5,2)"),
     ],

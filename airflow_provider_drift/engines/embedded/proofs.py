@@ -79,7 +79,19 @@ def _converted(values: pa.Array, found: DataType, field: Field) -> pa.Array:
         return _text(values.cast(pa.string()), target)
     if kinds <= FLOATS:
         return _float(values.cast(pa.float64()), target)
-    if kinds == {Kind.DECIMAL}:
+    if found.kind in INTEGERS and target.kind is Kind.DECIMAL:
+        _require(20 + target.digits[1] <= MAX_PRECISION)
+        values = values.cast(pa.decimal128(20, 0))
+    elif kinds & INTEGERS and (kinds & FLOATS or target.kind is Kind.BOOLEAN):
+        # Every type holds each whole number in this range exactly.
+        exact = 2**24 if Kind.FLOAT in kinds else 2**53
+        low, high = (0, 1) if target.kind is Kind.BOOLEAN else (-exact, exact)
+        doubles = values.cast(pa.float64())
+        _require_all(pc.and_(pc.greater_equal(doubles, low), pc.less_equal(doubles, high)))
+        values = values.cast(pa.int64())
+    elif found.kind in INSTANTS and target.kind is Kind.DATE:
+        _require_all(pc.equal(values.cast(pa.date32()).cast(values.type), values))
+    elif kinds == {Kind.DECIMAL}:
         _require(found.digits[0] + target.digits[1] <= MAX_PRECISION)
     else:
         _require(kinds <= INTEGERS or (kinds <= CALENDAR and target.kind in INSTANTS))

@@ -67,7 +67,7 @@ def need_of(plan: SourcePlan) -> Need:
     required = (
         f.name for step in plan.validations for f in step.contract.fields if f.required and step.is_on(f.name)
     )
-    return Need(tuple(expected), reads, frozenset(required))
+    return Need(tuple(expected), reads, frozenset(required), parts=plan.parts)
 
 
 class EmbeddedScan(Scan):
