@@ -106,7 +106,8 @@ def choose(found: Counter[str], field: Field) -> Respelling | None:
 class WholeFiles:
     """One decision for all the blocks of a large file, from another pass over it."""
 
-    def __init__(self) -> None:
+    def __init__(self, expected: Iterable[Field] = ()) -> None:
+        self.expected = tuple(expected)
         self._lock = threading.Lock()
         self._decided: dict[tuple[int, str, Field], Respelling | None] = {}
 
