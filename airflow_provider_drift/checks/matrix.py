@@ -10,6 +10,7 @@ from airflow_provider_drift.model.errors import ConfigError, suggest
 from airflow_provider_drift.model.type_parser import parse_type
 from airflow_provider_drift.model.types import (
     CONTAINERS,
+    FREEFORM,
     INSTANTS,
     INTEGER_RANGES,
     INTEGERS,
@@ -42,9 +43,9 @@ _ALLOWED = {
 
 def standard_rule(source: Kind, target: Kind) -> Rule:
     """For containers this is the rule of the container alone. Their members have rules of their own."""
-    if source is Kind.NULL or target is Kind.ANY or (source, target) in _ALLOWED:
+    if source is Kind.NULL or target in FREEFORM or (source, target) in _ALLOWED:
         return Rule.ALLOW
-    if target in CONTAINERS and (source in TEXTS or source is Kind.ANY):
+    if target in CONTAINERS and (source in TEXTS or source in FREEFORM):
         return Rule.PARSE
     if source in CONTAINERS or target in CONTAINERS:
         return Rule.ALLOW if source is target else Rule.REFUSE
@@ -52,7 +53,7 @@ def standard_rule(source: Kind, target: Kind) -> Rule:
         return Rule.LENGTH
     if target is Kind.STRING:
         return Rule.PARSE if source is Kind.BINARY else Rule.ALLOW
-    if source in TEXTS or source is Kind.ANY:
+    if source in TEXTS or source in FREEFORM:
         return Rule.PARSE
     if source in INTEGERS and target in INTEGERS:
         (low, high), (lowest, highest) = INTEGER_RANGES[source], INTEGER_RANGES[target]

@@ -9,7 +9,7 @@ from enum import StrEnum
 from functools import lru_cache
 
 from airflow_provider_drift.checks.matrix import Matrix, Rule
-from airflow_provider_drift.model.types import CONTAINERS, INSTANTS, TEXTS, DataType, Kind
+from airflow_provider_drift.model.types import CONTAINERS, FREEFORM, INSTANTS, TEXTS, DataType, Kind
 
 SIMILAR = 0.6
 # Comparing every missing name with every extra one takes quadratic time.
@@ -27,7 +27,7 @@ def type_change(found: DataType, expected: DataType, *, states_lengths: bool = F
 
     :param states_lengths: whether the source has a ``varchar``. Parquet has none, so its strings fit any.
     """
-    if found.kind is Kind.NULL or expected.kind is Kind.ANY or found == expected:
+    if found.kind is Kind.NULL or expected.kind in FREEFORM or found == expected:
         return None
     if found.kind is expected.kind and (found.kind in CONTAINERS or expected == DataType(Kind.DECIMAL)):
         return None

@@ -19,6 +19,7 @@ from airflow_provider_drift.model.issue import WARNING, IssueKind
 from airflow_provider_drift.model.types import (
     BIGINT,
     CONTAINERS,
+    FREEFORM,
     NUMBERS,
     STRING,
     DataType,
@@ -32,7 +33,7 @@ from airflow_provider_drift.sources.cells import Cells, Lists, Origin, Run, Scal
 
 def json_change(run: Run, expected: DataType) -> Change | None:
     """JSON has one type for all numbers, and strings for all that it lacks."""
-    if expected.kind is Kind.ANY:
+    if expected.kind in FREEFORM:
         return None
     if run.origin is Origin.JSON_NUMBER:
         return None if expected.kind in NUMBERS else type_change(BIGINT, expected)
@@ -106,7 +107,7 @@ class DriftWalk(Walk):
 
     def _sample(self, run: Scalars, field: Field, path: str) -> None:
         """Text has changed its type when values no longer fit."""
-        if not self._reads_values or run.values is None or field.type.kind in (Kind.STRING, Kind.ANY):
+        if not self._reads_values or run.values is None or field.type.kind in (Kind.STRING, *FREEFORM):
             return
         judged = self.inspection.read(run, without_rules(field), path)
         if not len(judged.bad):

@@ -21,6 +21,7 @@ from airflow_provider_drift.model.types import (
     BOUNDS,
     CALENDAR,
     FLOATS,
+    FREEFORM,
     INSTANTS,
     INTEGERS,
     MAX_PRECISION,
@@ -66,7 +67,7 @@ def _converted(values: pa.Array, found: DataType, field: Field) -> pa.Array:
     target = field.type
     if values.null_count == len(values):
         return pa.nulls(len(values), storage_type(target))
-    if found.kind in TEXTS | {Kind.UUID, Kind.ANY}:
+    if found.kind in TEXTS | FREEFORM | {Kind.UUID}:
         _require(field.format is None)
         if field.decimal_mark == ",":
             _require(not (text_bytes(values) == ord(".")).any())
@@ -213,7 +214,7 @@ def _time(text: pa.Array, target: DataType) -> pa.Array:
 
 
 _FROM_TEXT: dict[Kind, Callable[[pa.Array, DataType], pa.Array]] = {
-    **dict.fromkeys((*TEXTS, Kind.ANY), _text),
+    **dict.fromkeys(TEXTS | FREEFORM, _text),
     **dict.fromkeys(INTEGERS, _integer),
     **dict.fromkeys(FLOATS, _real),
     **dict.fromkeys(INSTANTS, _instant),

@@ -74,7 +74,7 @@ class EmbeddedScan(Scan):
     def __init__(self, plan: SourcePlan, opened: Opened, workspace: Workspace, spools: Spools) -> None:
         self.plan, self.opened, self.findings = plan, opened, Findings(workspace.sample_size)
         self._workspace, self._duck, self._spools = workspace, spools.duck, spools
-        self._places, self._whole_files = Places(opened), WholeFiles()
+        self._places, self._whole_files = Places(opened), WholeFiles(plan.expected)
         self._splitters = {
             v.name: Splitter(v, self._places, workspace) for v in plan.validations if v.check.split
         }

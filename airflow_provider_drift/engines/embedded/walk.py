@@ -12,7 +12,7 @@ from airflow_provider_drift.engines.embedded.inspection import Inspection
 from airflow_provider_drift.engines.embedded.observations import RowFault, SchemaFault, Shown
 from airflow_provider_drift.model.contract import Contract
 from airflow_provider_drift.model.issue import CRITICAL, MINIMAL, IssueKind, Severity
-from airflow_provider_drift.model.types import CONTAINERS, TEXTS, Field, Kind, child_path
+from airflow_provider_drift.model.types import CONTAINERS, FREEFORM, TEXTS, Field, Kind, child_path
 from airflow_provider_drift.sources.cells import Cells, Origin, Positions, Run, Scalars, Structs, pick
 from airflow_provider_drift.sources.json_cells import JsonObjects, embedded_json
 
@@ -24,7 +24,7 @@ def shaped(cells: Cells, field: Field) -> Cells:
     if field.type.kind not in CONTAINERS:
         return cells
     if len(cells.runs) == 1 and isinstance(text := cells.runs[0], Scalars):
-        holds_text = text.type.kind in TEXTS | {Kind.ANY} and text.origin not in JSON_ORIGINS
+        holds_text = text.type.kind in TEXTS | FREEFORM and text.origin not in JSON_ORIGINS
         cells = embedded_json(text) if holds_text and text.values is not None else cells
     if field.type.kind is Kind.MAP:
         runs = [run.as_maps if isinstance(run, JsonObjects) else run for run in cells.runs]
