@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import re
+from collections import deque
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 import pyarrow as pa
 
@@ -14,10 +16,14 @@ from airflow_provider_drift import connections
 from airflow_provider_drift.model.errors import UnreachableError, missing_extra
 from airflow_provider_drift.model.lakes import Delta, whole_number
 from airflow_provider_drift.model.types import DataType, Field, Kind
-from airflow_provider_drift.sources.lake_table import OpenedLakeTable
+from airflow_provider_drift.sources.ahead import ahead
+from airflow_provider_drift.sources.lake_table import OpenedLakeTable, damage_as_unreadable
+from airflow_provider_drift.sources.parquet_batches import ParquetFile
 
 # One stream, so that rows come in the order of their files and nothing is read far ahead.
 _SESSION = {"datafusion.execution.target_partitions": "1"}
+# DataFusion's own default.
+_BATCH_ROWS = 8192
 # Spark keeps the length of a varchar here, and enforces it on writing.
 _SPARK_TYPE = b"__CHAR_VARCHAR_TYPE_STRING"
 
@@ -39,7 +45,7 @@ class OpenedDelta(OpenedLakeTable):
         if "://" not in location and not (location := Path(location).expanduser()).is_dir():
             raise UnreachableError("there is no such folder")
         options = connections.storage_options(conn_id) if conn_id else None
-        self._table = DeltaTable(location, version, options)
+        self._table, self._options = DeltaTable(location, version, options), options
         details = {"version": self._table.version(), "table_id": self._table.metadata().id}
         return pa.schema(self._table.schema().to_arrow()), details
 
@@ -53,8 +59,9 @@ class OpenedDelta(OpenedLakeTable):
         return tuple(fields)
 
     def _batches(self, columns: list[str]) -> Iterator[pa.RecordBatch]:
+        session = _SESSION | {"datafusion.execution.batch_size": str(self._verified_step(columns))}
         # Unlike the pyarrow dataset, this honours deletion vectors and renamed columns.
-        with pa.RecordBatchReader.from_stream(self._table.scan(columns, session_config=_SESSION)) as reader:
+        with pa.RecordBatchReader.from_stream(self._table.scan(columns, session_config=session)) as reader:
             try:
                 yield from reader
             except pa.ArrowInvalid as error:
@@ -63,6 +70,34 @@ class OpenedDelta(OpenedLakeTable):
                 if store or "Error performing" in str(error):
                     raise OSError(cause or str(error)) from None
                 raise
+
+    def _verified_step(self, columns: list[str]) -> int:
+        """How many rows can be decoded at a time. deltalake neither bounds that nor verifies checksums."""
+        from deltalake.fs import DeltaStorageHandler
+
+        added = pa.table(self._table.get_add_actions())
+        paths = list(map(unquote, added["path"].to_pylist()))
+        sizes = dict(zip(paths, added["size_bytes"].to_pylist(), strict=True))
+        store = DeltaStorageHandler(self._table.table_uri, self._options, sizes)
+        # With column mapping, the files have other names for the columns.
+        stored = {
+            field.metadata.get("delta.columnMapping.physicalName", field.name)
+            for field in self._table.schema().fields
+            if field.name in columns
+        }
+
+        def step(path: str) -> int:
+            with store.open_input_file(path) as stream, damage_as_unreadable():
+                file = ParquetFile(stream)
+                file.choose(stored)
+                if file.leaves and file.has_checksums():
+                    for group in file.groups:
+                        deque(file.batches(group), maxlen=0)
+                return min(map(file.step, file.groups), default=_BATCH_ROWS)
+
+        # A shallow clone names the files of another table, which this store cannot open.
+        own = (path for path in paths if not re.match(r"/|\w+:/", path))
+        return min([_BATCH_ROWS, *ahead(step, own, 8 if self._is_remote() else 1)])
 
     def _is_remote(self) -> bool:
         return not self._table.table_uri.startswith("file:")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from abc import abstractmethod
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -13,17 +14,15 @@ import pyarrow as pa
 
 from airflow_provider_drift import connections
 from airflow_provider_drift.model.contract import Contract
-from airflow_provider_drift.model.errors import ConfigError, UnreachableError
+from airflow_provider_drift.model.errors import ConfigError, UnreachableError, UnreadableError
 from airflow_provider_drift.model.issue import IssueKind
 from airflow_provider_drift.model.lakes import LakeTable
 from airflow_provider_drift.model.phrases import stem
 from airflow_provider_drift.model.report import Pinned
 from airflow_provider_drift.model.sources import without_secrets
 from airflow_provider_drift.model.types import Field
-from airflow_provider_drift.sources.arrow_cells import Columns, fields_of
+from airflow_provider_drift.sources.arrow_cells import Columns, check_values, fields_of
 from airflow_provider_drift.sources.base import (
-    BLOCK_BYTES,
-    BLOCK_ROWS,
     Block,
     Job,
     Need,
@@ -32,7 +31,10 @@ from airflow_provider_drift.sources.base import (
     digest_of,
 )
 from airflow_provider_drift.sources.formats.parquet import as_required
+from airflow_provider_drift.sources.parquet_batches import gathered
 from airflow_provider_drift.sources.storage import true_path
+
+_DAMAGE = re.compile(r"(?i)thrift|\bpage\b|checksum|corrupt|decompress|decod|end of stream|levels")
 
 
 class OpenedLakeTable(Opened):
@@ -72,7 +74,8 @@ class OpenedLakeTable(Opened):
         return fields_of(schema)
 
     def _cause(self, error: Exception) -> str:
-        text = str(error) if isinstance(error, UnreachableError) else f"{type(error).__name__}: {error}"
+        is_ours = isinstance(error, UnreachableError | UnreadableError)
+        text = str(error) if is_ours else f"{type(error).__name__}: {error}"
         text = connections.without_secrets(without_secrets(text), self.source.conn_id)
         # With RUST_BACKTRACE set, deltalake's errors end in numbered frames.
         return " ".join(re.split(r"\n +0: ", text)[0].split()).rstrip(".")
@@ -102,7 +105,6 @@ class OpenedLakeTable(Opened):
         if not self._fields:
             return
         fields = self._fields
-        # A column may have been added, or made required, after some of its files were written.
         columns = [field.name for field in fields if need.reads(field) or field.name in need.required]
         # As in Parquet, a writer that marks every column nullable says nothing about the data.
         if not any(field.required for field in fields):
@@ -112,30 +114,33 @@ class OpenedLakeTable(Opened):
             return
         try:
             # Rows cannot be counted without a column.
-            for table in _gathered(self._batches(columns or [fields[0].name])):
+            for table in gathered(self._batches(columns or [fields[0].name])):
                 yield partial(_blocks, fields, table)
         except Exception as error:
-            is_data = isinstance(error, ValueError | NotImplementedError | FileNotFoundError)
+            is_data = isinstance(
+                error, ValueError | NotImplementedError | FileNotFoundError | UnreadableError
+            )
             kind = IssueKind.CONNECTION if self._is_remote() and not is_data else IssueKind.UNREADABLE
             yield [Block.failed(0, f"it cannot be read to its end: {self._cause(error)}", kind)]
 
 
-def _gathered(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.Table]:
-    """Join small batches, so that a block is worth its overhead."""
-    held: list[pa.RecordBatch] = []
-    rows = size = 0
-    for batch in batches:
-        if held and (rows >= BLOCK_ROWS or size >= BLOCK_BYTES or batch.schema != held[0].schema):
-            yield pa.Table.from_batches(held)
-            held, rows, size = [], 0, 0
-        held.append(batch)
-        rows, size = rows + batch.num_rows, size + batch.nbytes
-    if held:
-        yield pa.Table.from_batches(held)
+@contextmanager
+def damage_as_unreadable() -> Iterator[None]:
+    """Around reading a data file. Arrow raises ``OSError`` for a damaged page as for a lost store."""
+    try:
+        yield
+    except OSError as error:
+        if _DAMAGE.search(str(error)):
+            raise UnreadableError("a data file is damaged") from None
+        raise
 
 
 def _blocks(fields: tuple[Field, ...], table: pa.Table) -> list[Block]:
-    arrays = dict(zip(table.column_names, table.columns, strict=True))
+    arrays = dict(zip(table.column_names, table.combine_chunks().columns, strict=True))
+    try:
+        check_values(arrays)
+    except UnreadableError as error:
+        return [Block.failed(0, str(error))]
     shown = [
         replace(f, required=False) if f.name in arrays and arrays[f.name].null_count else f for f in fields
     ]

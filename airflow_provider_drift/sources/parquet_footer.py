@@ -6,7 +6,8 @@ pyarrow has accessors for these, but they end the process where a column's metad
 from __future__ import annotations
 
 import io
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from airflow_provider_drift.model.errors import UnreadableError
@@ -17,13 +18,53 @@ _DERAILED = (StopIteration, LookupError, RecursionError)
 _BYTE, _I16, _I32, _I64, _DOUBLE, _BINARY, _LIST, _SET, _MAP, _STRUCT, _UUID = range(3, 14)
 _WIDTHS = {1: 1, 2: 1, _BYTE: 1, _DOUBLE: 8, _UUID: 16}
 # The numbers of fields in parquet.thrift.
-_SCHEMA, _ROW_GROUPS, _COLUMNS, _METADATA, _UNCOMPRESSED_SIZE, _STATISTICS, _NULL_COUNT = 2, 4, 1, 3, 6, 12, 3
-_CHUNK: dict[int, Any] = {_METADATA: {_UNCOMPRESSED_SIZE: "size", _STATISTICS: {_NULL_COUNT: "nulls"}}}
+_SCHEMA, _ROW_GROUPS, _COLUMNS = 2, 4, 1
+# What is wanted of a struct: by a field's number, its name and type, or what is wanted of the struct there.
+_CHUNK: dict[int, Any] = {
+    3: {
+        2: ("encodings", _LIST),
+        5: ("values", _I64),
+        6: ("size", _I64),
+        9: ("first_page", _I64),
+        12: {3: ("nulls", _I64)},
+        16: {1: ("text_bytes", _I64)},
+    }
+}
+_PAGE_HEADER: dict[int, Any] = {4: ("checksum", _I32)}
+_PLAIN_DICTIONARY, _DELTA_BYTE_ARRAY, _RLE_DICTIONARY = 2, 7, 8
 
 
-class _Chunk(NamedTuple):
+class Chunk(NamedTuple):
+    """One leaf column of one row group. What its writer left out is -1.
+
+    :param encodings: a bit for each.
+    :param size: decompressed, and still encoded.
+    :param text_bytes: of its texts once decoded.
+    """
+
+    encodings: int = 0
+    values: int = 0
     size: int = 0
+    first_page: int = 0
     nulls: int = -1
+    text_bytes: int = -1
+
+    @property
+    def has_dictionary(self) -> bool:
+        return bool(self.encodings & (1 << _PLAIN_DICTIONARY | 1 << _RLE_DICTIONARY))
+
+    @property
+    def has_prefixes(self) -> bool:
+        return bool(self.encodings & 1 << _DELTA_BYTE_ARRAY)
+
+
+def has_checksum(stream: Any, chunk: Chunk) -> bool:
+    """Of its first page. The checksum follows three integers in the page's header."""
+    stream.seek(max(chunk.first_page, 4))
+    facts: dict[str, int] = {}
+    with suppress(*_DERAILED):
+        _struct(stream.read(32), 0, _PAGE_HEADER, facts)
+    return bool(facts)
 
 
 def footer_size(tail: bytes) -> int:
@@ -45,7 +86,7 @@ class Footer:
     :param schemas: the ``schema`` of earlier footers, which need no second parsing.
     """
 
-    def __init__(self, footer: bytes, metadata: Any, schemas: list[bytes]) -> None:
+    def __init__(self, footer: bytes, metadata: Any, schemas: Sequence[bytes]) -> None:
         data = footer[:-8]
         try:
             known = next(filter(data.startswith, schemas), None)
@@ -54,18 +95,15 @@ class Footer:
         except _DERAILED:
             raise UnreadableError(_DAMAGED) from None
         self.metadata = metadata
-        self._groups: list[list[_Chunk]] = []
+        self._groups: list[list[Chunk]] = []
         self._steps = _row_groups(data, len(self.schema), self._groups)
 
     def nulls(self, leaf: int) -> int | None:
         """None unless every row group counts them."""
-        counts = [self._chunk(group, leaf).nulls for group in range(self.metadata.num_row_groups)]
+        counts = [self.chunk(group, leaf).nulls for group in range(self.metadata.num_row_groups)]
         return None if min(counts, default=0) < 0 else sum(counts)
 
-    def uncompressed_size(self, group: int, leaves: list[int]) -> int:
-        return sum(self._chunk(group, leaf).size for leaf in leaves)
-
-    def _chunk(self, group: int, leaf: int) -> _Chunk:
+    def chunk(self, group: int, leaf: int) -> Chunk:
         try:
             while len(self._groups) <= group or len(self._groups[group]) <= leaf:
                 next(self._steps)
@@ -74,7 +112,7 @@ class Footer:
         return self._groups[group][leaf]
 
 
-def _row_groups(data: bytes, at: int, groups: list[list[_Chunk]]) -> Iterator[None]:
+def _row_groups(data: bytes, at: int, groups: list[list[Chunk]]) -> Iterator[None]:
     """Add one chunk to the groups at each step."""
     count, _, at = _list_head(data, _found(data, at, _SCHEMA, _ROW_GROUPS))
     for _ in range(count):
@@ -83,7 +121,7 @@ def _row_groups(data: bytes, at: int, groups: list[list[_Chunk]]) -> Iterator[No
         for _ in range(columns):
             facts: dict[str, int] = {}
             at = _struct(data, at, _CHUNK, facts)
-            groups[-1].append(_Chunk(**facts))
+            groups[-1].append(Chunk(**facts))
             yield
         at = _struct(data, at, {}, {})
 
@@ -129,13 +167,16 @@ def _struct(data: bytes, at: int, wanted: dict[int, Any], facts: dict[str, int])
             number, at = _signed(data, at + 1)
         kind = head & 15
         if number in wanted:
-            name = wanted[number]
-            if kind != (_I64 if isinstance(name, str) else _STRUCT):
+            name, expected = ("", _STRUCT) if isinstance(inner := wanted[number], dict) else inner
+            if kind != expected:
                 raise UnreadableError(_DAMAGED)
-            if kind == _I64:
-                facts[name], at = _signed(data, at)
+            if kind == _STRUCT:
+                at = _struct(data, at, inner, facts)
+            elif kind == _LIST:
+                size, _, at = _list_head(data, at)
+                facts[name], at = sum(1 << (byte >> 1) for byte in set(data[at : at + size])), at + size
             else:
-                at = _struct(data, at, name, facts)
+                facts[name], at = _signed(data, at)
         # The common cases of ``_after``, without the cost of a call.
         elif _I16 <= kind <= _I64:
             while data[at] > 127:

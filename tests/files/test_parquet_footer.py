@@ -31,7 +31,7 @@ def assert_agrees_with_arrow(path):
     footer = Footer(footer_of(io.BytesIO(path.read_bytes())), metadata, [])
     for leaf in range(metadata.num_columns):
         chunks = [metadata.row_group(group).column(leaf) for group in range(metadata.num_row_groups)]
-        sizes = [footer.uncompressed_size(group, [leaf]) for group in range(len(chunks))]
+        sizes = [footer.chunk(group, leaf).size for group in range(len(chunks))]
         assert sizes == [chunk.total_uncompressed_size for chunk in chunks]
         if all(chunk.statistics and chunk.statistics.has_null_count for chunk in chunks):
             assert footer.nulls(leaf) == sum(chunk.statistics.null_count for chunk in chunks)

@@ -1,4 +1,4 @@
-"""Parquet. The footer gives the schema, and only columns that must be tested are read."""
+"""Parquet. The footer gives the schema, and every page of a column that is needed is decoded."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import groupby
 from typing import Any
 
 import pyarrow as pa
@@ -14,14 +15,14 @@ import pyarrow.parquet as pq
 
 from airflow_provider_drift.model.errors import UnreadableError
 from airflow_provider_drift.model.types import CONTAINERS, NULL, Field
+from airflow_provider_drift.sources.ahead import ahead
 from airflow_provider_drift.sources.arrow_cells import Columns, check_values, fields_of
 from airflow_provider_drift.sources.base import BLOCK_BYTES, BLOCK_ROWS, Block, Job, Need
+from airflow_provider_drift.sources.parquet_batches import GROUP_BYTES, ParquetFile, gathered, open_reader
 from airflow_provider_drift.sources.parquet_footer import Footer, footer_of, footer_size
-from airflow_provider_drift.sources.reading import SMALL_FILE_BYTES, Reading, compression_of, done
+from airflow_provider_drift.sources.reading import SMALL_FILE_BYTES, Reading, compression_of
 from airflow_provider_drift.sources.text_table import merged
 
-# A larger row group is streamed, instead of being read whole on a thread of its own.
-GROUP_BYTES = 8 * BLOCK_BYTES
 _TAIL_BYTES = 16 << 10
 # Spark wraps far INT96 timestamps around, and Arrow then reads them as instants outside these microseconds.
 _INT96_RANGE = range(-2_440_588 * 86_400_000_000, 10**18)
@@ -44,8 +45,8 @@ class _Shape:
 
 
 def stated_fields(reading: Reading, part: int) -> tuple[Field, ...]:
-    with _open(reading, part) as (reader, _):
-        return fields_of(reader.schema_arrow)
+    with _open(reading, part) as stream:
+        return fields_of(open_reader(stream).schema_arrow)
 
 
 def jobs(reading: Reading) -> Iterator[Job]:
@@ -54,16 +55,17 @@ def jobs(reading: Reading) -> Iterator[Job]:
         for start in range(0, len(reading.parts), step):
             yield partial(_footers, reading, list(reading.parts[start : start + step]), known)
         return
-    for group in reading.groups(most=250):
-        if reading.weight(group[0]) <= SMALL_FILE_BYTES:
-            yield partial(_small_files, reading, group)
-        else:
-            yield from reading.guarded(group[0], _file(reading, group[0], []))
+    shapes: list[_Shape] = []
+    for is_small, parts in groupby(reading.parts, lambda part: reading.weight(part) <= SMALL_FILE_BYTES):
+        if is_small:
+            yield from _small_files(reading, list(parts), shapes)
+            continue
+        for part in parts:
+            yield from reading.guarded(part, _file(reading, part, shapes))
 
 
 @contextmanager
-def _open(reading: Reading, part: int, metadata: pq.FileMetaData | None = None) -> Iterator[tuple[Any, Any]]:
-    """A ``ParquetReader``, and the stream below it."""
+def _open(reading: Reading, part: int) -> Iterator[Any]:
     file = reading.files[part]
     # A name such as "x.parquet.gzip" usually tells only how the pages inside are compressed.
     is_packed = compression_of(file.path) and not _starts_as_parquet(reading, part)
@@ -72,31 +74,17 @@ def _open(reading: Reading, part: int, metadata: pq.FileMetaData | None = None) 
         if is_packed
         else reading.storage.open_for_arrow(file) as stream
     ):
-        yield _reader(stream, metadata), stream
+        yield stream
     # For a small object, another request would double the time.
     if not reading.storage.is_remote or file.size > SMALL_FILE_BYTES:
         reading.check_unchanged(part)
 
 
-def _reader(stream: Any, metadata: pq.FileMetaData | None = None) -> pq.ParquetReader:
-    reader = pq.ParquetReader()
-    # Spark's INT96 timestamps overflow as nanoseconds outside the years 1677 to 2262.
-    reader.open(
-        stream,
-        metadata=metadata,
-        buffer_size=1 << 20,
-        coerce_int96_timestamp_unit="us",
-        arrow_extensions_enabled=True,
-        page_checksum_verification=True,
-    )
-    return reader
-
-
 def _only_footer(reading: Reading, part: int, tail: bytes | None) -> tuple[pq.ParquetReader, bytes]:
     if tail and tail.endswith(b"PAR1") and (size := footer_size(tail)) <= len(tail):
-        return _reader(pa.BufferReader(tail)), tail[-size:]
-    with _open(reading, part) as (reader, stream):
-        return reader, footer_of(stream)
+        return open_reader(pa.BufferReader(tail)), tail[-size:]
+    with _open(reading, part) as stream:
+        return open_reader(stream), footer_of(stream)
 
 
 def _starts_as_parquet(reading: Reading, part: int) -> bool:
@@ -104,14 +92,13 @@ def _starts_as_parquet(reading: Reading, part: int) -> bool:
         return stream.read(4) == b"PAR1"
 
 
-def _shape(reader: pq.ParquetReader, data: bytes, need: Need, known: list[_Shape]) -> tuple[_Shape, Footer]:
-    metadata = reader.metadata
-    footer = Footer(data, metadata, [shape.schema for shape in known])
+def _shape(reader: pq.ParquetReader, footer: Footer, need: Need, known: list[_Shape]) -> _Shape:
+    metadata = footer.metadata
     origin = (metadata.metadata or {}).get(b"ARROW:schema"), "DuckDB" in metadata.created_by
     for shape in tuple(known):
         # ``ParquetSchema.equals`` would take a list for a struct, and a duration for an integer.
         if shape.schema == footer.schema and shape.origin == origin:
-            return shape, footer
+            return shape
     schema, fields = metadata.schema, fields_of(reader.schema_arrow)
     # Most writers mark every column nullable, which then says nothing about the data.
     # DuckDB marks what its optimiser happens to know, such as a constant.
@@ -132,7 +119,7 @@ def _shape(reader: pq.ParquetReader, data: bytes, need: Need, known: list[_Shape
     fields = fields if is_marked else tuple(map(as_required, fields))
     shape = _Shape(footer.schema, origin, fields, leaves, doubtful, with_int96)
     known[:] = [*known[-3:], shape]
-    return shape, footer
+    return shape
 
 
 def as_required(field: Field) -> Field:
@@ -160,7 +147,9 @@ def _footers(reading: Reading, parts: list[int], known: list[_Shape]) -> list[Bl
     tails = [None if compression_of(f.path) else reading.storage.tail(f, _TAIL_BYTES) for f in files]
     for part, tail in zip(parts, tails, strict=True):
         try:
-            fields = _fields(*_shape(*_only_footer(reading, part, tail), reading.need, known))
+            reader, data = _only_footer(reading, part, tail)
+            footer = Footer(data, reader.metadata, [shape.schema for shape in known])
+            fields = _fields(_shape(reader, footer, reading.need, known), footer)
         except Exception as error:
             failures.append(reading.failure(part, error))
             continue
@@ -170,62 +159,88 @@ def _footers(reading: Reading, parts: list[int], known: list[_Shape]) -> list[Bl
     return [Block(Columns(fields, {}, 0), same, [0] * len(same)) for fields, same in alike] + failures
 
 
-def _small_files(reading: Reading, parts: list[int]) -> list[Block]:
-    known: list[_Shape] = []
-    return list(merged(b for part in parts for b in done(reading.guarded(part, _file(reading, part, known)))))
+def _small_files(reading: Reading, parts: list[int], known: list[_Shape]) -> Iterator[Job]:
+    """They are checked together. Only its footer tells whether a small file also decodes to little."""
+    held: list[Block] = []
+    size = 0
+    read = ahead(partial(_whole, reading, known), parts, 32 if reading.storage.is_remote else 1)
+    for part, (block, own) in zip(parts, read, strict=True):
+        if held and (block is None or size + own > BLOCK_BYTES or len(held) == 250):
+            yield partial(list, merged(held))
+            held, size = [], 0
+        if block is None:
+            yield from reading.guarded(part, _file(reading, part, known))
+        else:
+            held.append(block)
+            size += own
+    yield partial(list, merged(held))
+
+
+def _whole(reading: Reading, known: list[_Shape], part: int) -> tuple[Block | None, int]:
+    """A file's one block and its size, or None if it must be streamed."""
+    try:
+        with _open(reading, part) as stream:
+            file, block = _prepared(reading, part, stream, known)
+            size, rows = file.size(file.groups), sum(map(file.rows, file.groups))
+            if size > BLOCK_BYTES or rows > BLOCK_ROWS:
+                return None, 0
+            return block(file.whole(file.groups), rows, whole=True), size
+    except Exception as error:
+        return reading.failure(part, error), 0
+
+
+def _prepared(
+    reading: Reading, part: int, stream: Any, known: list[_Shape]
+) -> tuple[ParquetFile, Callable[..., Block]]:
+    """The file with its columns chosen, and what makes a block of its rows."""
+    file = ParquetFile(stream, [shape.schema for shape in known])
+    shape = _shape(file.reader, file.footer, reading.need, known)
+    need, fields = reading.need, _fields(shape, file.footer)
+    # With both types, since only reading it shows that a column is as empty as the footer says.
+    either = [*shape.fields, *(fields[place] for place in shape.doubtful)]
+    file.choose({field.name for field in either if need.reads(field) or field.name in need.required})
+    return file, partial(_block, part, shape, fields)
 
 
 def _file(reading: Reading, part: int, known: list[_Shape]) -> Iterator[Job]:
-    need = reading.need
-    with _open(reading, part) as (reader, stream):
-        shape, footer = _shape(reader, footer_of(stream), need, known)
-        metadata, fields = reader.metadata, _fields(shape, footer)
-        block = partial(_block, part, fields, shape.with_int96)
-        wanted = [
-            field.name
-            for field in fields
-            if need.reads(field)
-            or (field.name in need.required and footer.nulls(shape.leaves[field.name][0]) != 0)
-        ]
-        leaves = [leaf for name in wanted for leaf in shape.leaves[name]]
-        is_small = reading.weight(part) <= SMALL_FILE_BYTES and metadata.num_rows <= BLOCK_ROWS
-        if is_small or not metadata.num_rows:
-            table = reader.read_all(column_indices=leaves, use_threads=False)
-            yield [block(table, metadata.num_rows, whole=True)]
+    with _open(reading, part) as stream:
+        file, block = _prepared(reading, part, stream, known)
+        if not file.leaves or not file.groups:
+            rows = sum(map(file.rows, file.groups))
+            for start in range(0, max(rows, 1), BLOCK_ROWS):
+                yield [block(file.whole([]), min(BLOCK_ROWS, rows - start), whole=rows <= BLOCK_ROWS)]
             return
-        for group in range(metadata.num_row_groups):
-            facts = metadata.row_group(group)
-            size = footer.uncompressed_size(group, leaves)
-            if size <= GROUP_BYTES and facts.num_rows <= 2 * BLOCK_ROWS:
-                yield partial(_group, reading, part, metadata, group, leaves, block)
+        for group in file.groups:
+            if file.rows(group) <= 2 * BLOCK_ROWS and file.size([group]) <= GROUP_BYTES:
+                yield partial(_group, reading, part, file, group, block)
                 continue
-            rows = max(1, min(BLOCK_ROWS, facts.num_rows * BLOCK_BYTES // max(size, 1)))
-            for batch in reader.iter_batches(rows, [group], column_indices=leaves, use_threads=False):
-                yield partial(list, [block(batch, batch.num_rows)])
+            for table in gathered(file.batches(group)):
+                yield partial(_streamed, table, block)
 
 
 def _group(
-    reading: Reading, part: int, metadata: Any, group: int, leaves: list[int], block: Callable[..., Block]
+    reading: Reading, part: int, file: ParquetFile, group: int, block: Callable[..., Block]
 ) -> list[Block]:
-    with _open(reading, part, metadata) as (reader, _):
-        table = reader.read_row_group(group, column_indices=leaves, use_threads=False)
-    return [block(table, metadata.row_group(group).num_rows)]
+    with _open(reading, part) as stream:
+        table = file.whole([group], open_reader(stream, file.metadata))
+    return [block(table, table.num_rows)]
+
+
+def _streamed(table: pa.Table, block: Callable[..., Block]) -> list[Block]:
+    return [block(table.combine_chunks(), table.num_rows)]
 
 
 def _block(
-    part: int,
-    fields: tuple[Field, ...],
-    with_int96: frozenset[str],
-    table: Any,
-    rows: int,
-    *,
-    whole: bool = False,
+    part: int, shape: _Shape, fields: tuple[Field, ...], table: pa.Table, rows: int, *, whole: bool = False
 ) -> Block:
-    # Some writers leave the footer's total at zero.
-    rows = table.num_rows if table.num_columns else rows
     arrays = dict(zip(table.schema.names, table.columns, strict=True))
+    # The values have the last word over the footer's null counts.
+    for place in shape.doubtful:
+        own, array = shape.fields[place], arrays.get(shape.fields[place].name)
+        if array is not None and array.null_count < rows and (array.null_count or fields[place] != own):
+            fields = (*fields[:place], Field(own.name, own.type), *fields[place + 1 :])
     check_values(arrays)
-    for name in with_int96.intersection(arrays):
+    for name in shape.with_int96.intersection(arrays):
         if any(map(_is_too_far, getattr(arrays[name], "chunks", [arrays[name]]))):
             raise UnreadableError(
                 f"the column {name!r} has an INT96 timestamp before 4713 BC or after the year 33,000, "
