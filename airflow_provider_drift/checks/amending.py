@@ -83,7 +83,8 @@ def retyped(field: Field, type_: DataType) -> Field:
                 result = checked(replace(result, **{option.name: getattr(field, option.name)}))
             except ContractError:
                 continue
-    return result
+    # A default that is lost must not make the field compulsory.
+    return checked(replace(result, present=field.must_exist))
 
 
 def with_keys_of(

@@ -162,7 +162,7 @@ def _holds(wide: DataType, narrow: DataType) -> bool:
 
 
 def _rules(field: Field) -> dict[str, Any]:
-    return vars(field) | {"name": None, "type": None, "present": field.must_exist}
+    return vars(field) | {"name": None, "type": None, "lax": None, "present": field.must_exist}
 
 
 def _outline(field: Field) -> str:

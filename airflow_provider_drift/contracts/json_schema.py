@@ -8,7 +8,7 @@ from decimal import Decimal
 from typing import Any
 from urllib.parse import unquote
 
-from airflow_provider_drift.contracts.importing import Unenforced, document_of
+from airflow_provider_drift.contracts.importing import Unenforced, document_of, with_default
 from airflow_provider_drift.contracts.odcs.properties import TEXT_FORMATS
 from airflow_provider_drift.model.contract import Contract
 from airflow_provider_drift.model.errors import ContractError
@@ -80,7 +80,7 @@ class _Reader:
         for keyword in sorted(rest.keys() - _ANNOTATIONS):
             if not keyword.startswith("x-") and (keyword, rest[keyword]) != ("uniqueItems", False):
                 self.unenforced.add(keyword, path)
-        return field
+        return with_default(field, rest.get("default")) if depth else field
 
     def _flattened(self, schema: Any, path: str, depth: int) -> tuple[dict[str, Any], list[str]]:
         """Resolve references, and a choice between one schema and null. Return the keywords and the types."""

@@ -13,7 +13,9 @@ from typing import Any
 
 from pydantic import BaseModel, SecretBytes, SecretStr
 from pydantic.errors import PydanticUndefinedAnnotation, PydanticUserError
+from pydantic_core import to_jsonable_python
 
+from airflow_provider_drift.contracts.importing import with_default
 from airflow_provider_drift.contracts.pydantic_scalars import SCALARS, Schema, scalar_rules, with_rules
 from airflow_provider_drift.model.contract import Contract
 from airflow_provider_drift.model.errors import ContractError
@@ -24,6 +26,7 @@ from airflow_provider_drift.model.types import (
     BIGINT,
     CONTAINERS,
     DOUBLE,
+    FREEFORM,
     STRING,
     TEXTS,
     DataType,
@@ -103,7 +106,8 @@ class _Reader:
                 return self.opaque(schema, place)
             # A default that pydantic validates may itself be refused.
             self.needs_model |= bool(schema.get("validate_default"))
-            return self.field(schema["schema"], place)
+            field = self.field(schema["schema"], place)
+            return with_default(field, _default(schema, field))
         if kind == "function-after":
             inner = self.field(schema["schema"], place)
             self.needs_model |= not _makes_secret(schema)
@@ -120,7 +124,8 @@ class _Reader:
             return self.union(schema, place)
         if kind in SCALARS:
             declared, rules, is_complete = scalar_rules(schema, place.config)
-            return self.ruled(Field(place.name, declared, required=True), rules, is_complete)
+            is_lax = kind not in ("literal", "enum") and not schema.get("strict", place.config.get("strict"))
+            return self.ruled(Field(place.name, declared, required=True, lax=is_lax), rules, is_complete)
         return self.opaque(schema, place)
 
     def ruled(self, field: Field, rules: Mapping[str, Any], is_complete: bool) -> Field:
@@ -197,7 +202,7 @@ class _Reader:
         self.needs_model = True
         for first, *deeper in routes:
             holder = Field(first, ANY, sensitive=self.holds_secret(member, set())) if deeper else field
-            yield replace(holder, name=first, required=False, present=None)
+            yield replace(holder, name=first, required=False, present=None, default=None)
 
     def collection(self, schema: Schema, place: _Place) -> Field:
         lengths = {rule: schema[rule] for rule in ("min_length", "max_length") if rule in schema}
@@ -231,6 +236,22 @@ class _Reader:
         if is_numeric and {self.field(choice, place) for choice in choices} == numbers:
             return Field(place.name, DOUBLE, required=True)
         return self.opaque(schema, place)
+
+
+def _default(schema: Schema, field: Field) -> Any:
+    """None unless it is the same for every row. A factory that could give the time or a new id is not run."""
+    value, factory = schema.get("default"), schema.get("default_factory")
+    code = getattr(factory, "__code__", None)
+    is_literal = code and not (code.co_names or code.co_freevars or code.co_argcount)
+    if factory and (is_literal or factory in (list, dict, set, frozenset, tuple, str, int, float, bool)):
+        value = factory()
+    elif isinstance(factory, type) and issubclass(factory, BaseModel):
+        # Its members then get their own defaults.
+        return {}
+    try:
+        return to_jsonable_python(value) if field.type.kind in CONTAINERS | FREEFORM else value
+    except ValueError:
+        return None
 
 
 def _routes(alias: Any) -> list[list[Any]]:

@@ -28,7 +28,11 @@ class Splitting:
             return f"more than max_rejected_rows={split.max_rejected_rows}"
         if split.max_rejected_share is not None and rejected and rejected / total > split.max_rejected_share:
             return f"more than max_rejected_share={split.max_rejected_share}"
-        return "which leaves nothing to load" if rejected and rejected == total else None
+        if rejected and rejected == total:
+            return "which leaves nothing to load"
+        if split.max_rejected_rows is None and split.max_rejected_share is None and 10 * rejected > total:
+            return "more than a tenth. To allow more, set the Split's max_rejected_share or max_rejected_rows"
+        return None
 
     @property
     def summary(self) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass
 from datetime import timedelta
@@ -80,6 +81,19 @@ class RowCheck(Check):
 
     evidence: Any = None
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.evidence is not None:
+            _require_path("evidence", self.evidence)
+
+
+def _require_path(option: str, value: Any) -> None:
+    # An ObjectStoragePath is no PathLike.
+    is_path = isinstance(value, str | os.PathLike) or hasattr(type(value), "protocol")
+    if not (is_pending(value) or (is_path and str(value).strip())):
+        given = repr(value) if isinstance(value, str | None) else f"a {type(value).__name__}"
+        raise ConfigError(f"{option} takes the path of a file or folder, not {given}.")
+
 
 @dataclass(frozen=True, repr=False)
 class Column(Declaration):
@@ -98,7 +112,10 @@ class Column(Declaration):
 
 @dataclass(frozen=True, repr=False)
 class Split(Declaration):
-    """Where good and rejected rows go, and how many rejects a batch may have and still load."""
+    """Where good and rejected rows go, and how many rejects a batch may have and still load.
+
+    With neither limit, that is a tenth of its rows.
+    """
 
     template_fields: ClassVar[tuple[str, ...]] = ("good", "rejected", "conn_id")
 
@@ -110,6 +127,8 @@ class Split(Declaration):
     conn_id: str | None = None
 
     def __post_init__(self) -> None:
+        _require_path("Split's good", self.good)
+        _require_path("Split's rejected", self.rejected)
         if self.max_rejected_rows is not None and self.max_rejected_rows < 0:
             raise ConfigError(f"max_rejected_rows cannot be negative: {self.max_rejected_rows}.")
         if self.max_rejected_share is not None and not 0 <= self.max_rejected_share <= 1:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import json
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from itertools import product
 from typing import Any
@@ -17,6 +18,7 @@ from airflow_provider_drift.model.types import (
     ANY,
     BOUNDS,
     CONTAINERS,
+    FREEFORM,
     MAX_PRECISION,
     STRING,
     DataType,
@@ -32,11 +34,11 @@ UNSTATED: dict[Kind, tuple[Field, ...]] = {
 }
 CHILD_NAMES = {kind: tuple(child.name for child in children) for kind, children in UNSTATED.items()}
 _OPTION_TYPES: dict[str, type] = {
-    **dict.fromkeys(("required", "present", "unique", "sensitive", "closed", "generated"), bool),
+    **dict.fromkeys(("required", "present", "unique", "sensitive", "closed", "generated", "lax"), bool),
     **dict.fromkeys(("min_length", "max_length"), int),
     **dict.fromkeys(("name", "pattern", "format", "description", "unjudged"), str),
 }
-_NEVER_NONE = ("name", "required", "unique", "sensitive", "generated")
+_NEVER_NONE = ("name", "required", "unique", "sensitive", "generated", "lax")
 _EXPECTED = {bool: "True or False", int: "a whole number from 0 up", str: "text"}
 
 
@@ -143,4 +145,22 @@ def _standard_rules(field: Field) -> dict[str, Any]:
             may_meet = (low, high) == ("minimum", "maximum")
             if bounds[low] > bounds[high] or (bounds[low] == bounds[high] and not may_meet):
                 raise ContractError(f"no value lies between {low} {changes[low]} and {high} {changes[high]}.")
+    if field.default is not None and _refuses_default(replace(field, **changes)):
+        raise ContractError(f"the default {changes['default']!r} breaks the field's own rules.")
     return changes
+
+
+def _refuses_default(field: Field) -> bool:
+    value = literal_value(field.default, field.type)
+    if field.type.kind in CONTAINERS | FREEFORM:
+        value = json.loads(value)
+    kept: dict[str, Callable[[Any], bool]] = {
+        "allowed": lambda allowed: field.default in allowed,
+        "minimum": lambda bound: value >= literal_value(bound, field.type),
+        "maximum": lambda bound: value <= literal_value(bound, field.type),
+        "exclusive_minimum": lambda bound: value > literal_value(bound, field.type),
+        "exclusive_maximum": lambda bound: value < literal_value(bound, field.type),
+        "min_length": lambda length: len(value) >= length,
+        "max_length": lambda length: len(value) <= length,
+    }
+    return not all(kept[rule](limit) for rule, limit in field.rules.items() if rule in kept)

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from datetime import UTC, date, datetime, time
 from decimal import Decimal
 from enum import Enum
+from functools import partial
 from typing import Any
 from uuid import UUID
 
@@ -22,6 +23,7 @@ from airflow_provider_drift.model.types import (
     INTEGERS,
     TEXTS,
     DataType,
+    Field,
     Kind,
 )
 
@@ -123,9 +125,39 @@ def _json(value: object, of: DataType) -> str:
         text = json.dumps(decoded, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
     except (TypeError, ValueError, RecursionError):
         raise ValueError("it is no JSON") from None
-    if of.kind in CONTAINERS and text[0] != ("[" if of.kind is Kind.LIST else "{"):
-        raise ValueError(f"it is no JSON {'array' if of.kind is Kind.LIST else 'object'}")
+    nested_value(decoded, of, json.dumps)
     return text
+
+
+def nested_value(decoded: Any, of: DataType, freeform: Callable[..., str]) -> Any:
+    """The value of decoded JSON in a type, with the defaults of the members that it omits.
+
+    :param freeform: spells a part that has no declared shape.
+    """
+    if decoded is None:
+        return None
+    if of.kind not in CONTAINERS:
+        return freeform(decoded) if of.kind in FREEFORM else literal_value(decoded, of)
+    if not isinstance(decoded, list if of.kind is Kind.LIST else dict):
+        raise ValueError(f"{decoded!r} is no JSON {'array' if of.kind is Kind.LIST else 'object'}")
+    if not of.fields:
+        return json.dumps(decoded)
+    inside = [partial(nested_value, of=child.type, freeform=freeform) for child in of.fields]
+    if of.kind is Kind.LIST:
+        return list(map(inside[0], decoded))
+    if of.kind is Kind.MAP:
+        return [(inside[0](key), inside[1](value)) for key, value in decoded.items()]
+    if unknown := decoded.keys() - {member.name for member in of.fields}:
+        raise ValueError(f"it has no member {min(unknown)!r}")
+    return {
+        member.name: read(decoded.get(member.name, decoded_default(member)))
+        for member, read in zip(of.fields, inside, strict=True)
+    }
+
+
+def decoded_default(field: Field) -> Any:
+    is_json = isinstance(field.default, str) and field.type.kind in CONTAINERS | FREEFORM
+    return json.loads(str(field.default)) if is_json else field.default
 
 
 def _nothing(value: object, of: DataType) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import StrEnum
@@ -56,6 +57,7 @@ INSTANTS = frozenset({Kind.TIMESTAMP, Kind.TIMESTAMPTZ, Kind.DATETIME})
 CALENDAR = INSTANTS | {Kind.DATE}
 TEMPORAL = CALENDAR | {Kind.TIME}
 CONTAINERS = frozenset({Kind.LIST, Kind.STRUCT, Kind.MAP})
+LAX_KINDS = frozenset({Kind.DATE, Kind.DATETIME, Kind.TIMESTAMPTZ, Kind.DECIMAL, Kind.BOOLEAN})
 # Held as text, with no declared shape.
 FREEFORM = frozenset({Kind.JSON, Kind.ANY})
 
@@ -131,6 +133,8 @@ class Field:
     generated: bool = False
     # The name of a native type whose values cannot be judged.
     unjudged: str | None = None
+    # Also takes pydantic's spellings, such as epoch seconds. It demands nothing, so equality leaves it out.
+    lax: bool = dataclasses.field(default=False, compare=False)
 
     def __post_init__(self) -> None:
         for rule in self.rules:
@@ -140,6 +144,8 @@ class Field:
             raise ContractError(f"Field {self.name!r}: unique cannot be enforced on a {self.type}.")
         if self.closed is not None and self.type.kind not in CONTAINERS:
             raise ContractError(f"Field {self.name!r}: closed cannot be enforced on a {self.type}.")
+        if self.lax and self.type.kind not in LAX_KINDS:
+            object.__setattr__(self, "lax", False)
         if self.decimal_mark not in (None, ".", ","):
             raise ContractError(f"Field {self.name!r}: the decimal mark is '.' or ','.")
 
@@ -150,12 +156,18 @@ class Field:
         return self.required and self.default is None and not self.generated
 
     @property
+    def is_left_out(self) -> bool:
+        """Whether a split writes nothing where the source omits the field, since a null would be wrong."""
+        return self.generated or (self.required and not self.must_exist and self.default is None)
+
+    @property
     def rules(self) -> dict[str, Any]:
         """The rules and spellings that are set, by attribute name."""
         return {rule: value for rule in _RULE_KINDS if (value := getattr(self, rule)) is not None}
 
     def __repr__(self) -> str:
-        stated = [f"{name}={value!r}" for name, value in vars(self).items() if value is not None]
+        shown = vars(self) | {flag: getattr(self, flag) or None for flag in ("generated", "lax")}
+        stated = [f"{name}={value!r}" for name, value in shown.items() if value is not None]
         return f"Field({', '.join(stated)})"
 
 

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import json
 from dataclasses import replace
+from datetime import date, timedelta
 from typing import Any
 
-from airflow_provider_drift.contracts.importing import document_of
+from airflow_provider_drift.contracts.importing import document_of, with_default
 from airflow_provider_drift.model.contract import Contract
 from airflow_provider_drift.model.errors import ContractError, UnreadableError, missing_extra
-from airflow_provider_drift.model.types import ANY, Field, Kind
+from airflow_provider_drift.model.types import ANY, Field, Kind, descendants, struct_of
 from airflow_provider_drift.sources.avro_types import record_fields
 
 
@@ -36,12 +37,21 @@ def _without_fractions(value: Any) -> Any:
 def _members(fields: tuple[Field, ...], record: Any, named: dict[str, Any]) -> tuple[Field, ...]:
     return tuple(
         replace(
-            _demanded(field, stated["type"], named),
+            _with_default(_demanded(field, stated["type"], named), stated.get("default")),
             present="default" not in stated,
             description=stated.get("doc"),
         )
         for field, stated in zip(fields, record["fields"], strict=True)
     )
+
+
+def _with_default(field: Field, value: Any) -> Field:
+    """Avro gives that of a logical type, or of bytes, in the encoding beneath it."""
+    inside = (chain[-1].type.kind for _, chain in descendants(struct_of((field,))))
+    is_encoded = value not in ([], {}) and not {Kind.DECIMAL, Kind.BINARY}.isdisjoint(inside)
+    if isinstance(value, int) and field.type.kind is Kind.DATE:
+        value = date(1970, 1, 1) + timedelta(days=value)
+    return field if is_encoded else with_default(field, value)
 
 
 def _demanded(field: Field, schema: Any, named: dict[str, Any]) -> Field:

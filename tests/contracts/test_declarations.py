@@ -113,7 +113,7 @@ def test_values_become_standard_text(of, value, text):
         ("bigitn", "Did you mean 'bigint'?"),
         ("int uniqe", "Did you mean 'unique'?"),
         ("int not nul", "unknown rule 'not'"),
-        ("int default 0", "unknown rule 'default'"),
+        ("int collate 0", "unknown rule 'collate'"),
         ("int primary key", "primary_key="),
         ("", "expected a type, found the end"),
         ("list<int", "expected '>'"),

@@ -121,7 +121,7 @@ def holding(annotation, default=..., **config):
         (dict[str, float], "map<string, double not null> not null"),
         (Site | None, "struct<city: string not null> present"),
         (Point, "struct<x: bigint not null omittable> not null"),
-        (Pair, "struct<a: bigint not null, b: boolean not null omittable> not null"),
+        (Pair, "struct<a: bigint not null, b: boolean not null default false> not null"),
         (p.RootModel[list[int]], "list<bigint not null> not null"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -169,7 +169,7 @@ def test_what_needs_the_model(annotation, declaration):
 @pytest.mark.parametrize(
     ("model", "fields"),
     [
-        (holding(int, 0), {"f": "bigint not null omittable"}),
+        (holding(int, 0), {"f": "bigint not null default 0"}),
         (holding(int | None, None), {"f": "bigint"}),
         (holding(int, p.Field(alias="F", description="d")), {"F": "bigint not null description 'd'"}),
         (holding(int, p.Field(serialization_alias="F")), {"f": "bigint not null"}),

@@ -14,6 +14,7 @@ FIELD_OPTIONS = {
     "driftDefault": "default",
     "driftGenerated": "generated",
     "driftUnjudged": "unjudged",
+    "driftLax": "lax",
 }
 CLOSED = "driftClosed"
 MODEL = "driftModel"

@@ -62,4 +62,8 @@ class ValidationStep(Step[DatatypeValidation], kind=DatatypeValidation.kind):
                 f"The pydantic validators of {validation.contract.model.__name__} ran on each row.",
                 "As pydantic has it, a model's own validator runs only on rows whose fields all pass.",
             ]
-        return Covered(fields, notes)
+        leaves = (validation.contract.paths[path][-1] for path in fields)
+        unjudged = [f"{path} ({f.unjudged})" for path, f in zip(fields, leaves, strict=True) if f.unjudged]
+        if unjudged:
+            notes.append(f"Only the database can judge the values of {', '.join(unjudged)}.")
+        return Covered(fields, notes, is_whole=not unjudged)
