@@ -76,7 +76,9 @@ class Sample(TypedDict):
     file: str | None
     # Counted from 1 among a file's records, without the header and empty lines.
     row: int | None
+    # The row's own key, or for want of one the key that it is joined on. Commas join its parts and names.
     key: str | None
+    key_name: NotRequired[str]
     values: dict[str, str | None]
     reason: NotRequired[str]
     reference_location: NotRequired[str]

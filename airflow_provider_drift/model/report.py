@@ -25,6 +25,8 @@ class Coverage(TypedDict):
 
     check: str
     source: str
+    # What messages call the source, where another has a name that reads the same.
+    label: NotRequired[str]
     contract: NotRequired[str | None]
     # "partial": some of the input could not be read. A sample that was asked for is "complete".
     status: Literal["complete", "partial", "not_run"]
@@ -85,7 +87,8 @@ class Report:
 
     def summary(self) -> dict[str, Any]:
         """The verdict in a few numbers, as plain JSON."""
-        rows = {entry["source"]: entry["rows"] for entry in self.coverage if entry["rows"] is not None}
+        # Of two sources with one name, the first has it in the manifest.
+        rows = {entry["source"]: entry["rows"] for entry in self.coverage[::-1] if entry["rows"] is not None}
         return {
             "blocked": self.blocked,
             "issues": {
@@ -165,8 +168,9 @@ def _evidence(sample: Sample) -> str:
         return ", ".join(f"{name}={quoted(value)}" for name, value in values.items())
 
     words = [spelled(sample["values"])]
-    if sample["key"] is not None and sample["key"] != ",".join(map(str, sample["values"].values())):
-        words.insert(0, f"key {sample['key']}")
+    name = sample.get("key_name")
+    if sample["key"] is not None and name != ",".join(sample["values"]):
+        words.insert(0, f"{name}={sample['key']}" if name else f"key {sample['key']}")
     if "reference_values" in sample:
         words.append(f"but {spelled(sample['reference_values'])} at {sample['reference_location']}")
     return "  ".join(filter(None, [*words, sample.get("reason")]))
@@ -180,6 +184,6 @@ def _covered(entry: Coverage) -> str:
         extent.insert(
             0, f"{entry['files_checked']:,} of {counted(entry['files'], entry.get('unit', 'file'))}"
         )
-    what = f"{entry['check'].partition('(')[0]} on {short_name(entry['source'])}"
+    what = f"{entry['check'].partition('(')[0]} on {entry.get('label') or short_name(entry['source'])}"
     status = entry["status"].replace("_", " ")
     return f"{status:<9} {what} ({entry['engine']}): {', '.join(extent)}. {' '.join(entry['notes'])}"
