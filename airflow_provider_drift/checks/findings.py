@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from dataclasses import field as default
 from itertools import islice
@@ -48,6 +48,8 @@ class Difference(NamedTuple):
     in_some_rows: bool = False
     # JSON shows it record by record, so a row check that refuses those records tells it too.
     in_records: bool = False
+    # Some value is known not to convert.
+    loses_values: bool = False
 
 
 @dataclass
@@ -82,6 +84,8 @@ class Findings:
     has_json: bool = False
     # Whether a header, a schema or a record named any field.
     shows_fields: bool = False
+    # The text files that have each order of columns.
+    column_orders: dict[tuple[str, ...], set[int]] = default(default_factory=dict)
     # Remarks for the coverage of each check.
     notes: dict[str, list[str]] = default(default_factory=dict)
     # Parts that a problem of the whole source kept from being read.
@@ -100,13 +104,20 @@ class Findings:
                 self.add_schema(topic, difference, parts)
             samples = self.schema[topic].samples
             samples.update(islice(schema.samples.items(), self.sample_size - len(samples)))
-        for kind, problems in later.problems.items():
-            for part, causes in problems.causes.items():
-                for cause, (row, count) in causes.items():
-                    self.add_problem(kind, part, cause, row, count)
-            self.problems[kind].parts |= problems.parts
+        self.add_problems(later.problems)
+        for order, parts in later.column_orders.items():
+            self.column_orders.setdefault(order, set()).update(parts)
         for check, notes in later.notes.items():
             self.notes[check] = list(dict.fromkeys([*self.notes.get(check, ()), *notes]))
+
+    def add_problems(self, found: Mapping[IssueKind, Problems], *, only_new: bool = False) -> None:
+        """:param only_new: leave out the parts that are known to have such a problem."""
+        for kind, problems in found.items():
+            known = set(self.problems[kind].parts) if only_new and kind in self.problems else set()
+            for part, causes in problems.causes.items():
+                for cause, (row, count) in () if part in known else causes.items():
+                    self.add_problem(kind, part, cause, row, count)
+            self.problems[kind].parts |= problems.parts
 
     def add_rows(
         self, topic: Topic, count: int, reasons: Counter[str], samples: Iterable[Sample]

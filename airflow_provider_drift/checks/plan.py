@@ -13,12 +13,13 @@ from airflow_provider_drift.checks.values import value_rules
 from airflow_provider_drift.model.checks import DatatypeValidation, KeyCheck, SchemaDrift, Tolerance
 from airflow_provider_drift.model.contract import Contract
 from airflow_provider_drift.model.issue import MASK
-from airflow_provider_drift.model.phrases import clipped
+from airflow_provider_drift.model.phrases import clipped, is_plain_name, shape
 from airflow_provider_drift.model.sources import Source
 from airflow_provider_drift.model.tables import SqlSource
-from airflow_provider_drift.model.types import CONTAINERS, INSTANTS, NUMBERS, Field, Kind, child_path
+from airflow_provider_drift.model.types import CONTAINERS, INSTANTS, NUMBERS, TEXTS, Field, Kind, child_path
 
 EVERY_FIELD = "*"
+_DELIMITER = re.compile(r"[,;|\t\n]")
 
 
 @dataclass(frozen=True)
@@ -149,6 +150,8 @@ class SourcePlan:
     must_be_whole: bool = False
     # The parts whose rows are read. None: all.
     parts: Sequence[int] | None = None
+    # Whether a text is certainly a valid value of a field.
+    fits: Callable[[str, Field], bool] = lambda text, field: False
 
     def keep(self, slot: Slot, check: str | None = None) -> None:
         alike = (name for kept, name in self.slots.items() if _same_values(kept, slot))
@@ -198,11 +201,55 @@ class SourcePlan:
         path, *secrets = (re.sub(r"[\s_-]", "", name).casefold() for name in (path, *self.sensitive))
         return any(s == EVERY_FIELD or is_within(path, s) or is_within(s, path) for s in secrets)
 
-    def shown(self, path: str, value: str | None) -> str | None:
-        """A value as reports may show it."""
+    def shown(self, path: str, value: str | None, *, is_faulty: bool = False) -> str | None:
+        """A value as reports may show it. One that does not fit its field may be a misplaced secret."""
         if value is None:
             return None
-        return MASK if self.hides(path) else clipped(value)
+        if self.hides(path):
+            return MASK
+        return (
+            shape(value) if self.sensitive and (is_faulty or self._is_astray(path, value)) else clipped(value)
+        )
+
+    def _is_astray(self, path: str, value: str) -> bool:
+        contracts = filter(None, [self.contract, *map(self.contract_of, self.checks)])
+        fields = [contract.paths[path][-1] for contract in contracts if path in contract.paths]
+        slots = [slot for slot in (*self.slots, *self.record_key) if slot.path == path]
+        # Any text is a valid string, so a whole line or record would pass for a key.
+        if value.startswith(("{", "[")) or (any(slot.is_key for slot in slots) and _DELIMITER.search(value)):
+            return True
+        return not all(self.fits(value, field) for field in (*fields, *(slot.field for slot in slots)))
+
+    def shown_key(self, key: str, *, beside_faulty_secret: bool = False) -> str:
+        """The values of ``record_key``, joined by commas.
+
+        :param beside_faulty_secret: the row's secret is not in its place, so it may be in any text.
+        """
+        if not self.sensitive:
+            return clipped(key)
+        if any(self.hides(slot.path) for slot in self.record_key):
+            return MASK
+        if len(values := key.split(",")) != len(self.record_key):
+            return shape(key)
+        return ",".join(
+            str(
+                self.shown(slot.path, value, is_faulty=beside_faulty_secret and slot.field.type.kind in TEXTS)
+            )
+            for slot, value in zip(self.record_key, values, strict=True)
+        )
+
+    def shown_name(self, path: str) -> str:
+        """The path of a field that the data has. An undeclared name may be a value that became a key."""
+        if not self.sensitive:
+            return path
+        contracts = filter(None, [self.contract, *map(self.contract_of, self.checks)])
+        known = {one for contract in contracts for one in contract.paths} | {slot.path for slot in self.slots}
+        if path in known or path in self.sensitive:
+            return path
+        parent = max((f"{one}." for one in known if path.startswith(f"{one}.")), key=len, default="")
+        name = path.removeprefix(parent)
+        is_inside_secret = any(is_within(parent, secret) for secret in self.sensitive)
+        return path if is_plain_name(name) and not is_inside_secret else parent + shape(name)
 
 
 @dataclass(frozen=True, eq=False)

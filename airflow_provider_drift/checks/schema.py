@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from difflib import SequenceMatcher
 from enum import StrEnum
 from functools import lru_cache
@@ -11,6 +11,8 @@ from functools import lru_cache
 from airflow_provider_drift.checks.matrix import Matrix, Rule
 from airflow_provider_drift.model.types import CONTAINERS, FREEFORM, INSTANTS, TEXTS, DataType, Kind
 
+# What a schema is found to be where a required field may now be null.
+NULLABLE = "nullable"
 SIMILAR = 0.6
 # Comparing every missing name with every extra one takes quadratic time.
 MAX_NAME_PAIRS = 10_000
@@ -40,6 +42,13 @@ def type_change(found: DataType, expected: DataType, *, states_lengths: bool = F
         return None
     rule = Matrix().rule(found, expected)
     return {Rule.ALLOW: Change.SAFE, Rule.REFUSE: Change.INCOMPATIBLE}.get(rule, Change.NEEDS_VALUE_CHECK)
+
+
+def moved_names(names: Sequence[str], usual: Sequence[str]) -> list[str]:
+    """Among the names that both have, those that stand at another place."""
+    shared = set(names) & set(usual)
+    now, before = ([name for name in order if name in shared] for order in (names, usual))
+    return [name for name, other in zip(now, before, strict=True) if name != other]
 
 
 @lru_cache(maxsize=256)

@@ -50,8 +50,13 @@ class Engines:
             return self._spark.evidence_in(output)
         return Evidence(output, writers.enter_context(output.writer(EVIDENCE)))
 
-    def choose(self, check: Check, sources: Sequence[Opened], draft: Draft) -> tuple[Engine, str | None]:
-        """The engine, and where there was a choice, a sentence that explains it."""
+    def choose(
+        self, check: Check, sources: Sequence[Opened], draft: Draft, *, may_fall_back: bool = False
+    ) -> tuple[Engine, str | None]:
+        """The engine, and where there was a choice, a sentence that explains it.
+
+        :param may_fall_back: take the embedded engine even if the database was asked for.
+        """
         if self._spark:
             return self._spark, None
         is_sql = [isinstance(opened.source, SqlSource) for opened in sources]
@@ -66,7 +71,7 @@ class Engines:
             engine = self._database(session, tables, draft)
         if isinstance(engine, Engine):
             reason = f"It ran in {session.driver.title if session else 'the database'}, so no rows moved."
-        elif self._asked == "database":
+        elif self._asked == "database" and not may_fall_back:
             raise ConfigError(
                 f"{check.name} on {check.source.name} cannot run in the database: {engine}. "
                 "Leave engine= out, and it runs on the embedded engine."

@@ -15,6 +15,7 @@ from airflow_provider_drift.connections import task_secrets
 from airflow_provider_drift.engines.base import Scan, Workspace
 from airflow_provider_drift.engines.outputs import Evidence, Output, split_outputs
 from airflow_provider_drift.gate import verdict
+from airflow_provider_drift.gate.column_order import Moved, compare_orders
 from airflow_provider_drift.gate.coverage import coverage_of
 from airflow_provider_drift.gate.engines import Engines
 from airflow_provider_drift.gate.implied import with_implied
@@ -25,12 +26,19 @@ from airflow_provider_drift.gate.offenders import Keyed
 from airflow_provider_drift.gate.options import Options, Outcome
 from airflow_provider_drift.gate.planning import Planner
 from airflow_provider_drift.gate.proposals import sightings
-from airflow_provider_drift.gate.recording import accepts_drift, with_waivers
+from airflow_provider_drift.gate.recording import accepts_drift, last_passed_columns, with_waivers
 from airflow_provider_drift.gate.resources import usable_memory, usable_threads
 from airflow_provider_drift.gate.splits import Splitting
 from airflow_provider_drift.gate.steps import Pass, Step
+from airflow_provider_drift.gate.type_changes import judge_changed_types
 from airflow_provider_drift.model.checks import Check, RowCheck
-from airflow_provider_drift.model.errors import ConfigError, ResourceError, UnreachableError, UnreadableError
+from airflow_provider_drift.model.errors import (
+    ConfigError,
+    ResourceError,
+    StoreError,
+    UnreachableError,
+    UnreadableError,
+)
 from airflow_provider_drift.model.issue import CRITICAL, Issue, IssueKind, Severity
 from airflow_provider_drift.model.report import Pinned, Report
 from airflow_provider_drift.model.secrets import secrets_in
@@ -74,11 +82,16 @@ class _Execution:
         self._planner = Planner(self._members, engines)
         self._splittings: list[Splitting] = []
         self._unwritten: list[Issue] = []
+        self._store_failure: StoreError | None = None
+        self._moves: dict[Scan, list[Moved]] = {}
+        self._columns: dict[Opened, list[str]] = {}
 
     def run(self, checks: Sequence[Check], sources: Sequence[Source]) -> Outcome:
         for check in with_implied(checks, sources, self._members):
             self._planner.add(check)
         spread_secrets(self._planner.passes, [step.pairing for step in self._planner.steps if step.pairing])
+        for pass_ in self._planner.passes:
+            pass_.member.opened.is_sensitive = bool(pass_.plan.sensitive)
         self._check_overrides()
         with ExitStack() as writers:
             evidence = self._open_evidence(writers) if self._options.recheck_of is None else []
@@ -86,6 +99,7 @@ class _Execution:
         for output in evidence:
             with self._writing(self._planner.passes[0].plan, output.path):
                 output.publish()
+        self._compare_orders()
         return self._conclude()
 
     @contextmanager
@@ -153,6 +167,23 @@ class _Execution:
                 findings.add_problem(IssueKind.UNREADABLE, None, step.idleness)
             with _failure_as_problem(first.scan):
                 step.run(queries[first.engine], steps)
+        # Last, since reading a table again forgets the keys by which its rows are named.
+        for pass_ in passes:
+            siblings = [other.scan for other in passes if other.member is pass_.member]
+            with _failure_as_problem(pass_.scan):
+                judge_changed_types(pass_.scan, siblings, self._engines)
+
+    def _compare_orders(self) -> None:
+        for pass_ in self._planner.passes:
+            plan, scan = pass_.plan, pass_.scan
+            if scan.findings.column_orders and (plan.drifts or plan.validations):
+                try:
+                    earlier = last_passed_columns(plan.source, self._options)
+                except StoreError as error:
+                    # The findings are still worth showing.
+                    earlier, self._store_failure = (), error
+                usual, self._moves[scan] = compare_orders(scan, tuple(earlier))
+                self._columns[scan.opened] = [name for name in usual if plan.shown_name(name) == name]
 
     def _set_bad_rows_aside(self, pass_: Pass, queries: KeyQueries) -> None:
         """Before any join, which sees only the rows that a split leaves."""
@@ -185,7 +216,9 @@ class _Execution:
             scans = [pass_.scan for pass_ in passes]
             checks = {step.name: step.check for step in reversed(self._steps_of(*passes))}
             data = source.conn_id, len(parts), parts[:1]
-            yield from ((data, found) for found in verdict.SourceVerdict(scans, checks, weigh).found())
+            yield from (
+                (data, found) for found in verdict.SourceVerdict(scans, checks, weigh, self._moves).found()
+            )
 
     def _conclude(self) -> Outcome:
         options, passes = self._options, self._planner.passes
@@ -204,8 +237,10 @@ class _Execution:
             masks.coverage(coverage_of(step, pass_)) for pass_ in passes for step in self._steps_of(pass_)
         ]
         coverage = [entry for place, entry in enumerate(entries) if entry not in entries[:place]]
+        published = self._published(pins, blocked=blocked) if options.recheck_of is None else pins.items()
         manifest = masks.manifest(
-            self._published(pins, blocked=blocked) if options.recheck_of is None else pins.items()
+            (opened, pinned | {"columns": self._columns[opened]} if opened in self._columns else pinned)
+            for opened, pinned in published
         )
         blocked, shown = blocked or bool(self._unwritten), [*map(masks.issue, self._unwritten), *shown]
         report = Report(
@@ -218,7 +253,15 @@ class _Execution:
         }
         seen = sightings(passes, self._workspace, blocked=blocked) if options.persist else ()
         checks = [step.check for step in self._planner.steps]
-        return Outcome(report, hidden, checks, contracts, list(map(masks.sighting, seen)), options.secrets)
+        return Outcome(
+            report,
+            hidden,
+            checks,
+            contracts,
+            list(map(masks.sighting, seen)),
+            options.secrets,
+            self._store_failure,
+        )
 
     def _published(self, pins: dict[Opened, Pinned], *, blocked: bool) -> Iterator[tuple[Opened, Pinned]]:
         for opened, pinned in pins.items():

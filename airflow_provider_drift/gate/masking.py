@@ -12,7 +12,8 @@ from urllib.parse import unquote
 from airflow_provider_drift.checks.plan import EVERY_FIELD, Pairing
 from airflow_provider_drift.gate.members import Member
 from airflow_provider_drift.gate.steps import Pass
-from airflow_provider_drift.model.issue import MASK, Issue, Sample
+from airflow_provider_drift.model.issue import MASK, UNREAD_KINDS, Issue, Sample
+from airflow_provider_drift.model.phrases import shape
 from airflow_provider_drift.model.report import Coverage, Pinned
 from airflow_provider_drift.model.secrets import Secrets
 from airflow_provider_drift.model.stored import Sighting
@@ -20,8 +21,8 @@ from airflow_provider_drift.sources.base import Need, Opened
 
 _PARTITION = re.compile(r"([^/=]+)=[^/]*/")
 # A long one has been cut off before its closing quote.
-_REPEATED_KEY = re.compile(r"""(?<=duplicate key: )(?:'(?:[^'\\]|\\.)*'?|"(?:[^"\\]|\\.)*"?)""")
-_PROSE = ("location", "file", "reason", "reference_location")
+_QUOTED = re.compile(r"""(?<!\w)(['"])((?:\\.|(?!\1).)*)(\1?)""", re.DOTALL)
+_PLACES = ("location", "file", "reference_location")
 # Of an issue, a coverage entry, a manifest and a sighting. The rest are our own words, which programs read.
 _FREE_TEXT = (
     *("source", "check", "contract", "message", "record_id", "samples", "details"),
@@ -64,7 +65,7 @@ def spread_secrets(passes: Sequence[Pass], pairings: Sequence[Pairing]) -> None:
 
 
 class Masks:
-    """A value also shows as a folder such as ``ssn=123``, and as the repeated key of a JSON map.
+    """A value also shows as a folder such as ``ssn=123``, and quoted in the error of a reader or a database.
 
     :param secrets: of the declarations. They can show wherever a source or its place is named.
     """
@@ -72,36 +73,40 @@ class Masks:
     def __init__(self, passes: Sequence[Pass], pins: Mapping[Opened, Pinned], secrets: Secrets) -> None:
         self._secrets = secrets
         folders: set[str] = set()
-        # By source, the keys that are names of fields and thus no secrets.
+        # By source, the words that its author wrote, which are no secrets.
         self._fields: dict[str, set[str]] = {}
         for plan, opened in ((p.plan, p.member.opened) for p in passes if p.plan.sensitive):
             paths = (path for path in (*opened.parts, *pins[opened]["location"]) if "=" in path)
             names = {name for path in paths for name in _PARTITION.findall(f"{path}/")}
             folders.update(name for name in names if plan.hides(unquote(name)))
             chains = [*(plan.contract.paths.values() if plan.contract else ()), plan.expected]
-            self._fields[plan.source.name] = {repr(field.name) for chain in chains for field in chain}
+            self._fields[plan.source.name] = {field.name for chain in chains for field in chain} | set(
+                re.findall(r"\w+", " ".join(pins[opened]["location"]))
+            )
         self._folder = folders and re.compile(rf"(?<!\w)({'|'.join(map(re.escape, folders))})=[^/\n]*")
 
-    def _text(self, text: str, source: str) -> str:
-        if (fields := self._fields.get(source)) is not None:
-            text = _REPEATED_KEY.sub(lambda key: key[0] if key[0] in fields else MASK, text)
-        return self._path(text)
+    def _text(self, text: str, issue: Issue) -> str:
+        text = self._path(text)
+        if (fields := self._fields.get(issue.source)) is None or issue.kind not in UNREAD_KINDS:
+            return text
+        return _QUOTED.sub(lambda q: q[0] if q[2] in fields else q[1] + shape(q[2]) + q[3], text)
 
     def _path(self, text: str) -> str:
         return self._folder.sub(rf"\1={MASK}", text) if self._folder else text
 
     def issue(self, issue: Issue) -> Issue:
         def sample(given: Mapping[str, Any]) -> Sample:
-            prose = {key: self._text(given[key], issue.source) for key in _PROSE if given.get(key)}
+            prose = {key: self._path(given[key]) for key in _PLACES if given.get(key)}
+            prose |= {"reason": self._text(given["reason"], issue)} if given.get("reason") else {}
             return cast(Sample, {**given, **prose})
 
         if self._fields:
-            message = self._text(issue.message, issue.source)
+            message = self._text(issue.message, issue)
             issue = replace(issue, message=message, samples=list(map(sample, issue.samples)))
         return replace(issue, **self._hidden(vars(issue))) if self._secrets else issue
 
     def coverage(self, entry: Coverage) -> Coverage:
-        entry = entry | {"notes": [self._text(note, entry["source"]) for note in entry["notes"]]}
+        entry = entry | {"notes": list(map(self._path, entry["notes"]))}
         return cast(Coverage, {**entry, **self._hidden(entry)})
 
     def sighting(self, seen: Sighting) -> Sighting:

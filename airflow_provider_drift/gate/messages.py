@@ -2,20 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 
+from airflow_provider_drift.checks import severity
 from airflow_provider_drift.checks.findings import Difference, Problems, RowFaults, SchemaFaults, Topic
-from airflow_provider_drift.checks.schema import Change
+from airflow_provider_drift.checks.schema import NULLABLE, Change
 from airflow_provider_drift.engines.base import Scan
-from airflow_provider_drift.model.issue import CRITICAL, MINIMAL, Issue, IssueKind, Sample
+from airflow_provider_drift.gate.column_order import Moved
+from airflow_provider_drift.model.issue import CRITICAL, Issue, IssueKind, Sample
 from airflow_provider_drift.model.phrases import clipped, counted, quoted, some, stem
 
-_CHANGES = {
-    Change.SAFE: "The change is safe",
-    Change.NEEDS_VALUE_CHECK: "The change needs a value check",
-    Change.INCOMPATIBLE: "The change is incompatible",
-}
+
+def _consequence(differences: list[Difference]) -> str:
+    changes = {difference.change for difference in differences}
+    if Change.INCOMPATIBLE in changes:
+        return "The change is incompatible"
+    if any(difference.loses_values for difference in differences):
+        return "Not every value converts without loss"
+    return "The change is safe" if changes == {Change.SAFE} else "These values convert without loss"
 
 
 class Writer:
@@ -49,7 +54,7 @@ class Writer:
             more = len(problems.parts) - len({sample["file"] for sample in samples[:3]})
             rest = f". So it is with {more:,} more" if more > 0 else ""
             yield self._issue(Topic(self._plan.checks[0], kind, None))(
-                severity=MINIMAL if is_layout else CRITICAL,
+                severity=severity.of_problem(kind),
                 message=f"{self._name}: {'; '.join(said[:3])}{rest}.",
                 count=len(problems.parts),
                 samples=samples[: self._findings.sample_size],
@@ -75,16 +80,40 @@ class Writer:
     def no_rows(self, check: str) -> Issue:
         where = self._listed(range(len(self._opened.parts)))
         return self._issue(Topic(check, IssueKind.EMPTY_SOURCE, None))(
-            severity=CRITICAL,
+            severity=severity.of_problem(IssueKind.EMPTY_SOURCE),
             message=f"{self._name}: there are no rows in {where}. If that is expected, set allow_empty=True.",
             count=len(self._opened.parts),
+        )
+
+    def moved_columns(self, check: str, moves: Sequence[Moved], *, gate_writes_rows: bool) -> Issue:
+        def order(names: Sequence[str]) -> str:
+            return some(map(self._plan.shown_name, names), len(names))
+
+        first, parts = moves[0], sorted(part for move in moves for part in move.parts)
+        usual = "the last batch that passed" if first.usual_in is None else self._opened.label(first.usual_in)
+        message = (
+            f"{self._name}: another order of columns. It is {order(first.found)} "
+            f"in {self._listed(first.parts)}, but {order(first.usual)} in {usual}."
+        )
+        if not gate_writes_rows:
+            message += " A load that goes by position would swap them. Load the output of a split"
+            message += ", or waive this once to make it the usual order." if first.usual_in is None else "."
+        return self._issue(Topic(check, IssueKind.LAYOUT_CHANGED, None))(
+            severity=severity.of_moved_columns(gate_writes_rows=gate_writes_rows),
+            message=message,
+            count=len(set(parts)),
+            samples=list(map(self._opened.sample, parts[: self._findings.sample_size])),
+            details={
+                "expected": order(first.usual),
+                "found": "; ".join(order(move.found) for move in moves[:5]),
+            },
         )
 
     def schema(self, topic: Topic, faults: SchemaFaults) -> Issue:
         parts = faults.all_parts
         differences = sorted(
             faults.parts,
-            key=lambda one: (-one.severity.rank, one.found == "nullable", -len(faults.parts[one])),
+            key=lambda one: (-one.severity.rank, one.found == NULLABLE, -len(faults.parts[one])),
         )
         worst = differences[0]
         details = {
@@ -131,10 +160,9 @@ class Writer:
             else f", where {worst.expected} is expected"
         )
         for sample in list(faults.samples.values())[:1]:
-            sentence += f". {sample['location']} has {quoted(sample['values'].get(topic.field or ''))}"
+            sentence += f". {sample['location']} has {quoted(next(iter(sample['values'].values()), None))}"
             sentence += f": {worst.cause}" if worst.cause else ""
-        changes = [difference.change for difference in differences if difference.change]
-        return f"{sentence}. {_CHANGES[max(changes, key=list(Change).index)]}"
+        return f"{sentence}. {_consequence(differences)}"
 
     def rows(self, topic: Topic, faults: RowFaults) -> Issue:
         sentence = faults.sentence

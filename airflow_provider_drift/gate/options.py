@@ -11,7 +11,7 @@ from typing import Any
 
 from airflow_provider_drift.model.checks import Check, require_positive
 from airflow_provider_drift.model.contract import Contract
-from airflow_provider_drift.model.errors import ConfigError
+from airflow_provider_drift.model.errors import ConfigError, StoreError
 from airflow_provider_drift.model.issue import Issue, Severity
 from airflow_provider_drift.model.progress import OnProgress
 from airflow_provider_drift.model.report import Report
@@ -66,3 +66,5 @@ class Outcome:
     sightings: list[Sighting] = default(default_factory=list)
     # Those in ``checks``. All else has them masked.
     secrets: Secrets = default(default_factory=Secrets)
+    # Why the store could not say what an earlier batch was like. The verdict must then not be acted on.
+    store_failure: StoreError | None = None

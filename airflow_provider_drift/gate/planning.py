@@ -8,6 +8,7 @@ from typing import Any
 
 from airflow_provider_drift.checks.plan import Pairing, SourcePlan
 from airflow_provider_drift.engines.base import Engine
+from airflow_provider_drift.engines.embedded.proofs import is_proven
 from airflow_provider_drift.gate.engines import Engines
 from airflow_provider_drift.gate.masking import secrets_of
 from airflow_provider_drift.gate.members import Member, Members
@@ -50,9 +51,9 @@ class Planner:
         if known is None:
             # The passes over one source share their secrets.
             sensitive = earlier[0].plan.sensitive if earlier else secrets_of(member)
-            plan = SourcePlan(member.opened.source, member.contract, sensitive=sensitive)
+            plan = SourcePlan(member.opened.source, member.contract, sensitive=sensitive, fits=is_proven)
             self.passes.append(known := Pass(member, engine, plan))
-            member.opened.hides = plan.hides
+            member.opened.hides, member.opened.is_sensitive = plan.hides, bool(sensitive)
         if check not in known.plan.checks:
             known.plan.checks.append(check)
         return known

@@ -12,6 +12,7 @@ from airflow_provider_drift.gate.options import Options, Outcome
 from airflow_provider_drift.model.errors import StoreError
 from airflow_provider_drift.model.issue import Issue
 from airflow_provider_drift.model.report import Pinned
+from airflow_provider_drift.model.sources import Source
 
 if TYPE_CHECKING:
     from airflow_provider_drift.store import Recorded
@@ -44,6 +45,20 @@ def with_waivers(issues: Sequence[Issue], manifest: Mapping[str, Pinned], option
     ]
 
 
+def last_passed_columns(source: Source, options: Options) -> Sequence[str]:
+    """The order of a text source's columns in the last batch that passed in this DAG, if any did."""
+    if not options.persist:
+        return ()
+    from airflow_provider_drift.store import passed_batches
+
+    name = options.secrets.hide(source.name)
+    batches = passed_batches(
+        name, conn_id=options.store_conn_id, run=options.run, recheck_of=options.recheck_of
+    )
+    known = (one["columns"] for one in batches if "columns" in one and one["conn_id"] == source.conn_id)
+    return next(known, ())
+
+
 def accepts_drift(outcome: Outcome, options: Options) -> bool:
     """Whether a contract that opts in has taken the batch's changes, so that it must be judged again."""
     if not outcome.sightings or options.recheck_of is not None:
@@ -65,6 +80,8 @@ def file_proposals(outcome: Outcome, options: Options) -> None:
 def record(outcome: Outcome, options: Options, *, by: str | None = None) -> Recorded:
     from airflow_provider_drift.store import record_report
 
+    if outcome.store_failure:
+        raise outcome.store_failure
     # First, so that whoever hears of an issue finds its proposal.
     file_proposals(outcome, options)
     return record_report(

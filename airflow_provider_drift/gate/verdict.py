@@ -6,10 +6,14 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
 
+from airflow_provider_drift.checks import severity
 from airflow_provider_drift.checks.findings import Difference, SchemaFaults, Topic
 from airflow_provider_drift.checks.pairing import widened
+from airflow_provider_drift.checks.schema import NULLABLE
 from airflow_provider_drift.engines.base import Scan
+from airflow_provider_drift.gate.column_order import Moved
 from airflow_provider_drift.gate.messages import Writer
+from airflow_provider_drift.gate.type_changes import faults_within, speaks_for
 from airflow_provider_drift.model.checks import Check, RowCheck
 from airflow_provider_drift.model.errors import ConfigError
 from airflow_provider_drift.model.issue import CRITICAL, Issue, IssueKind, Severity
@@ -35,9 +39,13 @@ class SourceVerdict:
     """
 
     def __init__(
-        self, scans: Sequence[Scan], checks: Mapping[str, Check], weigh: Callable[[Found], Found]
+        self,
+        scans: Sequence[Scan],
+        checks: Mapping[str, Check],
+        weigh: Callable[[Found], Found],
+        moves: Mapping[Scan, Sequence[Moved]],
     ) -> None:
-        self._scans, self._checks, self._weigh = scans, checks, weigh
+        self._scans, self._checks, self._weigh, self._moves = scans, checks, weigh, moves
         self._rows = {
             topic: weigh(Found(Writer(scan).rows(topic, faults), checks[topic.check]))
             for scan in scans
@@ -59,6 +67,10 @@ class SourceVerdict:
         issues = list(writer.problems())
         if not findings.rows_read and not findings.unread_parts and (name := self._demanding_rows(scan)):
             issues.append(writer.no_rows(name))
+        if moves := self._moves.get(scan):
+            checks = [step.name for step in plan.drifts] + [step.name for step in plan.validations]
+            writes = any(step.check.split for step in plan.validations)
+            issues.append(writer.moved_columns(checks[0], moves, gate_writes_rows=writes))
         for issue in issues:
             is_pinned = issue.kind in (IssueKind.CONNECTION, IssueKind.UNREADABLE)
             is_pinned |= issue.kind is IssueKind.EMPTY_SOURCE and plan.must_be_whole
@@ -82,6 +94,7 @@ class SourceVerdict:
             return self._weigh(Found(issue, self._checks[topic.check], is_pinned))
 
         for topic, faults in scan.findings.schema.items():
+            faults = self._left_to_validation(scan, topic, faults)
             found = weighed(topic, faults)
             kept = {one: parts for one, parts in faults.parts.items() if not self._told_by_rows(found, one)}
             if len(kept) == len(faults.parts):
@@ -92,9 +105,29 @@ class SourceVerdict:
                 }
                 yield weighed(topic, SchemaFaults(kept, samples))
 
+    def _left_to_validation(self, scan: Scan, topic: Topic, faults: SchemaFaults) -> SchemaFaults:
+        """No value is lost where a validation mends it, sets its row aside, or was told to let it pass."""
+        drift = next((step for step in scan.plan.drifts if step.name == topic.check), None)
+        if drift is None or topic.kind is not IssueKind.TYPE_CHANGED or (path := topic.field) is None:
+            return faults
+        if not any(
+            speaks_for(step, drift.contract, path)
+            and all(
+                self._rows[own].issue.severity is not CRITICAL
+                for own in faults_within(self._rows, step.name, path)
+            )
+            for other in self._scans
+            for step in other.plan.validations
+        ):
+            return faults
+        harmless, parts = severity.of_other_type(loses_values=False), dict[Difference, set[int]]()
+        for difference, own in faults.parts.items():
+            parts.setdefault(difference._replace(severity=harmless), set()).update(own)
+        return replace(faults, parts=parts)
+
     def _told_by_rows(self, drift: Found, difference: Difference) -> bool:
         """A few bad values also look like drift. The finding that counts their rows is the better one."""
-        is_about_nulls = drift.issue.kind is IssueKind.MISSING_FIELD or difference.found == "nullable"
+        is_about_nulls = drift.issue.kind is IssueKind.MISSING_FIELD or difference.found == NULLABLE
         better = IssueKind.NULL_VALUE if is_about_nulls else IssueKind.INVALID_VALUE
         return (difference.in_some_rows or difference.in_records) and any(
             topic[1:] == (better, drift.issue.field) and _may_replace(found, drift)
@@ -167,7 +200,12 @@ def each_fault_once(found: Iterable[tuple[object, Found]]) -> list[Found]:
     for data, one in found:
         issue = one.issue
         is_about_parts = issue.field is not None and not issue.kind.is_about_rows
-        extent = issue.count, [sample["location"] for sample in issue.samples], issue.details.get("reference")
+        extent = (
+            issue.count,
+            [sample["location"] for sample in issue.samples],
+            issue.details.get("reference"),
+            issue.details.get("found"),
+        )
         key = repr((issue.source, data, issue.kind, issue.field, None if is_about_parts else extent))
         if rival := kept.get(key):
             lesser, one = sorted(

@@ -29,6 +29,11 @@ def shape(text: str) -> str:
     )
 
 
+def is_plain_name(name: str) -> bool:
+    """Whether it looks like the name of a column, and not like a value. A year may be part of one."""
+    return bool(re.fullmatch(r"[^\W\d]\w*|\(column \d+\)", name)) and sum(map(str.isdigit, name)) <= 4
+
+
 def some(items: Iterable[str], total: int, shown: int = 5) -> str:
     """List the first few of ``total`` things."""
     first = list(items)[:shown]

@@ -5,13 +5,14 @@ from __future__ import annotations
 import codecs
 import os
 import re
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, fields
 from pathlib import Path
 from pkgutil import iter_modules
 from typing import Any, ClassVar
 
 from airflow_provider_drift.model.declaration import Declaration, is_pending, label_of, listed
 from airflow_provider_drift.model.errors import ConfigError, suggest
+from airflow_provider_drift.model.phrases import is_plain_name, shape
 
 # Each has a reader of its name, which is listed here and imported only when used.
 _READERS = iter_modules([str(Path(__file__).parents[1] / "sources" / "formats")])
@@ -109,7 +110,14 @@ def _path_text(path: Any) -> Any:
         return path
     # Airflow's ObjectStoragePath is no PathLike, and spells itself with its connection.
     if not isinstance(path, str | os.PathLike) and not hasattr(path, "protocol"):
-        raise ConfigError(f"A path is text or a path object, not {path!r}.")
+        # Without the value, which may be the data itself.
+        raise ConfigError(
+            f"A path is text or a path object, not a {type(path).__name__}. Write data to a file."
+        )
+    if re.search(r'\S[^\S\n]*\n\s*\S|\A\s*\[?\s*\{\s*"', str(path)) and not re.search("{[{%]", str(path)):
+        raise ConfigError(
+            "A path is expected, and this text looks like the data itself. Write data to a file."
+        )
     if not str(path).strip():
         raise ConfigError("A path is empty. If it is a template, check what it renders to.")
     return str(path)
@@ -125,4 +133,14 @@ def as_source(declared: Any) -> Any:
     """Accept a path, or a dict of ``Files`` arguments, which is what XCom can carry."""
     if isinstance(declared, Source) or is_pending(declared):
         return declared
-    return Files(**declared) if isinstance(declared, dict) else Files(declared)
+    if not isinstance(declared, dict):
+        return Files(declared)
+    known = [option.name for option in fields(Files)]
+    if unknown := [str(name) for name in declared if name not in known]:
+        name = unknown[0] if is_plain_name(unknown[0]) else shape(unknown[0])
+        raise ConfigError(
+            f"A dict as a source holds arguments of Files, and {name!r} is none. {suggest(name, known)}"
+        )
+    if "path" not in declared:
+        raise ConfigError("A dict as a source holds arguments of Files, and needs a 'path'.")
+    return Files(**declared)

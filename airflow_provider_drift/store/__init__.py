@@ -19,6 +19,7 @@ from airflow_provider_drift.store.recording import record_report
 from airflow_provider_drift.store.reports import (
     load_manifest,
     load_report,
+    passed_batches,
     plan_rechecks,
     run_reports,
     source_history,
@@ -68,6 +69,7 @@ __all__ = [
     "issue_occurrences",
     "load_manifest",
     "load_report",
+    "passed_batches",
     "plan_rechecks",
     "prune",
     "record_report",

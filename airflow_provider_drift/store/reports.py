@@ -13,10 +13,11 @@ import sqlalchemy as sa
 from airflow_provider_drift.model.declaration import listed
 from airflow_provider_drift.model.issue import Issue, Severity
 from airflow_provider_drift.model.report import Pinned, Report
+from airflow_provider_drift.model.run import RunRef
 from airflow_provider_drift.store import clock, documents
 from airflow_provider_drift.store.database import reading, rows_among
 from airflow_provider_drift.store.filters import DagIds, IssueFilter, OneOrMore, is_id, of_dags
-from airflow_provider_drift.store.identity import dag_run_key
+from airflow_provider_drift.store.identity import dag_run_key, find_origin
 from airflow_provider_drift.store.queries import latest_occurrences
 from airflow_provider_drift.store.tables import issues, occurrences, reports, verdicts
 from airflow_provider_drift.store.values import (
@@ -144,6 +145,18 @@ def plan_rechecks(
                 Recheck(report.id, run_of(report.run), rerun, sorted(checks), sorted(row.id for row in rows))
             )
     return sorted(rechecks, key=lambda recheck: recheck.report_id)
+
+
+def passed_batches(
+    source: str, *, conn_id: str | None = None, run: RunRef | None = None, recheck_of: int | None = None
+) -> list[Pinned]:
+    """Return the last few states of a source that a gate let through in the DAG of this run, newest first."""
+    with reading(conn_id) as connection:
+        dag_id = find_origin(connection, run, recheck_of, clock.now()).dag_id
+        query = sa.select(reports.c.outline).join(verdicts).order_by(verdicts.c.id.desc()).limit(5)
+        query = query.where(verdicts.c.dag_id == dag_id, verdicts.c.source == source, ~reports.c.blocked)
+        manifests = [documents.load(connection, key)["manifest"] for key in connection.scalars(query).all()]
+    return [manifest[source] for manifest in manifests if source in manifest]
 
 
 def source_history(

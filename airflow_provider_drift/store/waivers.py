@@ -14,6 +14,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from airflow_provider_drift.model.issue import MASK, Issue, IssueKind, Sample
+from airflow_provider_drift.model.phrases import shape
 from airflow_provider_drift.model.report import Pinned
 from airflow_provider_drift.model.run import RunRef
 from airflow_provider_drift.store import clock
@@ -100,4 +101,4 @@ def _is_masked(sample: Sample) -> bool:
         *sample.get("values", {}).values(),
         *sample.get("reference_values", {}).values(),
     ]
-    return any(MASK in str(text) for text in texts)
+    return any(MASK in text or shape(text) == text for text in texts if text)

@@ -209,8 +209,8 @@ def test_an_output_cannot_reach_the_input_through_a_link(tmp_path, read, written
 def test_a_change_of_type_does_not_hide_a_lost_not_null(tmp_path):
     rows = source(tmp_path / "a.parquet", {"x": pa.array([1, None], pa.int32())}, {"x": "bigint not null"})
     issue = only(run_checks(SchemaDrift(rows)))
-    assert "int in a.parquet and nullable in a.parquet" in issue.message
-    assert "needs a value check" in issue.message
+    assert "nullable in a.parquet and int in a.parquet" in issue.message
+    assert (issue.severity, issue.samples[0]["row"]) == ("critical", 2)
 
 
 @pytest.mark.parametrize("check", [SchemaDrift, lambda files: DatatypeValidation(files, inherit="source")])

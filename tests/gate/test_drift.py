@@ -30,7 +30,7 @@ def folder(tmp_path, contents, fields=ORDERS):
         ("id,amount,note\n1,,\n2,,\n", [], False),
         ("amount,note\n2.50,x\n", [("missing_field", "id", "critical")], True),
         ("id,amount\n1,2.50\n", [("missing_field", "note", "low")], False),
-        ("id,amount,note\n1,lots,x\n", [("type_changed", "amount", "medium")], False),
+        ("id,amount,note\n1,lots,x\n", [("type_changed", "amount", "critical")], True),
         ("id,amount,note,tax\n1,2,x,3\n", [("extra_field", "tax", "low")], False),
         ("note,id,amount\nx,1,2\n", [("layout_changed", None, "low")], False),
         ("", [("empty_source", None, "critical")], True),
@@ -67,7 +67,7 @@ def test_without_a_contract_a_later_file_shows_its_new_and_lost_columns(tmp_path
         ("bigint", pa.array([1], pa.int64()), None),
         ("bigint", pa.array([1], pa.int32()), "safe"),
         ("int", pa.array([1], pa.int64()), "needs a value check"),
-        ("bigint", pa.array([1.5]), "incompatible"),
+        ("bigint", pa.array([1.5]), "needs a value check"),
         ("bigint", pa.array([None], pa.float64()), None),
         ("bigint", pa.array([None]), None),
         ("bigint not null", pa.array([1, 2]), None),
@@ -172,7 +172,7 @@ def test_a_required_key_that_all_records_lack_is_one_finding(tmp_path, records):
     ],
 )
 def test_rename_hints(tmp_path, old, new, hinted):
-    report = drift(source(tmp_path / "t.csv", f"k,{new}\n1,2\n", {"k": "int", old: "int not null"}))
+    report = drift(source(tmp_path / "t.csv", f"{new},k\n1,2\n", {"k": "int", old: "int not null"}))
     assert report.issues[0].details.get("renamed_to") == (new if hinted else None)
     assert (repr(new) in report.issues[0].message) is hinted
 

@@ -28,7 +28,7 @@ from tests.support.gates import found, only, source, write
 @pytest.fixture
 def drifted(tmp_path):
     """A critical, a medium and a low issue."""
-    return source(tmp_path / "t.csv", "amount,tax\nlots,1\n", {"id": "int not null", "amount": "int"})
+    return source(tmp_path / "t.jsonl", [{"amount": "1", "tax": 1}], {"id": "int not null", "amount": "int"})
 
 
 @pytest.mark.parametrize(("spelling", "kind"), [("WARNING", "type_changed"), ("low", "extra_field")])

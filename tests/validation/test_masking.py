@@ -7,6 +7,7 @@ from pydantic import BaseModel, SecretStr, field_validator
 
 from airflow_provider_drift import (
     Column,
+    ConfigError,
     CrossSourceConsistency,
     DatatypeValidation,
     DriftError,
@@ -16,7 +17,7 @@ from airflow_provider_drift import (
     checked_files,
     run_checks,
 )
-from tests.support.gates import source, write
+from tests.support.gates import only, source, write
 
 SECRET = "hush7"
 ODCS = """
@@ -110,9 +111,71 @@ def test_a_misspelt_name_does_not_leak(tmp_path, name, has_contract):
     assert f"unknown field {name!r}" in str(report)
 
 
-def test_other_fields_stay_readable(tmp_path):
-    data = source(tmp_path / "a.csv", f"pin,n\n{SECRET},plain\n", sensitive="pin")
-    assert "plain" in str(assert_masked(DatatypeValidation(data, columns={"pin": "int", "n": "int"})))
+SSN = "123-45-6789"
+PEOPLE = {"id": "int not null unique", "name": "string", "ssn": "string sensitive pattern '^[0-9-]+$'"}
+
+
+def test_values_that_fit_other_fields_stay_readable(tmp_path):
+    people = source(tmp_path / "a.csv", f"id,name,ssn\n4711,Ann,{SECRET}\n", PEOPLE)
+    names = source(tmp_path / "b.csv", "id,name\n4711,Anna\n")
+    checks = DatatypeValidation(people), CrossSourceConsistency(people, names, on="id", columns="name")
+    invalid, conflict = assert_masked(*checks).issues
+    assert (invalid.samples[0]["key"], conflict.samples[0]["values"]) == ("4711", {"name": "Ann"})
+
+
+@pytest.mark.parametrize("key_type", ["int", "string"])
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.csv", f'id,name,ssn\n"1,Ann,{SSN}",,\n"1,Ann,{SSN}",,\n'),
+        ("a.csv", f"id,name,ssn\n{SSN},Ann,x1\n"),
+        ("a.csv", f"id,name,ssn,{SSN}\n1,Ann,1,1\n"),
+        ("a.csv", f"1,Ann,{SSN}\n2,Bo,{SSN}\n"),
+        ("a.csv", f"Export of {SSN}\n\nid,name,ssn\n1,Ann,1\n"),
+        ("a.jsonl", [{"id": {"ssn": SSN}}]),
+        ("a.jsonl", [{"id": 1, "name": [SSN]}]),
+        ("a.jsonl", [{"id": 1, SSN: "Ann"}]),
+        ("a.jsonl", [{"id": 1, "ssn_" + SSN.replace("-", ""): "x"}]),
+        ("a.parquet", {"id": [SSN], "name": ["Ann"], "ssn": ["x1"]}),
+        ("a.parquet", {"id": [1], "more": [{SSN: 1}], "name": [{SSN: 1}]}),
+    ],
+)
+def test_a_misplaced_secret_is_shown_by_its_shape(tmp_path, name, content, key_type):
+    people = source(tmp_path / name, content, PEOPLE | {"id": f"{key_type} not null unique"})
+    report = run_checks(sources=people)
+    assert report.issues
+    assert "6789" not in (str(report) + json.dumps(report.to_dict()["issues"]) + str(report.coverage))
+    assert "6789" not in str(report.manifest[people.name].get("columns"))
+
+
+def test_the_shape_tells_what_the_value_looked_like(tmp_path):
+    people = source(tmp_path / "a.csv", f"id,name,ssn\n{SSN},Ann,1\n", PEOPLE)
+    assert "'999-99-9999' in a.csv row 1" in only(run_checks(DatatypeValidation(people))).message
+
+
+def test_a_key_that_breaks_its_rule_is_no_readable_orphan(tmp_path):
+    fields = PEOPLE | {"name": "string pattern '^[A-Z]'"}
+    people = source(tmp_path / "a.csv", f"id,name,ssn\n1,{SSN},1\n2,Bo,1\n", fields)
+    report = run_checks(ReferentialIntegrity(people, write(tmp_path / "b.csv", "name\nAnn\n"), on="name"))
+    assert only(report).message.endswith("999-99-9999, Bo.")
+
+
+def test_every_undeclared_name_inside_a_secret_is_a_shape(tmp_path):
+    data = source(
+        tmp_path / "a.jsonl",
+        [{"user": {"pin": 1, "alice": 2}, "tax": 1}],
+        {"user": "struct<pin: int> sensitive"},
+    )
+    assert [issue.field for issue in run_checks(sources=data).issues] == ["user.xxxxx", "tax"]
+
+
+@pytest.mark.parametrize(
+    "data", [[{"ssn": SSN}], [[1, SSN]], {SSN: 1}, f'[{{"ssn": "{SSN}"}}]', f"ssn\n{SSN}"]
+)
+def test_data_given_as_a_source_is_refused_without_quoting_it(data):
+    with pytest.raises(ConfigError) as refusal:
+        DatatypeValidation(data, columns={"ssn": "int"})
+    assert SSN not in str(refusal.value)
 
 
 @pytest.mark.parametrize("declared", [{"pin": "int sensitive"}, {"pin": "string sensitive"}])

@@ -6,16 +6,17 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from airflow_provider_drift.checks import severity
 from airflow_provider_drift.checks.findings import Difference
 from airflow_provider_drift.checks.matrix import Rule, standard_rule
 from airflow_provider_drift.checks.plan import Drift
-from airflow_provider_drift.checks.schema import Change, type_change
+from airflow_provider_drift.checks.schema import NULLABLE, Change, moved_names, type_change
 from airflow_provider_drift.checks.values import MISFIT, without_rules
 from airflow_provider_drift.engines.embedded.inspection import Inspection
 from airflow_provider_drift.engines.embedded.observations import SchemaFault, Shown
 from airflow_provider_drift.engines.embedded.text_types import spelled_type
 from airflow_provider_drift.engines.embedded.walk import JSON_ORIGINS, Walk, described, rows_of, shaped
-from airflow_provider_drift.model.issue import WARNING, IssueKind
+from airflow_provider_drift.model.issue import IssueKind
 from airflow_provider_drift.model.types import (
     BIGINT,
     CONTAINERS,
@@ -46,6 +47,11 @@ def json_change(run: Run, expected: DataType) -> Change | None:
     return type_change(run.type, expected)
 
 
+def _retyped(expected: object, found: str, change: Change, loses_values: bool) -> Difference:
+    weight = severity.of_other_type(loses_values=loses_values)
+    return Difference(weight, str(expected), found, change, loses_values=loses_values)
+
+
 class DriftWalk(Walk):
     def __init__(
         self, inspection: Inspection, drift: Drift, *, states_lengths: bool, reads_values: bool
@@ -60,13 +66,9 @@ class DriftWalk(Walk):
             if cells is not None:
                 self._cells(cells, field, here)
         self.extras(run, fields, path)
-        if run.ordered:
-            self._order(run, fields)
-
-    def _order(self, run: Structs, fields: Sequence[Field]) -> None:
-        places = {field.name: place for place, field in enumerate(fields)}
-        order = [places[name] for name in run.names if name in places]
-        if order != sorted(order):
+        # The order of text files is judged once all of them are known.
+        is_typed = run.ordered and run.origin is Origin.TYPED
+        if is_typed and moved_names(list(run.names), [field.name for field in fields]):
             for part in self.inspection.block.parts:
                 self.inspection.problems.append(
                     Problem(IssueKind.LAYOUT_CHANGED, part, "another order of columns")
@@ -82,16 +84,11 @@ class DriftWalk(Walk):
             if change:
                 # A JSON value of the wrong type is a fault of its row, unless it converts safely.
                 is_local = run.origin in JSON_ORIGINS and change is not Change.SAFE
-                self.changed(
-                    run,
-                    path,
-                    Difference(WARNING, str(expected), described(run), change, in_records=is_local),
-                )
+                difference = _retyped(expected, described(run), change, change is Change.INCOMPATIBLE)
+                self.changed(run, path, difference._replace(in_records=is_local))
             if cells.nullable and field.required:
-                nullable = Difference(
-                    WARNING, "not null", "nullable", Change.NEEDS_VALUE_CHECK, in_some_rows=True
-                )
-                self.changed(run, path, nullable)
+                nullable = _retyped("not null", NULLABLE, Change.NEEDS_VALUE_CHECK, False)
+                self.changed(run, path, nullable._replace(in_some_rows=True))
             if isinstance(run, Scalars):
                 if not change and run.origin is not Origin.TYPED and expected.kind not in CONTAINERS:
                     self._sample(run, field, path)
@@ -124,11 +121,8 @@ class DriftWalk(Walk):
             found = spelled_type(
                 run.values.take(positions[:1000]), in_quotes=run.origin is Origin.JSON_STRING
             )
-            difference = Difference(
-                WARNING,
-                str(field.type),
-                "text" if found == STRING else str(found),
-                Change.NEEDS_VALUE_CHECK,
+            name = "text" if found == STRING else str(found)
+            difference = _retyped(field.type, name, Change.NEEDS_VALUE_CHECK, True)._replace(
                 cause=judged.reasons[fault] if fault != MISFIT or found in (STRING, field.type) else None,
                 # One value alone says too little of its file.
                 in_some_rows=chosen is is_minority or len(positions) == len(np.unique(owners[chosen])),

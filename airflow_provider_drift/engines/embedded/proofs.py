@@ -20,11 +20,13 @@ from airflow_provider_drift.model.literals import literal_value
 from airflow_provider_drift.model.types import (
     BOUNDS,
     CALENDAR,
+    CONTAINERS,
     FLOATS,
     FREEFORM,
     INSTANTS,
     INTEGERS,
     MAX_PRECISION,
+    STRING,
     TEXTS,
     DataType,
     Field,
@@ -61,6 +63,11 @@ def proven(values: pa.Array, found: DataType, field: Field) -> pa.Array | None:
     except (_UnprovenError, pa.ArrowInvalid, pa.ArrowNotImplementedError, OverflowError):
         return None
     return typed
+
+
+def is_proven(text: str, field: Field) -> bool:
+    is_scalar = field.type.kind not in CONTAINERS | {Kind.NULL}
+    return is_scalar and proven(pa.array([text], pa.string()), STRING, field) is not None
 
 
 def _converted(values: pa.Array, found: DataType, field: Field) -> pa.Array:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from functools import cached_property
 from itertools import islice
 
@@ -20,9 +21,8 @@ from airflow_provider_drift.engines.embedded.raw_text import run_text
 from airflow_provider_drift.engines.embedded.walk import JSON_ORIGINS
 from airflow_provider_drift.engines.outputs import Evidence
 from airflow_provider_drift.engines.shared_evidence import each_once
-from airflow_provider_drift.model.issue import CRITICAL, MASK, IssueKind, Sample
+from airflow_provider_drift.model.issue import CRITICAL, IssueKind, Sample
 from airflow_provider_drift.model.limits import MAX_COLUMNS
-from airflow_provider_drift.model.phrases import clipped
 from airflow_provider_drift.sources.cells import Origin, Positions, pick
 
 
@@ -74,6 +74,8 @@ class Tally:
         self._findings.has_text |= block.records.origin is Origin.TEXT
         self._findings.has_json |= block.records.origin in JSON_ORIGINS
         self._findings.shows_fields |= bool(block.records.names)
+        if block.records.origin is Origin.TEXT:
+            self._findings.column_orders.setdefault(tuple(block.records.names), set()).update(block.parts)
         self.seen |= inspection.seen
         if block.records.size:
             self.parts_with_records.update(block.parts)
@@ -92,6 +94,8 @@ class Tally:
         return placed
 
     def _add_schema(self, placed: Placed, fault: SchemaFault) -> None:
+        if self._plan.sensitive:
+            fault = self._without_secret_names(fault)
         # The first row of each part that shows the fault.
         firsts: dict[int, int | None] = dict.fromkeys(placed.inspection.block.parts)
         if fault.rows is not None:
@@ -112,6 +116,21 @@ class Tally:
                 if place is None or len(samples) >= self._findings.sample_size:
                     break
                 samples.setdefault(part, self._sample(placed, fault, place))
+
+    def _without_secret_names(self, fault: SchemaFault) -> SchemaFault:
+        def safe(difference: Difference) -> Difference:
+            renamed = difference.renamed_to and self._plan.shown_name(difference.renamed_to)
+            # The type of a container spells the names inside it.
+            return difference._replace(
+                renamed_to=renamed, found=difference.found and difference.found.split("<")[0]
+            )
+
+        topic = fault.topic
+        if topic.kind is IssueKind.EXTRA_FIELD and topic.field:
+            topic = topic._replace(field=self._plan.shown_name(topic.field))
+        return replace(
+            fault, topic=topic, difference=safe(fault.difference), then=fault.then and safe(fault.then)
+        )
 
     def _add_rows(self, placed: Placed, topic: Topic, faults: list[RowFault]) -> None:
         reasons: Counter[str] = Counter()
@@ -143,16 +162,19 @@ class Tally:
         assert fault.rows is not None
         sample = self._places.sample(int(placed.at(fault.rows[place : place + 1])[0]))
         if (key := placed.keys[fault.rows[place]].as_py()) is not None:
-            sample["key"] = (
-                MASK if any(self._plan.hides(slot.path) for slot in self._plan.record_key) else clipped(key)
+            is_doubtful = bool(self._plan.sensitive) and any(
+                self._plan.hides(other.topic.field or "") and fault.rows[place] in other.rows
+                for other in (fault, *placed.inspection.row_faults)
+                if other.rows is not None
             )
+            sample["key"] = self._plan.shown_key(key, beside_faulty_secret=is_doubtful)
         if (path := fault.topic.field) is not None and (fault.shown or fault.topic.kind.is_about_rows):
             shown = (
                 run_text(fault.shown.run, fault.shown.positions[place : place + 1])[0].as_py()
                 if fault.shown
                 else None
             )
-            sample["values"] = {path: self._plan.shown(path, shown)}
+            sample["values"] = {path: self._plan.shown(path, shown, is_faulty=True)}
         return sample
 
     def _write(self, evidence: Evidence, placed: Placed, fault: RowFault) -> None:

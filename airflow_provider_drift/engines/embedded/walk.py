@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Sequence
+from functools import cache
 
 import numpy as np
 
+from airflow_provider_drift.checks import severity
 from airflow_provider_drift.checks.findings import Difference, Topic
-from airflow_provider_drift.checks.schema import likely_renames
 from airflow_provider_drift.engines.embedded.inspection import Inspection
 from airflow_provider_drift.engines.embedded.observations import RowFault, SchemaFault, Shown
+from airflow_provider_drift.engines.embedded.renames import suspected_renames
 from airflow_provider_drift.model.contract import Contract
-from airflow_provider_drift.model.issue import CRITICAL, MINIMAL, IssueKind, Severity
+from airflow_provider_drift.model.issue import CRITICAL, IssueKind, Severity
 from airflow_provider_drift.model.types import CONTAINERS, FREEFORM, TEXTS, Field, Kind, child_path
 from airflow_provider_drift.sources.cells import Cells, Origin, Positions, Run, Scalars, Structs, pick
 from airflow_provider_drift.sources.json_cells import JsonObjects, embedded_json
@@ -63,18 +65,26 @@ class Walk:
         return Topic(self.check, kind, path)
 
     def absence(self, field: Field, path: str, is_json: bool) -> Severity | None:
-        """How bad it is that a whole file lacks the field."""
-        return CRITICAL if field.must_exist else MINIMAL
+        """How bad it is that a whole file lacks the field. None: it is not worth a word."""
+        return severity.of_absent_field(is_needed=field.must_exist)
+
+    def minds_rename(self, path: str) -> bool:
+        """Whether it matters that an absent field may have come under another name."""
+        return self.contract is not None
 
     def members(
         self, run: Structs, fields: Sequence[Field], path: str
     ) -> Iterator[tuple[Field, str, Cells | None]]:
+        # Without a contract nearly every column is undeclared, so a place says nothing.
+        duck = self.inspection.duck if self.contract else None
+        renamed = cache(lambda: suspected_renames(run, fields, undeclared(run.names, fields), duck))
+        is_foreign = cache(lambda: self._is_foreign(run, fields))
         for field in fields:
             here, cells = child_path(path, Kind.STRUCT, field.name), member(run, field)
             if cells is not None:
                 self.inspection.seen.add(here)
             if cells is None or len(cells.absent):
-                self._missing(run, fields, field, here, cells)
+                self._missing(run, field, here, cells, renamed().get(field.name), is_foreign())
             yield field, here, cells
 
     def _is_foreign(self, run: Structs, fields: Sequence[Field]) -> bool:
@@ -83,18 +93,38 @@ class Walk:
         return is_top and bool(run.names) and not any(member(run, field) for field in fields)
 
     def _missing(
-        self, run: Structs, fields: Sequence[Field], field: Field, path: str, cells: Cells | None
+        self,
+        run: Structs,
+        field: Field,
+        path: str,
+        cells: Cells | None,
+        renamed: str | None,
+        is_foreign: bool,
     ) -> None:
         is_json = run.origin in JSON_ORIGINS
         absent = np.arange(run.size) if cells is None else cells.absent
-        severity = CRITICAL if self._is_foreign(run, fields) else self.absence(field, path, is_json)
-        if severity is None or (is_json and not len(absent)):
+        if is_json and not len(absent):
             return
-        names = run.names_at(int(absent[0])) if is_json else run.names
-        lacking = tuple(other.name for other in fields if other.name not in names)
-        renamed = likely_renames(lacking, tuple(undeclared(names, fields))).get(field.name)
-        parent = path.removesuffix(field.name)
-        whole = Difference(severity, str(field.type), renamed_to=renamed and parent + renamed)
+        weight = CRITICAL if is_foreign else self.absence(field, path, is_json)
+        whole = Difference(
+            CRITICAL, str(field.type), renamed_to=renamed and path.removesuffix(field.name) + renamed
+        )
+        if renamed and weight is not CRITICAL and self.minds_rename(path):
+            holders = run.holders([renamed])[renamed]
+            suspected = whole._replace(
+                severity=severity.of_absent_field(is_needed=False, may_be_renamed=True),
+                in_some_rows=cells is not None,
+            )
+            self.inspection.schema_faults.append(
+                SchemaFault(
+                    self.topic(IssueKind.MISSING_FIELD, path),
+                    suspected,
+                    None if holders is None else rows_of(run, holders),
+                )
+            )
+        if weight is None:
+            return
+        whole = whole._replace(severity=weight)
         topic, faults = self.topic(IssueKind.MISSING_FIELD, path), self.inspection.schema_faults
         if not is_json:
             faults.append(SchemaFault(topic, whole))
@@ -124,7 +154,7 @@ class Walk:
             self.inspection.schema_faults.append(
                 SchemaFault(
                     self.topic(IssueKind.EXTRA_FIELD, child_path(path, Kind.STRUCT, name)),
-                    Difference(CRITICAL if is_forbidden else MINIMAL, found=run.stated_type(name)),
+                    Difference(severity.of_new_field(is_forbidden=is_forbidden), found=run.stated_type(name)),
                     None if holders is None else rows_of(run, holders),
                 )
             )

@@ -78,7 +78,7 @@ class Scanning:
         workspace = Workspace(folder, 1, self.memory_bytes, self.sample_size, threading.Event(), {})
         for number in [number for batch in batches for number in batch[0].to_pylist()]:
             with closing(self.open()) as opened, closing(Duck(workspace)) as duck:
-                opened.hides = self.plan.hides
+                opened.hides, opened.is_sensitive = self.plan.hides, bool(self.plan.sensitive)
                 yield from _Share(
                     self, number, opened, workspace, Spools(duck, folder, 0, workspace.cancel)
                 ).rows()

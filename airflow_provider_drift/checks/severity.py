@@ -1,0 +1,37 @@
+"""The default severity of each finding: critical if a load would lose rows or values, or load wrong ones."""
+
+from __future__ import annotations
+
+from airflow_provider_drift.model.issue import CRITICAL, MINIMAL, WARNING, IssueKind, Severity
+
+
+def of_problem(kind: IssueKind) -> Severity:
+    """What could not be read is not known to be right. What is only laid out another way is."""
+    return MINIMAL if kind is IssueKind.LAYOUT_CHANGED else CRITICAL
+
+
+def of_new_field(*, is_forbidden: bool) -> Severity:
+    return CRITICAL if is_forbidden else MINIMAL
+
+
+def of_absent_field(*, is_needed: bool, may_be_renamed: bool = False) -> Severity:
+    """A field that came under another name would load as nulls."""
+    return CRITICAL if is_needed or may_be_renamed else MINIMAL
+
+
+def of_other_type(*, loses_values: bool) -> Severity:
+    return CRITICAL if loses_values else WARNING
+
+
+def of_moved_columns(*, gate_writes_rows: bool) -> Severity:
+    """A loader that goes by position would swap them. The gate's own output has them in place."""
+    return MINIMAL if gate_writes_rows else CRITICAL
+
+
+def of_rejected_rows(*, are_too_many: bool) -> Severity:
+    return CRITICAL if are_too_many else WARNING
+
+
+def of_keyless_rows(*, is_allowed: bool) -> Severity:
+    """Rows without a key were not compared. Every other fault of a row is critical."""
+    return MINIMAL if is_allowed else CRITICAL
