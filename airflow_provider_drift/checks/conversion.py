@@ -14,6 +14,7 @@ from airflow_provider_drift.model.types import (
     CALENDAR,
     DOUBLE,
     FLOATS,
+    FREEFORM,
     INSTANTS,
     INTEGER_RANGES,
     INTEGERS,
@@ -28,19 +29,51 @@ from airflow_provider_drift.model.types import (
 WIDE_INTEGER = DataType(Kind.DECIMAL, precision=38, scale=0)
 # Doubles between these round to a float that is neither zero nor infinite.
 SMALLEST_FLOAT, LARGEST_FLOAT = 7.1e-46, 3.4028235677973362e38
-_KEPT_AS_TEXT = TEXTS | {Kind.ANY}
+# For comparing: a number of any size, held as its fewest digits in text.
+ANY_NUMBER = DataType(Kind.DECIMAL, precision=2000, scale=1000)
+_KEPT_AS_TEXT = TEXTS | FREEFORM
 
 
 def prepared(raw: Sql, found: DataType, field: Field, dialect: Dialect) -> tuple[Sql, DataType]:
     """The first step: what has no direct conversion becomes text in the standard spelling."""
     source, target = found.kind, field.type.kind
-    if _is_direct(source, target):
+    if _is_direct(source, target) and field.type != ANY_NUMBER:
         return raw, found
     is_text = source in _KEPT_AS_TEXT | {Kind.UUID}
-    text = raw if is_text else dialect.text_of(raw, source)
-    if target in _KEPT_AS_TEXT | {Kind.BINARY} or not is_text:
+    if is_text:
+        text = raw
+    else:
+        text = _printed(raw, source, dialect) if target is Kind.DECIMAL else dialect.text_of(raw, source)
+    if target in _KEPT_AS_TEXT | {Kind.BINARY}:
         return text, STRING
-    return standard_text(dialect.call("trim", x=text, characters=grammar.PADDING), field, dialect), STRING
+    if is_text:
+        text = standard_text(dialect.call("trim", x=text, characters=grammar.PADDING), field, dialect)
+    if (source in FLOATS and target is Kind.DECIMAL) or (is_text and field.type == ANY_NUMBER):
+        text = without_exponent(text, dialect)
+    return text, STRING
+
+
+def _printed(number: Sql, kind: Kind, dialect: Dialect) -> Sql:
+    if kind is Kind.FLOAT:
+        return dialect.text_of(dialect.call("meant_by_float", x=number), Kind.DOUBLE)
+    return dialect.text_of(number, kind)
+
+
+def without_exponent(text: Sql, dialect: Dialect) -> Sql:
+    """Spell 1e-07 in plain digits. Other text stays as it is."""
+    sign, whole, fraction, exponent = (
+        dialect.call("group", x=text, pattern=grammar.EXPONENT_PARTS, number=group) for group in (1, 2, 3, 4)
+    )
+    shift = dialect.cast(exponent, DataType(Kind.INT))
+    zeros = dialect.call("zeros", count=fill("ABS(:x)", x=shift))
+    plain = fill(
+        ":sign || SUBSTRING(:digits, 1, :point) || '.' || SUBSTRING(:digits, :point + 1)",
+        sign=sign,
+        digits=joined([zeros, whole, fraction, zeros.copy()]),
+        point=fill("ABS(:shift) + :shift + LENGTH(:whole)", shift=shift, whole=whole),
+    )
+    has_exponent = dialect.call("contains", x=text, pattern=dialect.pattern(grammar.EXPONENT_PARTS))
+    return fill("CASE WHEN :has THEN :plain ELSE :x END", has=has_exponent, plain=plain, x=text)
 
 
 def _is_direct(source: Kind, target: Kind) -> bool:
@@ -49,7 +82,7 @@ def _is_direct(source: Kind, target: Kind) -> bool:
         return not (source in FLOATS and target is Kind.DECIMAL)
     if source in CALENDAR and target in CALENDAR:
         return True
-    if source in INTEGERS and target is Kind.BOOLEAN:
+    if source in NUMBERS and target is Kind.BOOLEAN:
         return True
     return source is target and source not in _KEPT_AS_TEXT | {Kind.UUID}
 
@@ -58,8 +91,8 @@ def converted(value: Sql, found: DataType, target: DataType, dialect: Dialect) -
     """The second step, on the result of ``prepared``."""
     if found.kind is Kind.STRING:
         return _parsed(value, target, dialect)
-    if target.kind is Kind.BOOLEAN and found.kind in INTEGERS:
-        return fill(":x <> 0", x=value)
+    if target.kind is Kind.BOOLEAN and found.kind in NUMBERS:
+        return fill("CASE WHEN :x = 1 THEN TRUE WHEN :x = 0 THEN FALSE END", x=value)
     if target.kind in NUMBERS:
         return _resized(value, found, target, dialect)
     if found.kind in INSTANTS and target.kind is Kind.DATE:
@@ -76,17 +109,12 @@ def _resized(value: Sql, found: DataType, target: DataType, dialect: Dialect) ->
         return value if is_same and dialect.verbatim else result
     if target.kind in FLOATS:
         if found.kind is Kind.DOUBLE:
-            fits = fill(
-                ":x = 0 OR ABS(:x) BETWEEN :low AND :high OR NOT :finite",
-                x=value,
-                low=SMALLEST_FLOAT,
-                high=LARGEST_FLOAT,
-                finite=dialect.call("is_finite", x=value),
-            )
-            return only_if(fits, result)
-        if found.kind in INTEGERS:
-            return only_if(fill(":back = :x", back=dialect.call("whole_of_float", x=result), x=value), result)
-        return result
+            return _narrowed(value, dialect)
+        if found.kind is Kind.DECIMAL:
+            # From its digits, since an engine's own arithmetic may miss the nearest float.
+            result = dialect.cast(dialect.cast(dialect.text_of(value, found.kind), DOUBLE), target)
+        exact = found if found.kind is Kind.DECIMAL else WIDE_INTEGER
+        return only_if(_keeps_digits(result, target, value, exact, dialect), result)
     if found.kind in FLOATS:
         is_whole = fill("ABS(:x) < 1e30 AND :x = FLOOR(:x)", x=value)
         whole = only_if(is_whole, dialect.call("whole_of_float", x=value))
@@ -103,6 +131,45 @@ def _resized(value: Sql, found: DataType, target: DataType, dialect: Dialect) ->
     return only_if(all_of(within), result)
 
 
+def _as_float(double: Sql, dialect: Dialect) -> Sql:
+    """Rounded, and null beyond the range of a float."""
+    fits = fill(
+        ":x = 0 OR ABS(:x) BETWEEN :low AND :high OR NOT :finite",
+        x=double,
+        low=SMALLEST_FLOAT,
+        high=LARGEST_FLOAT,
+        finite=dialect.call("is_finite", x=double),
+    )
+    return only_if(fits, dialect.cast(double, DataType(Kind.FLOAT)))
+
+
+def _narrowed(double: Sql, dialect: Dialect) -> Sql:
+    """A double survives as a float that has its very value, or that prints as it does, like 0.1."""
+    rounded = _as_float(double, dialect)
+    survives = fill(
+        "CASE WHEN :widened = :x THEN TRUE ELSE :printed = :x END",
+        x=double,
+        widened=dialect.cast(rounded, DOUBLE),
+        printed=dialect.call("meant_by_float", x=rounded),
+    )
+    return only_if(survives, rounded)
+
+
+def _keeps_digits(rounded: Sql, held: DataType, number: Sql, exact: DataType, dialect: Dialect) -> Sql:
+    """Whether a float prints as the exact number that it was made of, or is that very whole number."""
+    double = dialect.cast(rounded, DOUBLE)
+    return fill(
+        "CASE WHEN ABS(:x) >= :room THEN FALSE WHEN :printed = :number THEN TRUE "
+        "WHEN ABS(:x) < 1e30 AND :x = FLOOR(:x) THEN :whole = :number END",
+        x=double,
+        # A number that was rounded up to the next power of ten would overflow its own type.
+        room=dialect.cast(dialect.cast(f"1e{exact.digits[0]}", held), DOUBLE),
+        number=number,
+        printed=dialect.cast(_printed(rounded, held.kind, dialect), exact),
+        whole=dialect.cast(dialect.call("whole_of_float", x=double), exact),
+    )
+
+
 def _parsed(text: Sql, target: DataType, dialect: Dialect) -> Sql:
     if target.kind is Kind.VARCHAR:
         length = dialect.call("characters", x=text)
@@ -110,7 +177,20 @@ def _parsed(text: Sql, target: DataType, dialect: Dialect) -> Sql:
     if target.kind in _KEPT_AS_TEXT:
         return text
     if target.kind is Kind.BINARY:
-        return dialect.call("binary_of_text", x=text)
+        return fill(
+            "CASE WHEN :is_hex THEN :decoded ELSE :encoded END",
+            is_hex=dialect.call("matches", x=text, pattern=grammar.HEX),
+            decoded=dialect.call("binary_of_hex", x=fill("SUBSTRING(:x, 3)", x=text)),
+            encoded=dialect.call("binary_of_text", x=text),
+        )
+    if target == ANY_NUMBER:
+        return fill(
+            "CASE WHEN :is_plain THEN :digits WHEN :is_word THEN :x END",
+            is_plain=dialect.call("matches", x=text, pattern=grammar.PLAIN_NUMBER),
+            digits=dialect.call("fewest_digits", x=text),
+            is_word=dialect.call("matches", x=text, pattern=grammar.NOT_FINITE),
+            x=text,
+        )
     if target.kind is Kind.BOOLEAN:
         word = dialect.call("exact", x=fill("LOWER(:x)", x=text))
         is_true, is_false = word.isin(*grammar.TRUE_WORDS), word.isin(*grammar.FALSE_WORDS)
@@ -153,7 +233,20 @@ def _value_of(text: Sql, target: DataType, dialect: Dialect) -> Sql:
             finite=dialect.call("is_finite", x=double),
             zero=dialect.call("matches", x=text, pattern=grammar.ZERO),
         )
-        return only_if(kept, _resized(double, DOUBLE, target, dialect))
+        rounded = double if target.kind is Kind.DOUBLE else _as_float(double, dialect)
+        whole = dialect.cast(text, WIDE_INTEGER)
+        # A fraction is rounded to the nearest, since its writer may have printed more digits than it had.
+        # A whole number may be an identifier.
+        is_long = f"[+-]?[0-9]{{{16 if target.kind is Kind.DOUBLE else 8},37}}(?:[.]0*)?"
+        return fill(
+            "CASE WHEN :is_long THEN CASE WHEN :survives THEN :x END WHEN :kept THEN :x END",
+            is_long=dialect.call("matches", x=text, pattern=is_long),
+            survives=_keeps_digits(
+                dialect.cast(dialect.cast(text, DOUBLE), target), target, whole, WIDE_INTEGER, dialect
+            ),
+            kept=kept,
+            x=rounded,
+        )
     if target.kind is Kind.UUID:
         digits = fill(
             "REPLACE(REPLACE(REPLACE(REPLACE(LOWER(:x), 'urn:uuid:', ''), '-', ''), '{', ''), '}', '')",

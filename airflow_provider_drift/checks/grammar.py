@@ -23,13 +23,19 @@ _SECONDS = "(?::[0-5][0-9](?:[.][0-9]{1,6}0*)?)?"
 _CLOCK = f"[Tt ]{_HOUR}(?::[0-5][0-9]{_SECONDS})?"
 _MIDNIGHT = "[Tt ]00(?::00(?::00(?:[.]0+)?)?)?"
 _UTC = " ?(?:[Zz]|UTC|[+-]00(?::?00)?)"
-_ZONE = f" ?(?:[Zz]|UTC|[+-]{_HOUR}(?::?[0-5][0-9])?)"
+ZONE = f" ?(?:[Zz]|UTC|[+-]{_HOUR}(?::?[0-5][0-9])?)"
 # The groups of any valid instant: its local time, and the sign, hours and minutes of its offset.
 INSTANT_PARTS = "^([0-9-]{10}(?:[Tt ][0-9:.]+)?) ?(?:[Zz]|UTC|([+-])([0-9]{2}):?([0-9]*))?$"
 
 HYPHENATED_UUID = "-".join(f"[0-9a-fA-F]{{{digits}}}" for digits in (8, 4, 4, 4, 12))
 _BARE_UUID = f"(?:{HYPHENATED_UUID}|[0-9a-fA-F]{{32}})"
-_REAL = "[+-]?(?:[0-9]+[.]?[0-9]*|[.][0-9]+)(?:[eE][+-]?[0-9]{1,3})?"
+PLAIN_NUMBER = "[+-]?(?:[0-9]+(?:[.][0-9]*)?|[.][0-9]+)"
+_REAL = f"{PLAIN_NUMBER}(?:[eE][+-]?[0-9]{{1,3}})?"
+# The groups of a number with an exponent: its sign, its digits before and after the point, and the exponent.
+EXPONENT_PARTS = "^([+-]?)([0-9]+)(?:[.]([0-9]*))?[eE]([+-]?[0-9]{1,3})$"
+NOT_FINITE = "NaN|-?Infinity"
+# As PostgreSQL exports bytes.
+HEX = r"\\x(?:[0-9a-fA-F]{2})*"
 ZERO = "[+-]?[0.]+(?:[eE].*)?"
 
 _PATTERNS = {
@@ -40,8 +46,8 @@ _PATTERNS = {
     Kind.TIME: f"{_HOUR}:[0-5][0-9]{_SECONDS}",
     # A column without zones cannot keep an offset.
     Kind.TIMESTAMP: f"{DATE}(?:{_CLOCK}(?:{_UTC})?)?",
-    Kind.TIMESTAMPTZ: f"{DATE}{_CLOCK}{_ZONE}",
-    Kind.DATETIME: f"{DATE}(?:{_CLOCK}(?:{_ZONE})?)?",
+    Kind.TIMESTAMPTZ: f"{DATE}{_CLOCK}{ZONE}",
+    Kind.DATETIME: f"{DATE}(?:{_CLOCK}(?:{ZONE})?)?",
 }
 
 

@@ -8,9 +8,17 @@ from typing import Any
 
 from sqlglot import exp
 
-from airflow_provider_drift.checks.conversion import converted, plainly_converts, prepared, with_shortcut
+from airflow_provider_drift.checks import grammar
+from airflow_provider_drift.checks.conversion import (
+    ANY_NUMBER,
+    converted,
+    plainly_converts,
+    prepared,
+    with_shortcut,
+)
+from airflow_provider_drift.checks.native import UNBOUNDED, Demand, demand_of
 from airflow_provider_drift.checks.spelling import ANY_CLOCK
-from airflow_provider_drift.dialects.base import Dialect, Sql, column, fill, only_if
+from airflow_provider_drift.dialects.base import Dialect, Sql, all_of, column, fill, only_if
 from airflow_provider_drift.model.phrases import clipped, some
 from airflow_provider_drift.model.types import FLOATS, NUMBERS, STRING, TEXTS, DataType, Field, Kind
 
@@ -48,7 +56,7 @@ def without_rules(field: Field) -> Field:
 
 def reasons(field: Field) -> list[str]:
     """What each fault of ``judged`` means, by its number."""
-    misfit = f"not a valid {field.type}"
+    misfit = f"not a valid {'number' if field.type == ANY_NUMBER else field.type}"
     if field.type.kind is Kind.VARCHAR:
         misfit = f"too long for {field.type}"
     elif field.format:
@@ -61,6 +69,8 @@ def reasons(field: Field) -> list[str]:
 def broken(rule: str, limit: object) -> str:
     if isinstance(limit, tuple):
         return clipped(f"not one of {some(map(repr, limit), len(limit), shown=10)}")
+    if rule == "native":
+        return clipped(demand_of(str(limit)).reason)
     wording = {"pattern": "no match for", "multiple_of": "not a multiple of"}.get(rule)
     return clipped(f"{wording or COMPARISONS[rule][1]} {limit}")
 
@@ -96,7 +106,15 @@ def _fault(raw: Sql, value: Sql, reading: Reading, dialect: Dialect) -> Sql:
     cases = [exp.If(this=fill(":x IS NULL", x=raw), true=exp.null())]
     if not value_rules(field) and (proof := plainly_converts(raw, reading.found, field.type, dialect)):
         cases.append(exp.If(this=proof, true=exp.null()))
-    cases.append(exp.If(this=fill(":x IS NULL", x=value), true=exp.convert(MISFIT)))
+    is_misfit = fill(":x IS NULL", x=value)
+    if field.rules.get("native") == UNBOUNDED:
+        # It takes numbers that are too long to have a typed value.
+        text, _ = prepared(raw, reading.found, replace(field, type=ANY_NUMBER), dialect)
+        is_number = dialect.call("matches", x=text, pattern=grammar.PLAIN_NUMBER)
+        is_misfit = fill(
+            "CASE WHEN :x IS NOT NULL THEN 0 WHEN :y THEN 0 ELSE 1 END = 1", x=value, y=is_number
+        )
+    cases.append(exp.If(this=is_misfit, true=exp.convert(MISFIT)))
     for fault, kept in enumerate(_rules_kept(value, field, dialect), start=1):
         cases.append(exp.If(this=fill("NOT :kept", kept=kept), true=exp.convert(fault)))
     return exp.Case(ifs=cases)
@@ -108,6 +126,8 @@ def _rules_kept(value: Sql, field: Field, dialect: Dialect) -> Iterator[Sql]:
         if isinstance(limit, tuple):
             exact = dialect.call("exact", x=value) if kind in TEXTS else value
             yield exp.paren(exact.isin(*(_constant(allowed, field.type, dialect) for allowed in limit)))
+        elif rule == "native":
+            yield _meets(value, kind, demand_of(limit), dialect)
         elif rule == "pattern":
             yield dialect.call("contains", x=value, pattern=dialect.pattern(str(limit)))
         elif rule == "multiple_of" and kind in FLOATS:
@@ -133,6 +153,15 @@ def _rules_kept(value: Sql, field: Field, dialect: Dialect) -> Iterator[Sql]:
             # Most engines sort NaN above every number, so it would pass any minimum.
             is_nan = dialect.call("is_nan", x=value) if kind in FLOATS else None
             yield within if is_nan is None else fill(":within AND NOT :nan", within=within, nan=is_nan)
+
+
+def _meets(value: Sql, kind: Kind, demand: Demand, dialect: Dialect) -> Sql:
+    text = dialect.shown(value, kind)
+    tests = [dialect.call("matches", x=text, pattern=pattern) for pattern in demand.patterns]
+    if demand.max_bytes is not None:
+        size = dialect.call("bytes", x=dialect.call("binary_of_text", x=text))
+        tests.append(fill(":size <= :room", size=size, room=demand.max_bytes))
+    return all_of(tests)
 
 
 def _constant(text: str, type_: DataType, dialect: Dialect) -> Sql:

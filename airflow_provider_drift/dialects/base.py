@@ -33,6 +33,13 @@ OPERATIONS = {
     # Null, and no error, where the bytes are not UTF-8.
     "text_of_binary": "TRY(DECODE(:x))",
     "binary_of_text": "ENCODE(:x)",
+    "binary_of_hex": "UNHEX(:x)",
+    "zeros": "REPEAT('0', :count)",
+    # Of a number in plain digits: no plus, no zero that says nothing, and no sign of zero.
+    "fewest_digits": (
+        r"REGEXP_REPLACE(REGEXP_REPLACE(REGEXP_REPLACE(REGEXP_REPLACE(:x, '^[+]?(-?)', '\10'), "
+        r"'^(-?)0+([0-9])', '\1\2'), '[.]0*$|([.][0-9]*[1-9])0+$', '\1'), '^-0$', '0')"
+    ),
     # Of text that spells a number. Null or infinite, and no error, where a double cannot hold it.
     "double_of_text": "TRY_CAST(:x AS DOUBLE)",
     # Of a float without a fraction, below 1e30: all its digits.
@@ -45,6 +52,7 @@ OPERATIONS = {
 }
 # These have no default:
 #   is_plain_integer: a cheap proof that text is the standard spelling of a bigint.
+#   meant_by_float: the double with the fewest digits that rounds to a float.
 #   shown_binary: any bytes as text.
 #   stored, lookup_key: for an engine that joins quickly only on short, plain columns. The first makes it
 #     compute a query once, and the second gives short values that are equal just where the texts are.
@@ -57,6 +65,12 @@ WHOLE_BY_HALVES = (
     "* CAST(ABS(:x) - FLOOR(ABS(:x) / 4503599627370496e0) * 4503599627370496e0 AS {integer})"
 )
 _ARGUMENT = re.compile(r"'[^']*'|:([a-z]+)")
+
+
+def shortest_float(roundings: Sequence[str], real: str, double: str) -> str:
+    """For ``meant_by_float``, of doubles with ever more digits. No engine prints the fewest every time."""
+    cases = " ".join(f"WHEN CAST({rounded} AS {real}) = :x THEN {rounded}" for rounded in roundings)
+    return f"CASE {cases} ELSE CAST(:x AS {double}) END"
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,6 +1,6 @@
 """The dialect of the embedded engine."""
 
-from airflow_provider_drift.dialects.base import OPERATIONS, Dialect
+from airflow_provider_drift.dialects.base import OPERATIONS, Dialect, shortest_float
 from airflow_provider_drift.model.types import INSTANTS, Kind
 
 DUCKDB = Dialect(
@@ -22,6 +22,10 @@ DUCKDB = Dialect(
     operations=OPERATIONS
     | {
         "text_of_timestamptz": "CAST(:x AS TEXT) || 'Z'",
+        "shown_binary": r"COALESCE(TRY(DECODE(:x)), '\x' || LOWER(HEX(:x)))",
+        "meant_by_float": shortest_float(
+            [f"CAST(PRINTF('%.{n}g', CAST(:x AS DOUBLE)) AS DOUBLE)" for n in range(6, 10)], "REAL", "DOUBLE"
+        ),
         # TRIM builds a set of the characters for every value.
         "trim": (
             "CASE WHEN CONTAINS(:characters, LEFT(:x, 1)) OR CONTAINS(:characters, RIGHT(:x, 1)) "

@@ -2,12 +2,17 @@
 
 from functools import partial
 
-from airflow_provider_drift.dialects.base import OPERATIONS, WHOLE_BY_HALVES, Dialect
+from airflow_provider_drift.dialects.base import OPERATIONS, WHOLE_BY_HALVES, Dialect, shortest_float
 from airflow_provider_drift.dialects.patterns import portable
 from airflow_provider_drift.model.types import INSTANTS, INTEGERS, Kind
 
 # The usual binary collation still ignores trailing spaces.
 MARIADB_COLLATION, MYSQL_COLLATION = "utf8mb4_nopad_bin", "utf8mb4_0900_bin"
+# A float is printed with six digits, and may need nine.
+_ROUNDINGS = [
+    "CAST(CAST(:x AS CHAR) AS DOUBLE)",
+    *(f"ROUND(CAST(:x AS DOUBLE), {digits - 1} - FLOOR(LOG10(ABS(:x))))" for digits in (7, 8, 9)),
+]
 
 
 def _dialect(collation: str, group_sign: str) -> Dialect:
@@ -17,6 +22,14 @@ def _dialect(collation: str, group_sign: str) -> Dialect:
     def clock(type_: str) -> str:
         digits = text(f"CAST(:x AS {type_}(6))")
         return f"TRIM(TRAILING '.' FROM TRIM(TRAILING '0' FROM {digits}))"
+
+    def replaced(value: str, pattern: str, by: str) -> str:
+        return f"REGEXP_REPLACE({value}, '{pattern}', {by})"
+
+    first, second = f"'{group_sign}1'", f"'{group_sign}2'"
+    digits = replaced(":x", "^[+]?(-?)0*([0-9]*)", f"CONCAT({first}, '0', {second})")
+    digits = replaced(replaced(digits, "^(-?)0([0-9])", f"CONCAT({first}, {second})"), "[.]0*$", "''")
+    digits = replaced(replaced(digits, "([.][0-9]*[1-9])0+$", first), "^-0$", "'0'")
 
     return Dialect(
         "mysql",
@@ -44,6 +57,7 @@ def _dialect(collation: str, group_sign: str) -> Dialect:
             "characters": "CHAR_LENGTH(:x)",
             "text_of": text(":x"),
             "text_of_boolean": "CASE WHEN :x THEN 'true' WHEN NOT :x THEN 'false' END",
+            "meant_by_float": shortest_float(_ROUNDINGS, "FLOAT", "DOUBLE"),
             "text_of_time": clock("TIME"),
             "text_of_timestamp": clock("DATETIME"),
             "text_of_datetime": clock("DATETIME"),
@@ -51,6 +65,7 @@ def _dialect(collation: str, group_sign: str) -> Dialect:
             "text_of_binary": f"CASE WHEN CAST({text(':x')} AS BINARY) = :x THEN {text(':x')} END",
             "shown_binary": text(":x"),
             "binary_of_text": "CAST(:x AS BINARY)",
+            "fewest_digits": digits,
             # The cast gives the largest double for anything larger, so only its own digits may yield it.
             "double_of_text": (
                 "CASE WHEN ABS(CAST(:x AS DOUBLE)) < 1.7976931348623157e308 "

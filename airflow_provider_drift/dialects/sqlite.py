@@ -11,7 +11,7 @@ import re
 import struct
 from collections.abc import Callable
 from datetime import datetime, timedelta
-from decimal import Context, Decimal
+from decimal import MAX_PREC, Context, Decimal
 from functools import lru_cache, partial
 from typing import Any
 
@@ -19,7 +19,7 @@ from airflow_provider_drift.dialects.base import OPERATIONS, Dialect
 from airflow_provider_drift.dialects.patterns import portable
 from airflow_provider_drift.model.types import INSTANTS, INTEGERS, Kind
 
-_WIDE = Context(prec=400)
+_WIDE = Context(prec=MAX_PREC)
 _CLOCK = "RTRIM(RTRIM(:x, '0'), '.')"
 # The calendar repeats after so many years, which keeps the years 1 and 9999 within Python's reach.
 _CYCLE = 400
@@ -39,12 +39,16 @@ SQLITE = Dialect(
         "bytes": "LENGTH(CAST(:x AS BLOB))",
         "text_of_double": "drift_text(:x)",
         "text_of_float": "drift_text(:x)",
+        "meant_by_float": "drift_meant(:x)",
         "text_of_boolean": "CASE WHEN :x THEN 'true' WHEN NOT :x THEN 'false' END",
         **{f"text_of_{kind}": _CLOCK for kind in (Kind.TIME, Kind.TIMESTAMP, Kind.DATETIME)},
         "text_of_timestamptz": f"{_CLOCK} || 'Z'",
         "text_of_binary": "drift_decoded(:x)",
         "shown_binary": "drift_text(:x)",
         "binary_of_text": "CAST(:x AS BLOB)",
+        "binary_of_hex": "drift_unhex(:x)",
+        "zeros": "SUBSTR(HEX(ZEROBLOB(:count)), 1, :count)",
+        "fewest_digits": "CAST(drift_exact(:x) AS TEXT)",
         "double_of_text": "drift_double(:x)",
         "cast_to_double": "drift_double(:x)",
         "cast_to_float": "drift_float(:x)",
@@ -103,6 +107,11 @@ def _float(value: Any) -> float:
         return math.copysign(math.inf, float(value))
 
 
+def _meant(value: float) -> float:
+    roundings = (float(f"{value:.{digits}g}") for digits in range(6, 10))
+    return next((rounded for rounded in roundings if _float(rounded) == value), value)
+
+
 def _moment(text: str) -> tuple[datetime, int]:
     """The same moment in the calendar's cycle that starts in 2000, and the years by which it was moved."""
     year = int(text[:4])
@@ -134,6 +143,8 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "decoded": _decoded,
     "double": float,
     "float": _float,
+    "meant": _meant,
+    "unhex": bytes.fromhex,
     "exact": _exact,
     "compare": lambda x, y: int(Decimal(x).compare(Decimal(y))),
     "remainder": lambda x, y: _exact(_WIDE.remainder(Decimal(x), Decimal(y))),

@@ -14,6 +14,7 @@ TYPES = {
     "bigint": (pa.int64(), "bigint", "bigint", "bigint"),
     "double": (pa.float64(), "double precision", "double", "double"),
     "decimal": (pa.decimal128(12, 3), "numeric(12,3)", "decimal(12,3)", "decimal(12,3)"),
+    "wide": (pa.decimal128(38, 18), "numeric(38,18)", "decimal(38,18)", "decimal(38,18)"),
     "date": (pa.date32(), "date", "date", "date"),
     "timestamptz": (pa.timestamp("us", "UTC"), "timestamptz", "timestamp(6) NULL", "timestamptz"),
     "boolean": (pa.bool_(), "boolean", "boolean", "boolean"),

@@ -61,13 +61,13 @@ TYPED_CASES = [
 ]
 
 
-def invalid_rows(backend, cases):
+def invalid_rows(backend, cases, name="t"):
     """The ids of the invalid rows and the values shown, by declaration. Each case is a column."""
     depth = max(len(good) + len(bad) for _, _, good, bad in cases)
     padded = [[*good, *bad, *[None] * depth][:depth] for _, _, good, bad in cases]
     columns = {"id": "bigint"} | {f"c{n}": case[0] for n, case in enumerate(cases)}
     contract = {"id": "bigint unique"} | {f"c{n}": case[1] for n, case in enumerate(cases)}
-    source = backend.source("t", columns, list(zip(range(depth), *padded, strict=True)), contract)
+    source = backend.source(name, columns, list(zip(range(depth), *padded, strict=True)), contract)
     report = backend.run(DatatypeValidation(source))
     assert {issue.kind for issue in report.issues} == {"invalid_value"}, str(report)
     assert all(issue.count == len(issue.samples) for issue in report.issues)
