@@ -93,6 +93,8 @@ class Validation:
     # The paths that ``columns=`` names and the inherited types lack.
     listed: frozenset[str]
     unique: tuple[tuple[Slot, ...], ...] = ()
+    # The kind of each column of the target, if that is a table in PostgreSQL.
+    in_postgres: Mapping[str, Kind] = default(default_factory=dict)
 
     def is_on(self, path: str) -> bool:
         above = [known for known in self.switches if is_within(path, known)]
@@ -122,7 +124,7 @@ class Validation:
         # Only decoding a file's values shows that they are intact. A database vouches for its own.
         if not isinstance(self.check.source, SqlSource):
             return rule is not Rule.REFUSE
-        has_more = bool(value_rules(chain[-1])) or chain[-1].type.kind in CONTAINERS
+        has_more = bool(value_rules(chain[-1])) or chain[-1].type.kind in CONTAINERS | {Kind.JSON}
         return rule is not Rule.REFUSE and (rule is not Rule.ALLOW or has_more)
 
 

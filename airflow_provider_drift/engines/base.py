@@ -53,6 +53,8 @@ class Parted:
     rejected_rows: int
     good: Output
     rejected: Output
+    # The columns that some row of the source has.
+    columns: Sequence[str] = ()
 
 
 class Scan(ABC):

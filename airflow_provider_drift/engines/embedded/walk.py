@@ -10,6 +10,7 @@ import numpy as np
 from airflow_provider_drift.checks import severity
 from airflow_provider_drift.checks.findings import Difference, Topic
 from airflow_provider_drift.engines.embedded.inspection import Inspection
+from airflow_provider_drift.engines.embedded.lax import in_standard_spelling
 from airflow_provider_drift.engines.embedded.observations import RowFault, SchemaFault, Shown
 from airflow_provider_drift.engines.embedded.renames import suspected_renames
 from airflow_provider_drift.model.contract import Contract
@@ -24,7 +25,7 @@ JSON_ORIGINS = (Origin.JSON_STRING, Origin.JSON_NUMBER, Origin.JSON_OTHER)
 def shaped(cells: Cells, field: Field) -> Cells:
     """See cells as the container that is expected: text may hold JSON, and a JSON object may be a map."""
     if field.type.kind not in CONTAINERS:
-        return cells
+        return in_standard_spelling(cells, field)
     if len(cells.runs) == 1 and isinstance(text := cells.runs[0], Scalars):
         holds_text = text.type.kind in TEXTS | FREEFORM and text.origin not in JSON_ORIGINS
         cells = embedded_json(text) if holds_text and text.values is not None else cells

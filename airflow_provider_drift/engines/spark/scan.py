@@ -155,4 +155,4 @@ class SparkScan(Scan):
             work = WritingSplit(validation, self._places, raw_names, role)
             halves.append(SparkOutput(output, self._cluster, work, self._models))
             halves[-1].frames = frames
-        return Parted(total - rejected, rejected, *halves)
+        return Parted(total - rejected, rejected, halves[0], halves[1], raw_names)
