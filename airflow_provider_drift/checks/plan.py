@@ -13,7 +13,7 @@ from airflow_provider_drift.checks.values import value_rules
 from airflow_provider_drift.model.checks import DatatypeValidation, KeyCheck, SchemaDrift, Tolerance
 from airflow_provider_drift.model.contract import Contract
 from airflow_provider_drift.model.issue import MASK
-from airflow_provider_drift.model.phrases import clipped, is_plain_name, shape
+from airflow_provider_drift.model.phrases import clipped, is_plain_name, shape, stem
 from airflow_provider_drift.model.sources import Source
 from airflow_provider_drift.model.tables import SqlSource
 from airflow_provider_drift.model.types import CONTAINERS, INSTANTS, NUMBERS, TEXTS, Field, Kind, child_path
@@ -154,6 +154,12 @@ class SourcePlan:
     parts: Sequence[int] | None = None
     # Whether a text is certainly a valid value of a field.
     fits: Callable[[str, Field], bool] = lambda text, field: False
+
+    # What messages call it.
+    label: str = default(init=False)
+
+    def __post_init__(self) -> None:
+        self.label = stem(self.source.name)
 
     def keep(self, slot: Slot, check: str | None = None) -> None:
         alike = (name for kept, name in self.slots.items() if _same_values(kept, slot))

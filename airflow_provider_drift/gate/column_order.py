@@ -29,8 +29,8 @@ def compare_orders(scan: Scan, earlier: Order) -> tuple[Order, list[Moved]]:
 
     Where the whole source keeps to one order and only its contract has another, that is a remark.
     """
-    orders, contracts = scan.findings.column_orders, [drift.contract for drift in scan.plan.drifts]
-    declared = [field.name for contract in contracts[:1] for field in contract.fields]
+    orders, plan = scan.findings.column_orders, scan.plan
+    declared = [field.name for field in (plan.drifts or plan.validations)[0].contract.fields]
 
     def preference(order: Order) -> tuple[bool, int, bool]:
         return bool(moved_names(order, earlier)), -len(orders[order]), bool(moved_names(order, declared))
@@ -45,6 +45,6 @@ def compare_orders(scan: Scan, earlier: Order) -> tuple[Order, list[Moved]]:
             continue
         if len(accepted) < _ORDERS_COMPARED:
             accepted.setdefault(order, min(orders[order]))
-        for part in sorted(orders[order]) if moved_names(order, declared) else ():
+        for part in sorted(orders[order]) if plan.drifts and moved_names(order, declared) else ():
             scan.findings.add_problem(IssueKind.LAYOUT_CHANGED, part, "another order of columns")
     return max(orders, key=lambda order: len(orders[order])), moves

@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from airflow_provider_drift.gate.steps import Pass, Step
 from airflow_provider_drift.model.checks import RowCheck
+from airflow_provider_drift.model.phrases import stem
 from airflow_provider_drift.model.report import Coverage
 
 
@@ -24,7 +25,7 @@ def coverage_of(step: Step[Any], pass_: Pass) -> Coverage:
     reason = [pass_.reasons[step.name]] if step.name in pass_.reasons else []
     notes = [*opened.notes, *reason, *findings.notes.get(step.name, ()), *covered.notes]
     contract = plan.contract_of(step.name)
-    return {
+    entry: Coverage = {
         "check": step.name,
         "source": plan.source.name,
         "contract": contract.name if contract else None,
@@ -37,3 +38,4 @@ def coverage_of(step: Step[Any], pass_: Pass) -> Coverage:
         "fields": list(covered.fields),
         "notes": notes,
     }
+    return entry if plan.label == stem(plan.source.name) else entry | {"label": plan.label}

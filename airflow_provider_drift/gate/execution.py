@@ -20,10 +20,12 @@ from airflow_provider_drift.gate.coverage import coverage_of
 from airflow_provider_drift.gate.engines import Engines
 from airflow_provider_drift.gate.implied import with_implied
 from airflow_provider_drift.gate.key_queries import KeyQueries
+from airflow_provider_drift.gate.labels import labels_of
 from airflow_provider_drift.gate.masking import Masks, spread_secrets
 from airflow_provider_drift.gate.members import Members
 from airflow_provider_drift.gate.offenders import Keyed
 from airflow_provider_drift.gate.options import Options, Outcome
+from airflow_provider_drift.gate.own_keys import name_rows
 from airflow_provider_drift.gate.planning import Planner
 from airflow_provider_drift.gate.proposals import sightings
 from airflow_provider_drift.gate.recording import accepts_drift, last_passed_columns, with_waivers
@@ -90,7 +92,9 @@ class _Execution:
         for check in with_implied(checks, sources, self._members):
             self._planner.add(check)
         spread_secrets(self._planner.passes, [step.pairing for step in self._planner.steps if step.pairing])
+        labels = labels_of(pass_.member.opened for pass_ in self._planner.passes)
         for pass_ in self._planner.passes:
+            pass_.plan.label = labels.get(pass_.member.opened, pass_.plan.label)
             pass_.member.opened.is_sensitive = bool(pass_.plan.sensitive)
         self._check_overrides()
         with ExitStack() as writers:
@@ -167,6 +171,8 @@ class _Execution:
                 findings.add_problem(IssueKind.UNREADABLE, None, step.idleness)
             with _failure_as_problem(first.scan):
                 step.run(queries[first.engine], steps)
+        for pass_ in passes:
+            name_rows(pass_.scan, self._workspace.cancel)
         # Last, since reading a table again forgets the keys by which its rows are named.
         for pass_ in passes:
             siblings = [other.scan for other in passes if other.member is pass_.member]

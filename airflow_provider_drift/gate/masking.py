@@ -26,7 +26,7 @@ _PLACES = ("location", "file", "reference_location")
 # Of an issue, a coverage entry, a manifest and a sighting. The rest are our own words, which programs read.
 _FREE_TEXT = (
     *("source", "check", "contract", "message", "record_id", "samples", "details"),
-    *("notes", "location", "partitions"),
+    *("notes", "label", "location", "partitions"),
 )
 
 

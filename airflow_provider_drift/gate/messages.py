@@ -11,7 +11,7 @@ from airflow_provider_drift.checks.schema import NULLABLE, Change
 from airflow_provider_drift.engines.base import Scan
 from airflow_provider_drift.gate.column_order import Moved
 from airflow_provider_drift.model.issue import CRITICAL, Issue, IssueKind, Sample
-from airflow_provider_drift.model.phrases import clipped, counted, quoted, some, stem
+from airflow_provider_drift.model.phrases import clipped, counted, quoted, some
 
 
 def _consequence(differences: list[Difference]) -> str:
@@ -26,7 +26,7 @@ def _consequence(differences: list[Difference]) -> str:
 class Writer:
     def __init__(self, scan: Scan) -> None:
         self._plan, self._opened, self._findings = scan.plan, scan.opened, scan.findings
-        self._name = stem(scan.plan.source.name)
+        self._name = scan.plan.label
 
     def _issue(self, topic: Topic) -> partial[Issue]:
         contract = self._plan.contract_of(topic.check)

@@ -207,13 +207,18 @@ def each_fault_once(found: Iterable[tuple[object, Found]]) -> list[Found]:
             issue.details.get("found"),
         )
         key = repr((issue.source, data, issue.kind, issue.field, None if is_about_parts else extent))
+        if joined_on := issue.details.get("joined_on"):
+            # The orphans of a reference check are the rows that a comparison finds no partner for.
+            key = repr((issue.source, data, joined_on, issue.field is None, issue.count))
         if rival := kept.get(key):
-            lesser, one = sorted(
-                (one, rival), key=lambda found: (found.issue.severity.rank, found.issue.count)
-            )
+            lesser, one = sorted((one, rival), key=_weight)
             one = replace(one, also_by=(*one.also_by, lesser.check, *lesser.also_by))
         kept[key] = one
     return sorted(kept.values(), key=lambda one: (-one.issue.severity.rank, _KINDS.index(one.issue.kind)))
+
+
+def _weight(found: Found) -> tuple[int, int, bool]:
+    return found.issue.severity.rank, found.issue.count, found.issue.kind is IssueKind.ORPHAN
 
 
 def is_shown(found: Found, gate_wide: frozenset[Severity]) -> bool:

@@ -161,7 +161,8 @@ class Tally:
     def _sample(self, placed: Placed, fault: RowFault | SchemaFault, place: int) -> Sample:
         assert fault.rows is not None
         sample = self._places.sample(int(placed.at(fault.rows[place : place + 1])[0]))
-        if (key := placed.keys[fault.rows[place]].as_py()) is not None:
+        # A table has named the row by its primary key.
+        if sample["key"] is None and (key := placed.keys[fault.rows[place]].as_py()) is not None:
             is_doubtful = bool(self._plan.sensitive) and any(
                 self._plan.hides(other.topic.field or "") and fault.rows[place] in other.rows
                 for other in (fault, *placed.inspection.row_faults)
