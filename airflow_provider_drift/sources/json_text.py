@@ -69,7 +69,8 @@ def decode_one(text: bytes, first_line: int = 1) -> Any:
     return value
 
 
-def broken(text: bytes, error: Exception, first_line: int = 1) -> Exception:
+def broken(text: bytes, error: Exception, first_line: int = 1, indent: int = 0) -> Exception:
+    """:param indent: how much of its first line comes before the text."""
     if isinstance(error, RecursionError):
         return UnreadableError(TOO_DEEP)
     if b"\0" in text[:4]:
@@ -77,6 +78,7 @@ def broken(text: bytes, error: Exception, first_line: int = 1) -> Exception:
     cause, _, offset = str(error).removeprefix("JSON is malformed: ").partition(" (byte ")
     at = int(offset.rstrip(")")) if offset else len(text.rstrip())
     line, column = first_line + text.count(b"\n", 0, at), at - text.rfind(b"\n", 0, at)
+    column += indent if line == first_line else 0
     cause = "it is cut off" if "truncated" in cause else cause
     return UnreadableError(f"broken JSON at line {line}, column {column}: {cause}")
 

@@ -10,8 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from airflow_provider_drift import Contract, DatatypeValidation, Files, SchemaDrift, run_checks
-from airflow_provider_drift.sources import avro_blocks, reading
-from airflow_provider_drift.sources.formats import xlsx as xlsx_format
+from airflow_provider_drift.sources import avro_blocks, reading, sheets
 from airflow_provider_drift.sources.storage import LocalStorage
 from tests.files.support import avro, check, faults, gate, read, refusal, workbook
 from tests.support.gates import source, write
@@ -51,7 +50,7 @@ def test_column_count(tmp_path, suffix):
 
 @pytest.fixture
 def small_documents(monkeypatch):
-    for module in (reading, avro_blocks, xlsx_format):
+    for module in (reading, avro_blocks, sheets):
         monkeypatch.setattr(module, "MAX_DOCUMENT_BYTES", 1 << 20)
 
 
@@ -64,14 +63,12 @@ def test_unpacked_size_of_an_avro_block(tmp_path, codec):
 
 @pytest.mark.usefixtures("small_documents")
 def test_unpacked_size_of_a_document(tmp_path):
-    content = gzip.compress(json.dumps({"n": "x" * (2 << 20)}).encode())
-    assert "1 MiB" in refusal(check(tmp_path / "a.json.gz", content, FIELDS))
     content = workbook(a=[[f"{row}{'x' * 30_000}"] for row in range(40)])
     assert "1 MiB" in refusal(check(tmp_path / "a.xlsx", content, FIELDS))
 
 
 def test_extent_of_a_sheet(tmp_path):
-    content = workbook(a=[["n"], *[[]] * 4000, {16_000: 1}])
+    content = workbook(a=[["n"], *[{1: 1, 16_000: 1}] * 4000])
     assert "50,000,000 cells" in refusal(check(tmp_path / "a.xlsx", content, FIELDS))
 
 

@@ -3,22 +3,27 @@
 from __future__ import annotations
 
 import codecs
-from collections.abc import Iterator, Sequence
+import io
+import re
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import islice
 from typing import Any
 
 import msgspec
 
 from airflow_provider_drift.model.errors import UnreadableError
 from airflow_provider_drift.model.issue import IssueKind
+from airflow_provider_drift.model.limits import MAX_RECORD_BYTES
 from airflow_provider_drift.sources.arrow_cells import check_names
 from airflow_provider_drift.sources.base import Block, Job
 from airflow_provider_drift.sources.formats.jsonl import CHUNK_BYTES, lines_of
 from airflow_provider_drift.sources.header import safe_to_show
+from airflow_provider_drift.sources.json_array import pieces
 from airflow_provider_drift.sources.json_columns import parsed_records
 from airflow_provider_drift.sources.json_text import (
-    broken,
+    TOO_LONG,
     decode_all,
     decode_each,
     decode_one,
@@ -27,14 +32,13 @@ from airflow_provider_drift.sources.json_text import (
 from airflow_provider_drift.sources.reading import SMALL_FILE_BYTES, Reading, done
 from airflow_provider_drift.sources.texts import Texts
 
-_ELEMENTS = msgspec.json.Decoder(list[msgspec.Raw])
 _UNDECODED = msgspec.json.Decoder(msgspec.Raw)
 
 
 def jobs(reading: Reading) -> Iterator[Job]:
     for group in reading.groups():
         if reading.weight(group[0]) > SMALL_FILE_BYTES:
-            yield from reading.guarded(group[0], _document(reading, group[0]))
+            yield from reading.guarded(group[0], _file(reading, group[0]))
         else:
             yield partial(_small_files, reading, group)
 
@@ -63,7 +67,9 @@ def _together(reading: Reading, parts: list[int], contents: Texts) -> list[Block
     if len(parts) <= 8:
         pairs = zip(parts, texts, strict=True)
         return [
-            b for part, text in pairs for b in done(reading.guarded(part, _document(reading, part, text)))
+            b
+            for part, text in pairs
+            for b in done(reading.guarded(part, _document(reading, part, io.BytesIO(text).read)))
         ]
     half = len(parts) // 2
     halves = (0, half), (half, len(parts))
@@ -74,18 +80,29 @@ def _together(reading: Reading, parts: list[int], contents: Texts) -> list[Block
     ]
 
 
-def _document(reading: Reading, part: int, content: bytes | None = None) -> Iterator[Job]:
-    content = (reading.document(part, text=True) if content is None else content).removeprefix(
-        codecs.BOM_UTF8
-    )
-    if not content or content.isspace():
+def _file(reading: Reading, part: int) -> Iterator[Job]:
+    with reading.stream(part, text=True) as stream:
+        yield from _document(reading, part, stream.read)
+
+
+def _document(reading: Reading, part: int, read: Callable[[int], bytes]) -> Iterator[Job]:
+    def from_the_start(size: int) -> bytes:
+        return held.read(size) or read(size)
+
+    start = read(CHUNK_BYTES).removeprefix(codecs.BOM_UTF8)
+    if not start.lstrip().startswith(b"[") and not _holds_lines(start):
+        start += b"".join(islice(iter(partial(read, CHUNK_BYTES), b""), MAX_RECORD_BYTES // CHUNK_BYTES + 1))
+    held = io.BytesIO(start)
+    if re.match(rb"\s*\[", start):
+        yield from _array(reading, part, from_the_start)
+    elif _holds_lines(start):
+        yield from lines_of(part, from_the_start)
+    elif len(start) > MAX_RECORD_BYTES:
+        raise UnreadableError(f"{TOO_LONG}. Only an array, or an object on each line, can be longer")
+    elif not start or start.isspace():
         yield [Block.failed(part, "it is blank", IssueKind.EMPTY_SOURCE)]
-    elif content[:1024].lstrip().startswith(b"["):
-        yield from _array(reading, part, content)
-    elif _holds_lines(content):
-        yield from lines_of(content, part)
     else:
-        yield [records_block([decode_one(content)], [part], [1])]
+        yield [records_block([decode_one(start)], [part], [1])]
 
 
 def _holds_lines(content: bytes) -> bool:
@@ -97,21 +114,18 @@ def _holds_lines(content: bytes) -> bool:
         return False
 
 
-def _array(reading: Reading, part: int, content: bytes) -> Iterator[Job]:
-    try:
-        elements = _ELEMENTS.decode(content)
-    except (msgspec.MsgspecError, RecursionError) as error:
-        raise broken(content, error) from None
+def _array(reading: Reading, part: int, read: Callable[[int], bytes]) -> Iterator[Job]:
     names = None
-    if elements and bytes(elements[0]).startswith(b"["):
-        names = decode_one(bytes(elements.pop(0))) if reading.source.header else reading.need.flat_names
-        if not all(isinstance(name, str) for name in names):
-            raise UnreadableError("it is an array of arrays, and the first is no header. Set header=False")
-        names = safe_to_show(names, reading)
-        check_names(names)
-    step = max(1, len(elements) * CHUNK_BYTES // len(content))
-    for start in range(0, max(len(elements), 1), step):
-        yield partial(_elements, part, elements[start : start + step], names, whole=step >= len(elements))
+    for number, (elements, is_last) in enumerate(pieces(read, CHUNK_BYTES)):
+        if not number and elements and bytes(elements[0]).startswith(b"["):
+            names = decode_one(bytes(elements.pop(0))) if reading.source.header else reading.need.flat_names
+            if not all(isinstance(name, str) for name in names):
+                raise UnreadableError(
+                    "it is an array of arrays, and the first is no header. Set header=False"
+                )
+            names = safe_to_show(names, reading)
+            check_names(names)
+        yield partial(_elements, part, elements, names, whole=is_last and not number)
 
 
 def _elements(part: int, elements: list[Any], names: list[str] | None, *, whole: bool) -> list[Block]:

@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 import codecs
-import io
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
-from typing import IO
 
 import numpy as np
 
@@ -53,21 +51,17 @@ def _all_have_one_of(records: Structs, names: Iterable[str]) -> bool:
 
 def _file(reading: Reading, part: int) -> Iterator[Job]:
     with reading.stream(part, text=True) as stream:
-        yield from _lines(stream, part)
+        yield from lines_of(part, stream.read)
 
 
-def lines_of(content: bytes, part: int) -> Iterator[Job]:
-    return _lines(io.BytesIO(content), part)
-
-
-def _lines(stream: IO[bytes], part: int) -> Iterator[Job]:
+def lines_of(part: int, read: Callable[[int], bytes]) -> Iterator[Job]:
     line, is_blank = 1, True
-    more = stream.read(CHUNK_BYTES)
+    more = read(CHUNK_BYTES)
     rest = more.removeprefix(codecs.BOM_UTF8)
     if rest[:1024].lstrip().startswith(b"["):
         yield [Block(None, [], [], problems=[Problem(IssueKind.UNREADABLE, part, _ARRAY)])]
     while more:
-        more = stream.read(max(CHUNK_BYTES, len(rest)))
+        more = read(max(CHUNK_BYTES, min(len(rest), MAX_RECORD_BYTES + CHUNK_BYTES - len(rest))))
         # A carriage return ends a line only if no line feed can follow it.
         end = (rest.rfind(b"\n") + 1 or rest.rfind(b"\r", 0, -1) + 1) if more else len(rest)
         text = rest[:end]

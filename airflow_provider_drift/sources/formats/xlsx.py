@@ -4,31 +4,28 @@ from __future__ import annotations
 
 import io
 import re
-import zipfile
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack
 from datetime import date, datetime, time
 from decimal import Decimal
 from functools import partial
+from itertools import chain, dropwhile, zip_longest
 from typing import Any
 
 import pyarrow as pa
 
-from airflow_provider_drift.model.errors import UnreadableError, missing_extra
+from airflow_provider_drift.model.errors import UnreadableError
 from airflow_provider_drift.model.issue import IssueKind
-from airflow_provider_drift.model.limits import MAX_DOCUMENT_BYTES, MAX_SHEET_CELLS
-from airflow_provider_drift.model.types import Field, descendants, struct_of
+from airflow_provider_drift.model.types import INTEGERS, Field, Kind, descendants, struct_of
 from airflow_provider_drift.sources import header
 from airflow_provider_drift.sources.base import Block, Job, Problem
-from airflow_provider_drift.sources.reading import Reading
+from airflow_provider_drift.sources.reading import Reading, done
+from airflow_provider_drift.sources.sheets import CellError, Sheet, Workbook, open_workbook
 from airflow_provider_drift.sources.text_table import text_columns
 
-try:
-    from python_calamine import CalamineWorkbook
-except ImportError:
-    raise missing_extra("Excel", "xlsx") from None
-
-_ERROR_CELL = re.compile(rb"""(<(?:\w+:)?c\s[^<>]*?\bt=)["']e["']""")
-_PLACE = re.compile(rb"""<(?:\w+:)?c\s[^<>]*?\br=["']([A-Z]+)(\d+)["'][^<>]*(?<!/)>""")
+Rows = list[list[Any]]
+_KINDS = {"number": r"[-+]?\d[\d.,]*", "date": r"\d[\d.:/T +-]*", "formula": "="}
 
 
 def jobs(reading: Reading) -> Iterator[Job]:
@@ -37,11 +34,31 @@ def jobs(reading: Reading) -> Iterator[Job]:
 
 
 def _file(reading: Reading, part: int) -> Iterator[Job]:
-    content = reading.document(part)
+    with ExitStack() as stack:
+        content = io.BytesIO(reading.document(part))
+        with reading.decoding():
+            book = stack.enter_context(open_workbook(content, reading.source.sheet))
+            sheet, notes = _chosen(book, reading)
+        del content
+        if sheet.uncalculated:
+            raise UnreadableError(
+                f"the formula in {sheet.uncalculated} was never calculated. "
+                "Open the workbook in a spreadsheet and save it"
+            )
+        yield from _blocks(reading, part, book, sheet, notes)
+
+
+def _slices(reading: Reading, book: Workbook, sheet: Sheet) -> Iterator[Rows]:
     with reading.decoding():
-        cells, notes = _sheet(CalamineWorkbook.from_filelike(_prepared(content)), reading)
-    start = next((place for place, row in enumerate(cells) if _is_filled(row)), 0)
-    head = [list(map(_text, row)) for row in cells[start : start + header.SEARCHED_ROWS]]
+        yield from book.slices(sheet)
+
+
+def _blocks(reading: Reading, part: int, book: Workbook, sheet: Sheet, notes: list[str]) -> Iterator[Job]:
+    slices = _slices(reading, book, sheet)
+    top = _top(slices)
+    # Without a header, only all its rows show where the table lies.
+    used = _used_columns([top] if reading.source.header else _slices(reading, book, sheet))
+    head = _texts(top[: header.SEARCHED_ROWS], used.start)
     found = header.find_header(head, header.expected_names(reading.need))
     if found is None:
         yield [Block.failed(part, "its sheet is blank", IssueKind.EMPTY_SOURCE)]
@@ -50,72 +67,124 @@ def _file(reading: Reading, part: int) -> Iterator[Job]:
     if reading.source.header:
         names, respelled = header.column_names(head[found.row], reading)
         notes += respelled + header.title_note(head, found)
-        start += found.row + 1
-    elif len(head[0]) != len(names):
-        raise UnreadableError(f"its sheet has {len(head[0])} columns, and the contract has {len(names)}")
-    rows = list(filter(_is_filled, cells[start:]))
-    fields = {path: chain[-1] for path, chain in descendants(struct_of(reading.need.expected))}
-    columns = [
-        pa.array([_text(row[at], field) or None for row in rows], pa.string())
-        for at, field in enumerate(map(fields.get, names))
-    ]
-    records = text_columns(pa.table(columns, names), reading.source.null_values)
-    problems = [Problem(IssueKind.LAYOUT_CHANGED, part, note) for note in notes]
-    yield [Block(records, [part], [len(rows)], problems=problems)]
+        top = top[found.row + 1 :]
+    elif len(used) != len(names):
+        raise UnreadableError(f"its sheet has {len(used)} columns, and the contract has {len(names)}")
+    whole = len(sheet.slices) == 1
+    reread = None if whole else lambda: done(reading.guarded(part, _file(reading, part)))
+    for rows in chain([top], slices):
+        table = _table(reading, list(filter(_is_filled, rows)), names, used.start)
+        problems, notes = [Problem(IssueKind.LAYOUT_CHANGED, part, note) for note in notes], []
+        records = text_columns(table, reading.source.null_values)
+        yield partial(list, [Block(records, [part], [table.num_rows], None, problems, whole, reread)])
+
+
+def _top(slices: Iterator[Rows]) -> Rows:
+    """The rows in which a header is looked for, from the first filled one to the end of a slice."""
+    top: Rows = []
+    while len(top) < header.SEARCHED_ROWS and (rows := next(slices, None)):
+        top += rows if top else dropwhile(lambda row: not _is_filled(row), rows)
+    return top
+
+
+def _used_columns(slices: Iterable[Rows]) -> range:
+    used: set[int] = set()
+    for rows in slices:
+        columns = enumerate(zip_longest(*filter(_is_filled, rows), fillvalue=""))
+        used.update(at for at, cells in columns if cells.count("") < len(cells))
+    return range(min(used, default=0), max(used, default=-1) + 1)
+
+
+def _texts(rows: Rows, left: int) -> list[list[str]]:
+    width = max(map(len, rows), default=0)
+    return [[*map(_text, row), *[""] * (width - len(row))][left:] for row in rows]
+
+
+def _table(reading: Reading, rows: Rows, names: Sequence[str], left: int) -> pa.Table:
+    fields = {path: steps[-1] for path, steps in descendants(struct_of(reading.need.expected))}
+    columns = dict.fromkeys(names, pa.nulls(len(rows), pa.string()))
+    for at, cells in enumerate(zip_longest(*rows, fillvalue=""), -left):
+        if cells.count("") < len(cells):
+            name = names[at] if 0 <= at < len(names) else f"{header.UNNAMED}{at + 1})"
+            field = fields.get(name)
+            columns[name] = pa.array([_text(cell, field) or None for cell in cells], pa.string())
+    return pa.table(columns)
 
 
 def _is_filled(row: list[Any]) -> bool:
     return any(not isinstance(cell, str) or cell.strip() for cell in row)
 
 
-def _prepared(content: bytes) -> io.BytesIO:
-    """Apply the limits, and mark error cells as text: calamine would give ``#N/A`` as an empty cell."""
-    copy = io.BytesIO()
-    with zipfile.ZipFile(io.BytesIO(content)) as packed, zipfile.ZipFile(copy, "w") as unpacked:
-        if sum(member.file_size for member in packed.infolist()) > MAX_DOCUMENT_BYTES:
-            raise UnreadableError(f"it unpacks to more than {MAX_DOCUMENT_BYTES >> 20} MiB, the limit")
-        for name in dict.fromkeys(packed.namelist()):
-            text = packed.read(name)
-            _check_extent(text)
-            unpacked.writestr(name, _ERROR_CELL.sub(rb'\1"str"', text))
-    copy.seek(0)
-    return copy
+def _chosen(book: Workbook, reading: Reading) -> tuple[Sheet, list[str]]:
+    """The sheet to read, and a note if others are left unchecked without the user's say."""
+    wanted, listing = reading.source.sheet, ", ".join(repr(sheet.name) for sheet in book.sheets)
+    if wanted is not None:
+        for place, sheet in enumerate(book.sheets):
+            if wanted in (place, sheet.name):
+                return sheet, []
+        raise UnreadableError(f"it has no sheet {wanted!r}, only {listing}")
+    filled = [sheet for sheet in book.sheets if sheet.slices]
+    if len(filled) > 1:
+        filled = [sheet for sheet in filled if _top(book.slices(sheet))]
+    if len(filled) < 2:
+        return (filled or book.sheets)[0], []
+    expected, tables = header.expected_names(reading.need), []
+    for sheet in filled:
+        top = _texts(_top(book.slices(sheet))[: 10 * header.SEARCHED_ROWS], 0)
+        found = header.find_header(top[: header.SEARCHED_ROWS], expected)
+        if reading.source.header and found and found.matches:
+            tables.append((sheet, top[found.row :]))
+    if len(tables) != 1:
+        raise UnreadableError(f"it has several sheets: {listing}. Choose one with sheet=")
+    sheet, table = tables[0]
+    for other in filled:
+        if other is not sheet and _could_continue(table, book.slices(other)):
+            raise UnreadableError(
+                f"the sheet {other.name!r} could hold more rows of {sheet.name!r}. "
+                "Move them there, or choose one with sheet="
+            )
+    return sheet, [f"of several sheets, only {sheet.name!r} has the expected names and was read"]
 
 
-def _check_extent(sheet: bytes) -> None:
-    """Calamine takes memory for the whole rectangle, however few cells are filled."""
-    columns, height = {b""}, 0
-    for place in _PLACE.finditer(sheet):
-        columns.add(place[1])
-        height = max(height, int(place[2]))
-    width = max(sum((letter - 64) * 26**at for at, letter in enumerate(name[::-1])) for name in columns)
-    if width * height > MAX_SHEET_CELLS:
-        raise UnreadableError(f"a sheet spans more than {MAX_SHEET_CELLS:,} cells, the limit")
+def _could_continue(table: list[list[str]], slices: Iterator[Rows]) -> bool:
+    """Whether a row of another sheet is like those of a table, which starts with its header."""
+    span, body = _used_columns([table[:1]]), list(filter(_is_filled, table[1:]))
+    found = (Counter(_kind(row[at]) for row in body if row[at].strip()) for at in span)
+    # What each column mostly holds. One that is empty may hold anything.
+    usual = [max(sorted(kinds), key=kinds.__getitem__, default=None) for kinds in found]
+    enough = min(len(span) // 2 + 1, max(2, min(map(header.filled, body), default=len(span))))
+    top = _top(slices)
+    own, first = _used_columns([top]), [_kind(cell) for cell in map(_text, top[0]) if cell.strip()]
+    is_headed = first == ["word"] * max(2, len(own)) and bool(set(usual[: len(own)]) - {"word", None})
+    if is_headed and len(own) != len(span):
+        return False
+    for row in filter(_is_filled, chain(top, chain.from_iterable(slices))):
+        for left in {span.start, own.start}:
+            kinds = [cell.strip() and _kind(cell) for cell in map(_text, row[left : left + len(span)])]
+            fitting = sum(
+                bool(k) and (k == "formula" or u in (k, None)) for k, u in zip(kinds, usual, strict=False)
+            )
+            if fitting >= enough or kinds[:1] == usual[:1] != ["word"]:
+                return True
+    return False
 
 
-def _sheet(workbook: CalamineWorkbook, reading: Reading) -> tuple[list[list[Any]], list[str]]:
-    """The cells, and a note if other sheets are left unchecked without the user's say."""
-    names, sheet = workbook.sheet_names, partial(workbook.get_sheet_by_name, load_merged_cells=False)
-    chosen, listing, notes = reading.source.sheet, ", ".join(map(repr, names)), []
-    if chosen is None:
-        filled = [name for name in names if sheet(name).height]
-        if len(filled) > 1:
-            heads = {name: sheet(name).to_python(nrows=header.SEARCHED_ROWS) for name in filled}
-            filled = [name for name, head in heads.items() if _has_expected_name(head, reading)]
-            if len(filled) != 1:
-                raise UnreadableError(f"it has several sheets: {listing}. Choose one with sheet=")
-            notes.append(f"of several sheets, only {filled[0]!r} has the expected names and was read")
-        chosen = filled[0] if filled else 0
-    if isinstance(chosen, int) and 0 <= chosen < len(names):
-        chosen = names[chosen]
-    if not isinstance(chosen, str) or chosen not in names:
-        raise UnreadableError(f"it has no sheet {chosen!r}, only {listing}")
-    return sheet(chosen).to_python(), notes
+def _kind(cell: str) -> str:
+    return next((kind for kind, looks in _KINDS.items() if re.fullmatch(looks, cell.strip())), "word")
 
 
-def _has_expected_name(head: list[list[Any]], reading: Reading) -> bool:
-    found = header.find_header([list(map(_text, row)) for row in head], header.expected_names(reading.need))
-    return bool(reading.source.header and found and found.matches)
+def _digits(number: float, field: Field | None) -> str:
+    """All that the cell holds, without the noise that arithmetic leaves after a spreadsheet's 15 digits."""
+    if number.is_integer() and abs(number) <= 2**53:
+        return str(int(number))
+    exact, shown = Decimal(repr(number)).normalize(), Decimal(f"{number:.15g}").normalize()
+    places = None
+    if field and (field.type.kind in INTEGERS or field.type.kind is Kind.DECIMAL):
+        places = field.type.digits[1] if field.type.kind is Kind.DECIMAL else 0
+    # Five zeros at the end are no accident. Nor is a value that fits its field only when it is rounded.
+    is_round = len(shown.as_tuple().digits) <= 10 and abs(number) < 1e10
+    is_too_fine = places is not None and exact.scaleb(places) != exact.scaleb(places).to_integral_value()
+    return f"{shown if is_round or (is_too_fine and abs(number) < 1e13) else exact:f}"
 
 
 def _text(cell: Any, field: Field | None = None) -> str:
@@ -125,9 +194,10 @@ def _text(cell: Any, field: Field | None = None) -> str:
     if isinstance(cell, bool):
         return str(cell).lower()
     if isinstance(cell, float):
-        # Excel keeps 15 digits. Any more are the noise of binary fractions.
-        text = str(int(cell)) if cell.is_integer() and abs(cell) < 2**53 else f"{Decimal(f'{cell:.15g}'):f}"
+        text = _digits(cell, field)
         return text.replace(".", ",") if field and field.decimal_mark == "," else text
+    if isinstance(cell, CellError):
+        return cell.value
     if field and field.format and isinstance(cell, date | time) and _keeps(field.format, cell):
         return cell.strftime(field.format)
     return cell.isoformat() if isinstance(cell, datetime) else str(cell)
