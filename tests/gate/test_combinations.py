@@ -32,7 +32,7 @@ class Positive(BaseModel):
 
 @pytest.fixture
 def split(tmp_path):
-    return Split(tmp_path / "out" / "good", tmp_path / "out" / "rejected")
+    return Split(tmp_path / "out" / "good", tmp_path / "out" / "rejected", max_rejected_share=1)
 
 
 @pytest.fixture

@@ -14,7 +14,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from airflow_provider_drift.checks import grammar
-from airflow_provider_drift.checks.conversion import LARGEST_FLOAT, SMALLEST_FLOAT
+from airflow_provider_drift.checks.conversion import ANY_NUMBER, LARGEST_FLOAT, SMALLEST_FLOAT
+from airflow_provider_drift.checks.native import WITHOUT_NUL, Demand, demand_of
 from airflow_provider_drift.checks.values import value_rules
 from airflow_provider_drift.model.literals import literal_value
 from airflow_provider_drift.model.types import (
@@ -59,7 +60,10 @@ def proven(values: pa.Array, found: DataType, field: Field) -> pa.Array | None:
     try:
         typed = _converted(values, found, field)
         for rule, limit in value_rules(field).items():
-            _require_all(_keeps(typed, field.type, rule, limit))
+            if rule == "native":
+                _meets(typed, demand_of(limit))
+            else:
+                _require_all(_keeps(typed, field.type, rule, limit))
     except (_UnprovenError, pa.ArrowInvalid, pa.ArrowNotImplementedError, OverflowError):
         return None
     return typed
@@ -83,10 +87,16 @@ def _converted(values: pa.Array, found: DataType, field: Field) -> pa.Array:
     if found.kind is target.kind and target.kind is not Kind.DECIMAL:
         return values
     kinds = {found.kind, target.kind}
+    if target == ANY_NUMBER:
+        _require(found.kind in INTEGERS | {Kind.DECIMAL})
+        return _decimal(values.cast(pa.string()), target)
     if found.kind in INTEGERS and target.kind in TEXTS:
         return _text(values.cast(pa.string()), target)
     if kinds <= FLOATS:
-        return _float(values.cast(pa.float64()), target)
+        typed = _float(doubles := values.cast(pa.float64()), target)
+        if not pc.all(is_exact := pc.equal(typed.cast(pa.float64()), doubles)).as_py():
+            _require_all(pc.or_(is_exact, pc.equal(typed.cast(pa.string()).cast(pa.float64()), doubles)))
+        return typed
     if found.kind in INTEGERS and target.kind is Kind.DECIMAL:
         _require(20 + target.digits[1] <= MAX_PRECISION)
         values = values.cast(pa.decimal128(20, 0))
@@ -147,6 +157,10 @@ def _integer(text: pa.Array, target: DataType) -> pa.Array:
 
 
 def _decimal(text: pa.Array, target: DataType) -> pa.Array:
+    if target == ANY_NUMBER:
+        _matches(text, "-?[1-9][0-9]*(?:[.][0-9]*)?|-?0[.]0*[1-9][0-9]*|0(?:[.]0*)?")
+        trimmed = pc.ascii_rtrim(pc.ascii_rtrim(text, "0"), ".")
+        return pc.if_else(pc.match_substring(text, "."), trimmed, text)
     # Arrow reads exponents, and wraps around when the scaled digits do not fit 128 bits.
     _require(_has_no_letters(text) and _longest(text) + target.digits[1] <= MAX_PRECISION)
     return _cast(text, storage_type(target))
@@ -159,6 +173,10 @@ def _real(text: pa.Array, target: DataType) -> pa.Array:
         _matches(text, grammar.pattern_of(target))
         _require_all(pc.is_finite(doubles))
         _matches(text.filter(pc.equal(doubles, 0)), grammar.ZERO)
+    exact = 2**24 if target.kind is Kind.FLOAT else 2**53
+    if any(abs(end or 0) >= exact for end in pc.min_max(doubles).as_py().values()):
+        # A whole number this large may have been rounded.
+        _matches(text.filter(pc.greater_equal(pc.abs(doubles), float(exact))), ".*(?:[eE]|[.]0*[1-9]).*")
     return _float(doubles, target)
 
 
@@ -168,6 +186,11 @@ def _float(doubles: pa.Array, target: DataType) -> pa.Array:
         in_range = pc.and_(pc.greater_equal(size, SMALLEST_FLOAT), pc.less_equal(size, LARGEST_FLOAT))
         _require_all(pc.or_(in_range, pc.equal(size, 0)))
     return doubles.cast(storage_type(target))
+
+
+def _binary(text: pa.Array, target: DataType) -> pa.Array:
+    _require(not pc.any(pc.starts_with(text, r"\x")).as_py())
+    return text.cast(pa.binary())
 
 
 def _boolean(text: pa.Array, target: DataType) -> pa.Array:
@@ -230,8 +253,19 @@ _FROM_TEXT: dict[Kind, Callable[[pa.Array, DataType], pa.Array]] = {
     Kind.UUID: _uuid,
     Kind.DATE: _date,
     Kind.TIME: _time,
-    Kind.BINARY: lambda text, target: text.cast(pa.binary()),
+    Kind.BINARY: _binary,
 }
+
+
+def _meets(typed: pa.Array, demand: Demand) -> None:
+    if demand.fraction is not None:
+        _require(not (typed.cast(pa.int64()).fill_null(0).to_numpy() % 10 ** (6 - demand.fraction)).any())
+    elif demand.patterns == (WITHOUT_NUL,):
+        _require(text_bytes(typed).all())
+    else:
+        for pattern in demand.patterns:
+            _matches(typed.cast(pa.string()), pattern)
+    _require(demand.max_bytes is None or _longest(typed) <= demand.max_bytes)
 
 
 def _keeps(typed: pa.Array, type_: DataType, rule: str, limit: Any) -> pa.Array:

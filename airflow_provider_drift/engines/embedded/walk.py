@@ -16,6 +16,7 @@ from airflow_provider_drift.engines.embedded.renames import suspected_renames
 from airflow_provider_drift.model.contract import Contract
 from airflow_provider_drift.model.issue import CRITICAL, IssueKind, Severity
 from airflow_provider_drift.model.types import CONTAINERS, FREEFORM, TEXTS, Field, Kind, child_path
+from airflow_provider_drift.sources.array_literals import embedded_lists
 from airflow_provider_drift.sources.cells import Cells, Origin, Positions, Run, Scalars, Structs, pick
 from airflow_provider_drift.sources.json_cells import JsonObjects, embedded_json
 
@@ -28,7 +29,8 @@ def shaped(cells: Cells, field: Field) -> Cells:
         return in_standard_spelling(cells, field)
     if len(cells.runs) == 1 and isinstance(text := cells.runs[0], Scalars):
         holds_text = text.type.kind in TEXTS | FREEFORM and text.origin not in JSON_ORIGINS
-        cells = embedded_json(text) if holds_text and text.values is not None else cells
+        decoded = embedded_lists if field.type.kind is Kind.LIST else embedded_json
+        cells = decoded(text) if holds_text and text.values is not None else cells
     if field.type.kind is Kind.MAP:
         runs = [run.as_maps if isinstance(run, JsonObjects) else run for run in cells.runs]
         return Cells(cells.size, cells.rows, runs, cells.nulls, cells.absent, cells.nullable)
