@@ -1,34 +1,46 @@
 """Check a day's orders against their contract and the table of customers, then copy them into PostgreSQL."""
 
+import os
 from pathlib import Path
 
 from airflow.sdk import DAG, task
 
-from airflow_provider_drift import DriftGateOperator, Files, ReferentialIntegrity, Table
+from airflow_provider_drift import (
+    DatatypeValidation,
+    DriftGateOperator,
+    Files,
+    ReferentialIntegrity,
+    Split,
+    Table,
+)
 
 INBOX = Path(__file__).parent / "inbox"
+OUTPUT = Path(os.environ.get("AIRFLOW_HOME", "~/airflow")).expanduser() / "quickstart" / "{{ run_id }}"
 
 
 @task
 def load(report):
     from airflow.providers.postgres.hooks.postgres import PostgresHook
 
-    from airflow_provider_drift import changed_files, checked_files
+    from airflow_provider_drift import checked_files
 
-    if changed := changed_files(report, "orders"):
-        raise RuntimeError(f"Changed since the gate checked them: {changed}")
-    for path in checked_files(report, "orders"):
-        PostgresHook("warehouse").copy_expert("COPY orders FROM STDIN (FORMAT csv, HEADER)", path)
+    (path,) = checked_files(report, "orders")
+    with open(path, encoding="utf-8") as file:
+        # The gate's header has each name in double quotes, as SQL wants it.
+        columns = file.readline()
+    PostgresHook("warehouse").copy_expert(f"COPY orders ({columns}) FROM STDIN (FORMAT csv, HEADER)", path)
 
 
 with DAG("quickstart", params={"day": "monday"}):
     orders = Files(INBOX / "{{ params.day }}.csv", name="orders", contract="orders")
     customers = Table("customers", conn_id="warehouse")
+    split = Split(OUTPUT / "orders.csv", OUTPUT / "rejected.csv", max_rejected_rows=0)
     gate = DriftGateOperator(
         task_id="gate",
         sources=[orders],
-        checks=[ReferentialIntegrity(orders, customers, on="customer_id")],
-        # COPY goes by position, so a new column or another order must stop it too.
-        fail_on="low",
+        checks=[
+            DatatypeValidation(orders, split=split),
+            ReferentialIntegrity(orders, customers, on="customer_id"),
+        ],
     )
     load(gate.output)

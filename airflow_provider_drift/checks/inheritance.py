@@ -20,9 +20,11 @@ from airflow_provider_drift.checks.plan import (
     with_fields,
 )
 from airflow_provider_drift.checks.values import without_rules
+from airflow_provider_drift.contracts.importing import with_default
 from airflow_provider_drift.model.checks import Column, DatatypeValidation
 from airflow_provider_drift.model.contract import Contract
 from airflow_provider_drift.model.errors import ConfigError, suggest
+from airflow_provider_drift.model.literals import decoded_default
 from airflow_provider_drift.model.phrases import stem
 from airflow_provider_drift.model.type_parser import parse_field
 from airflow_provider_drift.model.types import ANY, CONTAINERS, NUMBERS, STRING, TEMPORAL, Field, Kind
@@ -129,7 +131,9 @@ def _with_columns(inherited: Contract, columns: Mapping[str, Column]) -> Contrac
         kept = {
             rule: getattr(given, rule) or getattr(field, rule) for rule in ("required", "unique", "sensitive")
         }
-        return replace(given, present=None if given.required else field.present, **kept)
+        present = None if given.required or given.default is not None else field.must_exist
+        given = replace(given, present=present, generated=given.generated or field.generated, **kept)
+        return given if given.default is not None else with_default(given, decoded_default(field))
 
     contract = with_fields(inherited, retyped)
     return restated(contract, (*contract.fields, *new)) if new else contract
@@ -149,7 +153,8 @@ def _as_it_is(field: Field, stated: Field | None) -> Field:
     """A column that is not validated must not be rejected, so it flows on in the type that it came in."""
     # A struct keeps its shape, since a text table may spell it as a column for each member.
     unstated = field.type if field.type.kind is Kind.STRUCT else ANY
-    return Field(field.name, stated.type if stated else unstated, sensitive=field.sensitive)
+    passed = Field(field.name, stated.type if stated else unstated, sensitive=field.sensitive)
+    return with_default(replace(passed, generated=field.generated), decoded_default(field))
 
 
 def _result_type(sql: str, source: Contract) -> str | None:

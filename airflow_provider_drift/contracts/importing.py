@@ -32,7 +32,7 @@ def document_of(given: Any, notation: str) -> Iterator[dict[str, Any]]:
 
 
 def with_default(field: Field, value: Any) -> Field:
-    """Other tools do not hold a default to its field. One that does not fit, or may be a secret, is not kept."""
+    """Other tools do not check a default. One that does not fit, or may be a secret, is not kept."""
     if value is None or any(f.sensitive for _, chain in descendants(struct_of((field,))) for f in chain):
         return field
     try:

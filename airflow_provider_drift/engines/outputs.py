@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from airflow_provider_drift.engines.text_values import JSON, CannotHoldError, Spelling
 from airflow_provider_drift.model.checks import Split
 from airflow_provider_drift.model.errors import ConfigError
+from airflow_provider_drift.model.types import Field, Kind
 from airflow_provider_drift.sources.storage import File, storage_for
 
 FORMATS = ("parquet", "csv", "jsonl")
@@ -28,6 +29,14 @@ EVIDENCE = pa.schema(
 )
 
 
+def format_of(location: Any) -> str:
+    path = str(location)
+    suffix = "" if path.endswith("/") else Path(path).suffix.removeprefix(".").lower()
+    if suffix.isalpha() and suffix not in FORMATS:
+        raise ConfigError(f"{path} has an unknown suffix. Use a folder, or .{', .'.join(FORMATS)}.")
+    return suffix if suffix in FORMATS else "parquet"
+
+
 class Output:
     """:param location: a file, whose suffix gives the format, or a folder for ``<role>.parquet``.
 
@@ -37,19 +46,20 @@ class Output:
     def __init__(
         self, location: Any, role: str, conn_id: str | None, folder: Path, *, for_people: bool
     ) -> None:
-        path = str(location)
-        suffix = "" if path.endswith("/") else Path(path).suffix.removeprefix(".").lower()
-        if suffix.isalpha() and suffix not in FORMATS:
-            raise ConfigError(f"{path} has an unknown suffix. Use a folder, or .{', .'.join(FORMATS)}.")
-        if suffix not in FORMATS:
-            path, suffix = f"{path.rstrip('/')}/{role}.parquet", "parquet"
+        path, suffix = str(location), format_of(location)
+        if not path.lower().endswith(f".{suffix}"):
+            path = f"{path.rstrip('/')}/{role}.parquet"
         self._storage = storage_for(path, conn_id)
         self.path, self.conn_id = self._storage.full_path(path), conn_id
         self._format, self._for_people = suffix, for_people
         self._draft = folder / uuid.uuid4().hex
 
     @contextmanager
-    def writer(self, schema: pa.Schema) -> Iterator[Callable[[pa.Table], None]]:
+    def writer(
+        self, schema: pa.Schema, fields: Sequence[Field] = (), in_postgres: Mapping[str, Kind] | None = None
+    ) -> Iterator[Callable[[pa.Table], None]]:
+        """:param fields: those that the columns stand for, where the rows have a contract."""
+        spelling, by_name = Spelling(self._format, in_postgres or {}), {field.name: field for field in fields}
         if self._format == "parquet":
             import pyarrow.parquet as pq
 
@@ -58,43 +68,43 @@ class Output:
         elif self._format == "csv":
             from pyarrow import csv
 
-            with csv.CSVWriter(self._draft, self._flat(schema.empty_table()).schema) as text:
-                yield lambda table: text.write_table(self._flat(table))
+            with csv.CSVWriter(
+                self._draft, self._flat(schema.empty_table(), spelling, by_name).schema
+            ) as text:
+                yield lambda table: text.write_table(self._flat(table, spelling, by_name))
         else:
             with self._draft.open("wb") as lines:
-                yield lambda table: lines.writelines([_JSON.encode_lines(self._records(table))])
+                yield lambda table: lines.writelines(
+                    [JSON.encode_lines(self._records(table, spelling, by_name))]
+                )
 
-    def _records(self, table: pa.Table) -> list[dict[str, Any]]:
-        columns = [self._json_values(name, table[name]) for name in table.column_names]
-        return [dict(zip(table.column_names, row, strict=True)) for row in zip(*columns, strict=True)]
-
-    def _json_values(self, name: str, column: pa.ChunkedArray) -> list[Any]:
-        # The encoder would write null for them.
-        if not all(map(_is_finite, column.chunks)):
-            raise self._cannot_hold(name, "NaN or infinity")
-        try:
-            values: list[Any] = column.to_pylist(maps_as_pydicts="strict")
-        except KeyError:
-            raise self._cannot_hold(name, "a map with a repeated key") from None
-        except (OverflowError, ValueError):
-            raise self._cannot_hold(name, "a date outside the years 1 to 9999") from None
-        return values
-
-    def _cannot_hold(self, name: str, what: str) -> ConfigError:
-        return ConfigError(f"{self.path} cannot hold {name!r}, which has {what}. Write .parquet instead.")
-
-    def _flat(self, table: pa.Table) -> pa.Table:
-        columns = []
+    def _spelled(
+        self, table: pa.Table, spell: Callable[[Any, Field | None], Any], fields: Mapping[str, Field]
+    ) -> Iterator[Any]:
         for name, column in zip(table.column_names, table.columns, strict=True):
-            if pa.types.is_binary(column.type):
-                try:
-                    column = column.cast(pa.string())
-                except pa.ArrowInvalid:
-                    raise self._cannot_hold(name, "bytes that are not text") from None
-            elif pa.types.is_nested(column.type):
-                values = self._json_values(name, column)
-                column = pa.array([None if v is None else _JSON.encode(v) for v in values], pa.string())
-            columns.append(_inert(column) if self._for_people and column.type == pa.string() else column)
+            try:
+                yield spell(column, fields.get(name))
+            except CannotHoldError as error:
+                raise ConfigError(
+                    f"{self.path} cannot hold {name!r}, which has {error}. Write .parquet instead."
+                ) from None
+
+    def _records(
+        self, table: pa.Table, spelling: Spelling, fields: Mapping[str, Field]
+    ) -> list[dict[str, Any]]:
+        names, columns = table.column_names, self._spelled(table, spelling.json_values, fields)
+        records = [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
+        for name in (name for name, field in fields.items() if field.required and field.is_left_out):
+            for record in records:
+                if record[name] is None:
+                    del record[name]
+        return records
+
+    def _flat(self, table: pa.Table, spelling: Spelling, fields: Mapping[str, Field]) -> pa.Table:
+        columns = [
+            _inert(column) if self._for_people and column.type == pa.string() else column
+            for column in self._spelled(table, spelling.csv_column, fields)
+        ]
         names = pa.array(table.column_names, pa.string())
         return pa.table(columns, (_inert(names) if self._for_people else names).to_pylist())
 
@@ -111,19 +121,6 @@ def split_outputs(split: Split, folder: Path) -> tuple[Output, Output]:
         Output(split.good, "good", split.conn_id, folder, for_people=False),
         Output(split.rejected, "rejected", split.conn_id, folder, for_people=True),
     )
-
-
-_JSON = msgspec.json.Encoder(decimal_format="number")
-
-
-def _is_finite(array: pa.Array) -> bool:
-    if pa.types.is_struct(array.type):
-        return all(map(_is_finite, array.flatten()))
-    if pa.types.is_map(array.type):
-        return _is_finite(array.cast(pa.list_(pa.struct([array.type.key_field, array.type.item_field]))))
-    if pa.types.is_list(array.type):
-        return _is_finite(array.flatten())
-    return not pa.types.is_floating(array.type) or pc.all(pc.is_finite(array), min_count=0).as_py()
 
 
 def _inert(text: Any) -> Any:

@@ -5,9 +5,11 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 from airflow_provider_drift.checks.plan import Validation
+from airflow_provider_drift.checks.severity import of_rejected_rows
 from airflow_provider_drift.engines.base import Parted, Scan
+from airflow_provider_drift.engines.outputs import format_of
 from airflow_provider_drift.gate.verdict import Found
-from airflow_provider_drift.model.issue import CRITICAL, WARNING, IssueKind
+from airflow_provider_drift.model.issue import CRITICAL, IssueKind
 from airflow_provider_drift.model.phrases import counted
 from airflow_provider_drift.model.report import Pinned
 from airflow_provider_drift.sources.base import digest_of
@@ -39,6 +41,16 @@ class Splitting:
         rejected = self.parted.rejected_rows
         return f"The split rejected {rejected:,} of {counted(rejected + self.parted.good_rows, 'row')}"
 
+    @property
+    def _partly_generated(self) -> set[str]:
+        """The written columns in which a row that lacks them would get a null in place of the database's value."""
+        can_omit = format_of(self.validation.check.split.good) == "jsonl"
+        return {
+            field.name
+            for field in self.validation.contract.fields
+            if field.generated and field.default is None and not (can_omit and field.required)
+        }.intersection(self.parted.columns)
+
     def weigh(self, found: Found) -> Found:
         """Rows that were set aside do not block, unless they are too many."""
         issue = found.issue
@@ -47,14 +59,20 @@ class Splitting:
         if issue.kind is IssueKind.TYPE_CHANGED and issue.severity is CRITICAL:
             # Its values did not convert, so at a lower severity they would load as nulls.
             return replace(found, is_pinned=True)
+        if issue.kind is IssueKind.MISSING_FIELD and issue.field in self._partly_generated:
+            advice = (
+                "Other rows have it, and the database fills a column only if the load leaves it out. "
+                "Give it to all rows or to none, or check the two kinds apart."
+            )
+            blocking = replace(issue, severity=CRITICAL, message=f"{issue.message} {advice}")
+            return replace(found, issue=blocking, is_pinned=True)
         if not issue.kind.is_about_rows:
             return found
-        if excess := self.excess:
-            blocking = replace(issue, severity=CRITICAL, message=f"{issue.message} {self.summary}, {excess}.")
+        issue = replace(issue, severity=of_rejected_rows(are_too_many=bool(excess := self.excess)))
+        if excess:
+            blocking = replace(issue, message=f"{issue.message} {self.summary}, {excess}.")
             return replace(found, issue=blocking, is_pinned=True)
-        return replace(
-            found, issue=replace(issue, severity=WARNING, details=issue.details | {"rejected": True})
-        )
+        return replace(found, issue=replace(issue, details=issue.details | {"rejected": True}))
 
     def publish(self, pinned: Pinned, *, blocked: bool) -> Pinned:
         """Put the outputs in place. The manifest's entry then names the good rows, if they may load."""

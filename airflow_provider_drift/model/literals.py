@@ -125,23 +125,24 @@ def _json(value: object, of: DataType) -> str:
         text = json.dumps(decoded, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
     except (TypeError, ValueError, RecursionError):
         raise ValueError("it is no JSON") from None
-    nested_value(decoded, of, json.dumps)
+    nested_value(decoded, of, lambda *_: "")
     return text
 
 
-def nested_value(decoded: Any, of: DataType, freeform: Callable[..., str]) -> Any:
-    """The value of decoded JSON in a type, with the defaults of the members that it omits.
+def nested_value(decoded: Any, of: DataType, freeform: Callable[[Any, DataType], str]) -> Any:
+    """The value of decoded JSON in a type, as Arrow takes it, with the defaults of the members that it omits.
 
     :param freeform: spells a part that has no declared shape.
     """
     if decoded is None:
         return None
     if of.kind not in CONTAINERS:
-        return freeform(decoded) if of.kind in FREEFORM else literal_value(decoded, of)
+        value = freeform(decoded, of) if of.kind in FREEFORM else literal_value(decoded, of)
+        return str(value) if of.kind is Kind.UUID else value
     if not isinstance(decoded, list if of.kind is Kind.LIST else dict):
         raise ValueError(f"{decoded!r} is no JSON {'array' if of.kind is Kind.LIST else 'object'}")
     if not of.fields:
-        return json.dumps(decoded)
+        return freeform(decoded, of)
     inside = [partial(nested_value, of=child.type, freeform=freeform) for child in of.fields]
     if of.kind is Kind.LIST:
         return list(map(inside[0], decoded))

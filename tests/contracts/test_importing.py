@@ -195,7 +195,7 @@ def test_an_avro_schema(tmp_path):
     path = write(tmp_path / "order.avsc", {"type": "record", "name": "shop.order", "fields": members})
     expected = {
         "id": "uuid not null",
-        "weight": {"type": "double not null", "present": False},
+        "weight": {"type": "double not null", "default": 0.5},
         "state": "enum('on','off')",
         "history": "list<enum('on','off') not null> not null",
         "hash": {"type": "binary not null", "min_length": 2, "max_length": 2},

@@ -68,6 +68,7 @@ def test_three_bad_days_are_blocked_and_then_recovered(airflow, postgres, browse
     assert loaded() == list(range(1001, 1007))
     rerun()
 
+    postgres.execute(re.search("`(ALTER TABLE .*?)`", GUIDE)[1])
     open_report("thursday")
     frame.get_by_role("link", name="Review proposal").click()
     frame.get_by_label("Accept even so").check()

@@ -54,7 +54,7 @@ CONTENTS = {
 
 @pytest.mark.parametrize("name", CONTENTS)
 def test_validators_run_and_reject(tmp_path, name):
-    split = Split(tmp_path / "good.parquet", tmp_path / "bad.parquet")
+    split = Split(tmp_path / "good.parquet", tmp_path / "bad.parquet", max_rejected_share=1)
     report = run_checks([DatatypeValidation(source(tmp_path / name, CONTENTS[name], Stay), split=split)])
     assert {issue.field: [s["row"] for s in issue.samples] for issue in report.issues} == {
         "Guests": [2],

@@ -24,6 +24,7 @@ ORDERS = "id,day,sum\n1,2024-01-05, 1.5\n2,=x,1.005\n3,,\n3,,\n,,1\n"
 
 
 def splitting(folder, data, suffix="parquet", severities=None, **limits):
+    limits = limits or {"max_rejected_share": 1}
     split = Split(folder / f"out/good.{suffix}", folder / f"out/bad.{suffix}", **limits)
     return DatatypeValidation(data, split=split, severities=severities)
 
@@ -152,15 +153,12 @@ def test_what_a_text_output_cannot_hold_is_an_error(tmp_path, suffix, values, ty
     assert not (tmp_path / f"out/good.{suffix}").exists()
 
 
-def test_values_of_no_declared_type_flow_on_as_text(tmp_path):
+def test_json_fields_flow_on_as_json(tmp_path):
     records = [{"x": 5, "s": {"a": 1}}, {"x": "5", "s": None}]
     run_checks(
         [splitting(tmp_path, source(tmp_path / "a.jsonl", records, {"x": "json", "s": "json"}), "jsonl")]
     )
-    assert [*map(json.loads, (tmp_path / "out/good.jsonl").read_text().splitlines())] == [
-        {"x": "5", "s": '{"a":1}'},
-        {"x": "5", "s": None},
-    ]
+    assert [*map(json.loads, (tmp_path / "out/good.jsonl").read_text().splitlines())] == records
 
 
 def test_zones_are_kept(tmp_path):

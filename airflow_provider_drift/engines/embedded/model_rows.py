@@ -110,7 +110,7 @@ def _inputs(records: Structs, typed: pa.Table, validation: Validation) -> list[d
             continue
         name, values, left_out = field.name, typed[field.name].to_pylist(), set(cells.absent.tolist())
         if field.required and not field.must_exist:
-            left_out.update(row for row, value in enumerate(values) if value is None)
+            left_out.update(cells.nulls.tolist(), (row for row, value in enumerate(values) if value is None))
         if field.type.kind in CONTAINERS | {Kind.JSON, Kind.ANY, Kind.DATETIME, Kind.TIMESTAMPTZ}:
             from_json = any(run.origin in JSON_ORIGINS for run in cells.runs)
             for row, value in enumerate(values):
@@ -129,6 +129,9 @@ def _merged(value: Any, raw: Any, type_: DataType) -> Any:
     if type_.kind in (Kind.JSON, Kind.ANY) or (type_.kind in CONTAINERS and not type_.fields):
         return raw
     if type_.kind is Kind.STRUCT:
+        # An empty cell stands for the default of a member that refuses null.
+        omittable = {m.name for m in type_.fields if m.required and not m.must_exist}
+        raw = {name: member for name, member in raw.items() if member is not None or name not in omittable}
         members = (m for m in type_.fields if m.name in raw)
         return raw | {m.name: _merged(value[m.name], raw[m.name], m.type) for m in members}
     if type_.kind is Kind.LIST:

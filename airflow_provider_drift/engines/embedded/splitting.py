@@ -6,7 +6,7 @@ Whether a key repeats is known only after the last block, so blocks wait on disk
 from __future__ import annotations
 
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -23,12 +23,19 @@ from airflow_provider_drift.engines.embedded.tally import Placed
 from airflow_provider_drift.engines.embedded.value_walk import built_type
 from airflow_provider_drift.engines.outputs import split_outputs
 from airflow_provider_drift.engines.workers import stop_if
+from airflow_provider_drift.model.types import Field
 from airflow_provider_drift.sources.cells import Positions
 
 FAULTS = pa.schema([(AT, pa.int64()), ("column", pa.string()), ("reason", pa.string())])
 ORIGIN = pa.schema(
     [("_file", pa.string()), ("_row", pa.int64()), ("_column", pa.string()), ("_reason", pa.string())]
 )
+
+
+def written_fields(validation: Validation, columns: Collection[str]) -> list[Field]:
+    """:param columns: those that some row of the source has."""
+    given = {*columns, *(name.partition(".")[0] for name in columns), *validation.transforms}
+    return [f for f in validation.contract.fields if f.name in given or not (f.is_left_out and columns)]
 
 
 class Splitter:
@@ -92,25 +99,27 @@ class Splitter:
         :param blocks: where they have waited elsewhere.
         """
         good, rejected = split_outputs(self._validation.check.split, self._workspace.folder)
-        good_schema = pa.schema(
-            (f.name, built_type(f.type, type_to_arrow)) for f in self._validation.contract.fields
-        )
+        fields = written_fields(self._validation, self.raw_names)
+        good_schema = pa.schema((f.name, built_type(f.type, type_to_arrow)) for f in fields)
         # Rejects that are checked again already have such columns, with or without the added mark.
         names = [f"{name}_" if name.rstrip("_") in ORIGIN.names else name for name in self.raw_names]
         rejected_schema = pa.schema([*((name, pa.string()) for name in names), *ORIGIN])
         good_rows = rejected_rows = 0
-        with good.writer(good_schema) as write_good, rejected.writer(rejected_schema) as write_rejected:
+        with (
+            good.writer(good_schema, fields, self._validation.in_postgres) as write_good,
+            rejected.writer(rejected_schema) as write_rejected,
+        ):
             for places, typed, raw, faults in blocks or self._blocks():
                 at = places[AT].to_numpy()
                 by_row = _by_row(pa.concat_tables([faults, repeats(int(at[0]), int(at[-1]))]))
                 rows = np.searchsorted(at, by_row[AT].to_numpy())
                 kept = typed.take(np.delete(np.arange(len(at)), rows)) if len(rows) else typed
-                write_good(kept.cast(good_schema))
+                write_good(kept.select(good_schema.names).cast(good_schema))
                 if len(rows):
                     write_rejected(self._rejects(raw.take(rows), by_row, rejected_schema))
                     note_rejected(at[rows])
                 good_rows, rejected_rows = good_rows + kept.num_rows, rejected_rows + len(rows)
-        return Parted(good_rows, rejected_rows, good, rejected)
+        return Parted(good_rows, rejected_rows, good, rejected, list(self.raw_names))
 
     def _rejects(self, raw: pa.Table, by_row: pa.Table, schema: pa.Schema) -> pa.Table:
         nothing = pa.nulls(raw.num_rows, pa.string())

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,14 +14,20 @@ from airflow_provider_drift.checks.findings import Difference
 from airflow_provider_drift.checks.matrix import Matrix, Rule
 from airflow_provider_drift.checks.plan import Validation
 from airflow_provider_drift.checks.schema import Change
+from airflow_provider_drift.checks.severity import of_other_type
 from airflow_provider_drift.checks.values import broken, value_rules, without_rules
 from airflow_provider_drift.engines.embedded.drift_walk import json_change
 from airflow_provider_drift.engines.embedded.inspection import Inspection
-from airflow_provider_drift.engines.embedded.observations import RowFault, Shown
+from airflow_provider_drift.engines.embedded.json_values import as_json, broken_json, is_text, not_finite
+from airflow_provider_drift.engines.embedded.observations import RowFault, SchemaFault, Shown
+from airflow_provider_drift.engines.embedded.postgres_text import with_nul
 from airflow_provider_drift.engines.embedded.raw_text import finer_than_microseconds, run_text, scattered
 from airflow_provider_drift.engines.embedded.walk import JSON_ORIGINS, Walk, described, rows_of, shaped
+from airflow_provider_drift.engines.outputs import format_of
+from airflow_provider_drift.engines.text_values import Spelling
 from airflow_provider_drift.model.contract import Contract
-from airflow_provider_drift.model.issue import CRITICAL, WARNING, IssueKind, Severity
+from airflow_provider_drift.model.issue import MINIMAL, IssueKind, Severity
+from airflow_provider_drift.model.literals import decoded_default, nested_value
 from airflow_provider_drift.model.types import (
     BIGINT,
     CONTAINERS,
@@ -33,7 +41,17 @@ from airflow_provider_drift.model.types import (
     child_path,
 )
 from airflow_provider_drift.sources.arrow_cells import storage_type
-from airflow_provider_drift.sources.cells import Cells, Lists, Origin, Positions, Run, Scalars, Structs, where
+from airflow_provider_drift.sources.cells import (
+    NOWHERE,
+    Cells,
+    Lists,
+    Origin,
+    Positions,
+    Run,
+    Scalars,
+    Structs,
+    where,
+)
 
 
 def built_type(type_: DataType, leaf: Callable[[DataType], pa.DataType] = storage_type) -> pa.DataType:
@@ -64,10 +82,16 @@ class ValueWalk(Walk):
         """Return an array for each field if it builds, else none."""
         arrays = []
         for field, here, cells in self.members(run, fields, path):
-            built = None if cells is None else self.cells(cells, field, here)
+            built = self._member(run, cells, field, here)
             if self.builds:
                 arrays.append(pa.nulls(run.size, built_type(field.type)) if built is None else built)
         return arrays
+
+    def _member(self, run: Structs, cells: Cells | None, field: Field, path: str) -> pa.Array | None:
+        return None if cells is None else self.cells(cells, field, path)
+
+    def _shapeless(self, run: Run, field: Field, path: str) -> pa.Array | None:
+        return run_text(run) if self.builds else None
 
     def cells(self, cells: Cells, field: Field, path: str) -> pa.Array | None:
         if cells.runs and path[-1] in "]}":
@@ -101,7 +125,7 @@ class ValueWalk(Walk):
     def _run(self, run: Run, field: Field, path: str) -> pa.Array | None:
         expected, is_on = field.type, self.is_on(path)
         if expected.kind in FREEFORM:
-            return run_text(run) if self.builds else None
+            return self._shapeless(run, field, path)
         rule = self.rule(run, expected)
         if rule is Rule.REFUSE:
             if is_on or self.writes:
@@ -122,7 +146,12 @@ class ValueWalk(Walk):
             and (change := json_change(run, expected))
             and len(parsed := where(judged.typed.is_valid()))
         ):
-            self.changed(run, path, Difference(WARNING, str(expected), described(run), change), parsed)
+            self.changed(
+                run,
+                path,
+                Difference(of_other_type(loses_values=False), str(expected), described(run), change),
+                parsed,
+            )
         return judged.typed
 
     def _refuse(self, run: Run, expected: DataType, path: str) -> None:
@@ -131,7 +160,13 @@ class ValueWalk(Walk):
         elif not (
             isinstance(run, Scalars) and run.values is not None and run.values.null_count == run.size > 0
         ):
-            self.changed(run, path, Difference(CRITICAL, str(expected), described(run), Change.INCOMPATIBLE))
+            self.changed(
+                run,
+                path,
+                Difference(
+                    of_other_type(loses_values=True), str(expected), described(run), Change.INCOMPATIBLE
+                ),
+            )
 
     def _container(self, run: Run, field: Field, path: str) -> pa.Array | None:
         expected = field.type
@@ -140,7 +175,7 @@ class ValueWalk(Walk):
                 is_off = run.lengths < limit if rule == "min_length" else run.lengths > limit
                 self.invalid(run, path, np.flatnonzero(is_off), [broken(rule, limit)])
         if not expected.fields:
-            return run_text(run) if self.builds else None
+            return self._shapeless(run, field, path)
         if isinstance(run, Structs):
             arrays = self.struct(run, expected.fields, path)
             return (
@@ -171,6 +206,8 @@ class ValidationWalk(ValueWalk):
         self.demands_some_field = validation.check.validate
         self.writes = validation.check.split is not None
         self.builds = self.writes or validation.runs_model
+        format_ = format_of(validation.check.split.good) if self.writes else "parquet"
+        self._spelling = Spelling(format_, validation.in_postgres)
 
     def is_on(self, path: str) -> bool:
         return self._validation.is_on(path)
@@ -178,11 +215,78 @@ class ValidationWalk(ValueWalk):
     def _run(self, run: Run, field: Field, path: str) -> pa.Array | None:
         is_refused = self.rule(run, field.type) is Rule.REFUSE
         if not is_refused and isinstance(run, Scalars) and len(finer := finer_than_microseconds(run)):
-            if field.type.kind in TEXTS | FREEFORM:
+            if field.type.kind in TEXTS | {Kind.ANY}:
                 run = Scalars(STRING, run.origin, run.size, run_text(run), run.rows, run.slots)
-            elif self._validation.check.split is not None:
+            elif self.writes and field.type.kind is not Kind.JSON:
                 self.invalid(run, path, finer, ["finer than the microseconds that the output keeps"])
+        if self._validation.in_postgres and field.type.kind in TEXTS | FREEFORM and self.is_on(path):
+            self._refuse_nul(run, field, path)
         return super()._run(run, field, path)
+
+    def _refuse_nul(self, run: Run, field: Field, path: str) -> None:
+        is_json = field.type.kind is Kind.JSON and run.origin is not Origin.JSON_STRING
+        if is_json or run.type.kind in TEXTS | FREEFORM | {Kind.BINARY}:
+            at = with_nul(run_text(run), is_json=is_json)
+            self.invalid(run, path, at, ["holds a NUL character, which PostgreSQL cannot store"])
+
+    def _is_json(self, type_: DataType, path: str) -> bool:
+        return self._spelling.is_json(type_, is_nested=len(self._validation.contract.paths[path]) > 1)
+
+    def _shapeless(self, run: Run, field: Field, path: str) -> pa.Array | None:
+        is_tested = self.writes or self.is_on(path)
+        if field.type.kind is Kind.JSON and isinstance(run, Scalars) and is_text(run):
+            self.invalid(run, path, broken_json(run) if is_tested else NOWHERE, ["not valid JSON"])
+            return super()._shapeless(run, field, path)
+        is_json = self._is_json(field.type, path)
+        if is_tested and (is_json or (self.writes and not isinstance(run, Scalars))):
+            self.invalid(run, path, not_finite(run), ["NaN or infinity, which JSON cannot hold"])
+        return as_json(run) if is_json and self.builds else super()._shapeless(run, field, path)
+
+    def _member(self, run: Structs, cells: Cells | None, field: Field, path: str) -> pa.Array | None:
+        """A split writes the default where a record omits the field."""
+        if cells and run.origin is Origin.TEXT and self._takes_empty_cells(field):
+            cells = replace(cells, nulls=NOWHERE, absent=cells.nulls)
+        built = super()._member(run, cells, field, path)
+        if not (self.writes and (field.generated or field.default is not None)):
+            return built
+        if not len(omitted := np.arange(run.size) if cells is None else cells.absent):
+            return built
+        if field.default is None:
+            if run.origin in JSON_ORIGINS:
+                self._note_omission(run, field, path, omitted, in_all=cells is None)
+            return built
+        filled = self._default(field, path).take(np.zeros(len(omitted), np.int64))
+        if built is None:
+            return filled
+        given = np.delete(np.arange(run.size), omitted)
+        return scattered([(given, built.take(given)), (omitted, filled)], run.size, built.type)
+
+    def _takes_empty_cells(self, field: Field) -> bool:
+        """Unless we write the rows, only for text: pydantic takes no other, and a table takes none."""
+        has_default = field.required and field.default is not None and not field.must_exist
+        return has_default and (self.writes or (field.type.kind in TEXTS and not field.generated))
+
+    def _default(self, field: Field, path: str) -> pa.Array:
+        is_nested = field.type.kind in CONTAINERS or len(self._validation.contract.paths[path]) > 1
+
+        def freeform(value: Any, type_: DataType) -> str:
+            is_bare = isinstance(value, str) and not self._spelling.is_json(type_, is_nested=is_nested)
+            return value if is_bare else json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+
+        return pa.array([nested_value(decoded_default(field), field.type, freeform)], built_type(field.type))
+
+    def _note_omission(self, run: Run, field: Field, path: str, at: Positions, *, in_all: bool) -> None:
+        """Quiet as JSON's omissions usually are, the gate must learn if the database cannot fill this one."""
+        whole = Difference(MINIMAL, str(field.type))
+        partly = whole._replace(in_some_rows=True)
+        topic, rows = self.topic(IssueKind.MISSING_FIELD, path), rows_of(run, at)
+        unless_seen = in_all and not self.inspection.block.whole
+        self.inspection.schema_faults.append(
+            SchemaFault(topic, whole if in_all else partly, rows, unless_seen=unless_seen, then=partly)
+        )
+
+    def minds_rename(self, path: str) -> bool:
+        return (self.writes or self._validation.reaches(path)) and not self._validation.only_lists(path)
 
     def absence(self, field: Field, path: str, is_json: bool) -> Severity | None:
         # Leaving a key out is how JSON says that an optional value is not there.

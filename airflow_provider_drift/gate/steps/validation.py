@@ -2,16 +2,30 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+from typing import Any
+
 from airflow_provider_drift.checks.inheritance import plan_validation
 from airflow_provider_drift.checks.plan import Validation
+from airflow_provider_drift.dialects.postgres import POSTGRES
 from airflow_provider_drift.gate.members import Members
 from airflow_provider_drift.gate.steps.base import Covered, Pass, Step
 from airflow_provider_drift.model.checks import DatatypeValidation
 from airflow_provider_drift.model.errors import ConfigError
 from airflow_provider_drift.model.phrases import counted
+from airflow_provider_drift.model.tables import Table
 from airflow_provider_drift.sources.base import Need
+from airflow_provider_drift.sources.sql.opened import OpenedSql
 
 INHERIT_MODES = ("contract", "source", "none")
+
+
+def _is_in_postgres(target: Any, members: Members) -> bool:
+    if not isinstance(target, Table) or target.contract is not None:
+        return False
+    opened = members.of(target).opened
+    session = opened.session if isinstance(opened, OpenedSql) else None
+    return session is not None and session.driver.dialect is POSTGRES
 
 
 class ValidationStep(Step[DatatypeValidation], kind=DatatypeValidation.kind):
@@ -36,7 +50,11 @@ class ValidationStep(Step[DatatypeValidation], kind=DatatypeValidation.kind):
             is_partial = not check.validate or any(column.validate is False for column in columns.values())
             stated = member.stated_by_all if is_partial else member.stated
         headings = member.headings_among(columns) if mode == "none" else ()
-        self._validation = plan_validation(self.name, check, plan, inherited, stated, mode, headings)
+        validation = plan_validation(self.name, check, plan, inherited, stated, mode, headings)
+        target = check.source.contract if mode == "contract" else check.inherit
+        if inherited and _is_in_postgres(target, members):
+            validation = replace(validation, in_postgres={f.name: f.type.kind for f in inherited.fields})
+        self._validation = validation
         plan.validations.append(self._validation)
 
     def _mode(self) -> str:
