@@ -64,6 +64,8 @@ class Pinned(TypedDict):
     masked: NotRequired[bool]
     # Offsets, a version, or whatever else pins a source that is not a set of files.
     details: NotRequired[dict[str, Any]]
+    # The order of a text source's columns, which the next batch must keep.
+    columns: NotRequired[list[str]]
 
 
 @dataclass(frozen=True)
@@ -155,6 +157,8 @@ class Report:
 def _shortened(pinned: Pinned) -> Pinned:
     short = pinned.copy()
     short["location"] = pinned["location"][:MAX_LISTED_FILES]
+    if "columns" in pinned:
+        short["columns"] = pinned["columns"][:MAX_LISTED_FIELDS]
     if len(pinned.get("files", ())) > MAX_LISTED_FILES:
         short["files"], short["truncated"] = pinned["files"][:MAX_LISTED_FILES], True
     # Escaped, such a path would lead nowhere. The store has it as it is.
