@@ -41,11 +41,11 @@ _CLOCK = (
     "(?:(?:,? +|T)(2[0-3]|[01]?[0-9]):([0-5][0-9])(?::([0-5][0-9])(?:[.]([0-9]{1,9}))?)?(?: ?([AaPp][Mm]))?)?"
 )
 
-# With dots the day comes first wherever they are used. With slashes and hyphens it depends on the country.
+# Those with a two-digit year are never taken, and are here to be named in the advice.
 _USUAL_DATES = [
-    *(f"%{a}{mark}%{b}{mark}%{year}" for mark in "/-" for year in "Yy" for a, b in ("dm", "md")),
-    *("%d.%m.%Y", "%d.%m.%y", "%Y/%m/%d", "%Y.%m.%d", "%Y-%m-%d", "%y-%m-%d", "%Y%m%d"),
-    *("%d-%b-%Y", "%d-%b-%y", "%d %b %Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y", "%b %d %Y"),
+    *(f"%{a}{mark}%{b}{mark}%{year}" for mark in "/-." for year in "Yy" for a, b in ("dm", "md")),
+    *(f"%{year}{mark}%m{mark}%d" for mark in "/-." for year in "Yy"),
+    *("%Y%m%d", "%d-%b-%Y", "%d-%b-%y", "%d %b %Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y", "%b %d %Y"),
 ]
 USUAL_FORMATS = tuple(date + ANY_CLOCK for date in _USUAL_DATES)
 
@@ -74,6 +74,11 @@ def compile_format(notation: str) -> Format:
         else:
             raise ConfigError(f"The format {notation!r} has {token!r}. Use %{', %'.join(_DIRECTIVES)}.")
     return Format(f"^{pattern}$", groups)
+
+
+def is_good_share(telling: int, total: int) -> bool:
+    """Whether the values that allow one reading alone are enough to decide how the others are read."""
+    return telling > 0 and 5 * telling >= total
 
 
 def may_be_respelled(field: Field) -> bool:

@@ -13,8 +13,11 @@ from typing import IO
 import numpy as np
 
 from airflow_provider_drift.model.limits import MAX_RECORD_BYTES
+from airflow_provider_drift.sources.cells import Positions
 
-_QUOTED = rb'"(?:[^"]++|"")*+"'
+QUOTED = rb'"(?:[^"]++|"")*+"'
+# Placing quotes takes some 20 bytes for each, so a text with more goes to the grammar.
+_MOST_QUOTES = 6 << 20
 
 
 class BadRecordError(Exception):
@@ -25,19 +28,26 @@ class BadRecordError(Exception):
 def _grammar(delimiter: bytes) -> tuple[re.Pattern[bytes], re.Pattern[bytes]]:
     """A quote opens a field only at its start. Elsewhere, as in ``5" pipe``, it is a character."""
     inner = rb"[^%s\r\n]" % re.escape(delimiter)
-    cells = rb'(?:[^"\r\n]++|(?<!%s)%s(?!%s)|(?<=%s)")*+' % (inner, _QUOTED, inner, inner)
+    cells = rb'(?:[^"\r\n]++|(?<!%s)%s(?!%s)|(?<=%s)")*+' % (inner, QUOTED, inner, inner)
     return re.compile(rb"(?:%s[\r\n])*+" % cells), re.compile(cells)
 
 
-def _end_by_parity(text: bytes, delimiter: bytes) -> int | None:
-    """Where all quotes open and close fields, counting them tells what the grammar would, much faster."""
+def paired_quotes(text: bytes, delimiter: bytes) -> Positions | None:
+    """Where the quotes are, if all of them open and close fields."""
+    if len(text) > _MOST_QUOTES and text.count(b'"') > _MOST_QUOTES:
+        return None
     data = np.frombuffer(text, np.uint8)
     quotes = np.flatnonzero(data == ord('"'))
     beside_quote = np.zeros(256, bool)
     beside_quote[list(delimiter + b'"\r\n')] = True
     opening, closing = quotes[0::2], quotes[1::2]
     before, after = data[opening[opening > 0] - 1], data[closing[closing < len(data) - 1] + 1]
-    if not (beside_quote[before].all() and beside_quote[after].all()):
+    return quotes if beside_quote[before].all() and beside_quote[after].all() else None
+
+
+def _end_by_parity(text: bytes, delimiter: bytes) -> int | None:
+    """Counting paired quotes tells what the grammar would, much faster."""
+    if (quotes := paired_quotes(text, delimiter)) is None:
         return None
     end = _last_line_end(text, len(text))
     while (count := int(np.searchsorted(quotes, end))) % 2:
@@ -63,20 +73,27 @@ def end_of_records(text: bytes, delimiter: bytes) -> int:
     return end_by_grammar(text, delimiter) if end is None else end
 
 
-def chunks(start: bytes, stream: IO[bytes], delimiter: bytes, size: int) -> Iterator[bytes]:
-    """Yield whole records, about ``size`` bytes at a time."""
-    rest = start
+def chunks(
+    start: bytes, stream: IO[bytes], delimiter: bytes, size: int, line_end: bytes = b"\n"
+) -> Iterator[bytes]:
+    """Yield whole records, about ``size`` bytes at a time, and one empty chunk if there are none.
+
+    :param line_end: for a last line that has none.
+    """
+    rest, is_first = start, True
     while True:
-        # Doubling keeps the time linear in the length of a long record.
-        more = stream.read(max(size, len(rest)))
-        text = rest + (more or b"\n")
-        end = end_of_records(text, delimiter)
-        if end:
+        # Doubling keeps the time linear in the length of a long record. No record over the limit gets to end.
+        more = stream.read(max(min(max(size, len(rest)), MAX_RECORD_BYTES + len(line_end) - len(rest)), 1))
+        text = rest + (more or (line_end if rest and not rest.endswith((b"\n", b"\r")) else b""))
+        # A carriage return stays with the line feed that may follow it.
+        end = end_of_records(text.removesuffix(b"\r") if more else text, delimiter)
+        if end or (is_first and not text):
             yield text[:end]
+            is_first = False
         rest = text[end:]
         if b'"' in rest:
             _check_quotes(rest, delimiter, is_last=not more)
-        if len(rest) > MAX_RECORD_BYTES:
+        if len(rest) - rest.endswith(b"\r") > MAX_RECORD_BYTES:
             raise BadRecordError(
                 f"the record is longer than the limit of {MAX_RECORD_BYTES >> 20} MiB, "
                 "or a quote is never closed"
@@ -90,7 +107,7 @@ def _check_quotes(record: bytes, delimiter: bytes, *, is_last: bool) -> None:
     stop = cells.end() if cells else 0
     if stop == len(record):
         return
-    if re.compile(_QUOTED).match(record, stop):
+    if re.compile(QUOTED).match(record, stop):
         raise BadRecordError(
             "text follows a closing quote. A quote was left open, or one inside was not doubled"
         )

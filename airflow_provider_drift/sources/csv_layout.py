@@ -4,23 +4,24 @@ from __future__ import annotations
 
 import codecs
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 from airflow_provider_drift.model.errors import UnreadableError
-from airflow_provider_drift.sources.base import Need
+from airflow_provider_drift.model.limits import MAX_COLUMNS
+from airflow_provider_drift.sources.csv_oddities import BLANK_LINES, STRAY_QUOTES, oddities
 from airflow_provider_drift.sources.header import (
     SEARCHED_ROWS,
     UNNAMED,
     Header,
     column_names,
     expected_names,
-    filled,
     find_header,
     folded,
     title_note,
 )
 from airflow_provider_drift.sources.reading import Reading
+from airflow_provider_drift.sources.titles import filled
 
 DELIMITERS = (",", ";", "\t", "|")
 
@@ -33,6 +34,9 @@ class Layout:
     names: list[str]
     # How it differs from a plain file.
     notes: list[str]
+    line_end: bytes
+    # Whether the first row of data has one cell more than the header, and that one is empty.
+    trails: bool
 
 
 @dataclass(frozen=True)
@@ -54,6 +58,9 @@ def _head(text: bytes, start: int, delimiter: str, most: int) -> _Head:
     for cell in _cell(delimiter).finditer(text, start):
         in_quotes, bare, goes_on = cell.groups()
         row.append((bare if in_quotes is None else in_quotes.replace(b'""', b'"')).decode(errors="replace"))
+        if len(row) > MAX_COLUMNS + 1:
+            # The row can be neither a header nor fit one, so the rest of it does not matter.
+            return _Head(delimiter, [*head.rows, [*row, "..."]], [*head.ends, len(text)])
         if not goes_on:
             head.rows.append(row)
             head.ends.append(cell.end())
@@ -65,31 +72,45 @@ def _head(text: bytes, start: int, delimiter: str, most: int) -> _Head:
 
 def find_layout(text: bytes, reading: Reading) -> Layout | None:
     """:param text: the start of the file. None comes back if it has nothing but blank rows."""
-    source, need, default = reading.source, reading.need, "\t" if reading.format == "tsv" else ","
+    source, default = reading.source, "\t" if reading.format == "tsv" else ","
     start = len(codecs.BOM_UTF8) if text.startswith(codecs.BOM_UTF8) else 0
     usual = source.delimiter or default
     choices = [usual] if source.delimiter else list(dict.fromkeys([default, *DELIMITERS]))
     if stated := re.compile(rb'"?sep=([^\r\n"\x80-\xff])"?[,;\t]*(?:\r\n?|\n)').match(text, start):
         start, choices = stated.end(), choices if source.delimiter else [stated[1].decode()]
-    if not source.header:
-        return _without_header(text, start, choices, usual, need)
-    expected = expected_names(need)
+    notes = ["a sep= line"] if stated else []
+    layout = (_with_header if source.header else _without_header)(text, start, choices, reading)
+    if layout and layout.delimiter != usual:
+        notes.append(f"the delimiter is {layout.delimiter!r}")
+    return layout and replace(layout, notes=[*notes, *layout.notes])
+
+
+def _with_header(text: bytes, start: int, choices: list[str], reading: Reading) -> Layout | None:
+    expected = expected_names(reading.need)
     head = _head(text, start, choices[0], 1)
-    header = find_header(head.rows[:1], expected)
-    if header is None or header.matches < max(len(need.expected), 1):
+    header = find_header(head.rows, expected)
+    if header is None or header.matches < max(len(reading.need.expected), 1):
         heads = [_head(text, start, delimiter, SEARCHED_ROWS) for delimiter in choices]
         head, header = max(((head, find_header(head.rows, expected)) for head in heads), key=_merit)
     if header is None:
         return None
-    if b"\0" in text[: head.ends[header.row]]:
+    cells, end = head.rows[header.row], head.ends[header.row]
+    if text.find(b"\0", 0, end) >= 0:
         raise UnicodeError
-    text[: head.ends[header.row]].decode()
-    cells = head.rows[header.row]
+    if any(len(row) > MAX_COLUMNS + 1 for row in head.rows[: header.row + 1]):
+        raise UnreadableError(f"it has more than {MAX_COLUMNS:,} columns, the limit")
+    text[:end].decode()
     if any(cell.startswith('"') and cell.count('"') == 1 for cell in cells):
         raise UnreadableError("a quote in the header is never closed")
+    titles = title_note(head.rows, header, reading)
     names, notes = column_names(cells, reading)
-    notes += title_note(head.rows, header)
-    return _layout(head, head.ends[header.row], names, notes, usual)
+    layout = _layout(text, head, header.row, end, names)
+    if header.row and not titles:
+        notes.append(BLANK_LINES)
+    line = text[head.ends[header.row - 1] if header.row else start : end]
+    if b'"' in line and STRAY_QUOTES in oddities(line, head.delimiter, layout.line_end):
+        notes.append(STRAY_QUOTES)
+    return replace(layout, notes=[*notes, *titles])
 
 
 def bodies_under(layout: Layout, texts: list[bytes], reading: Reading) -> list[bytes] | None:
@@ -99,11 +120,11 @@ def bodies_under(layout: Layout, texts: list[bytes], reading: Reading) -> list[b
     """
     head, expected = texts[0][: layout.start], expected_names(reading.need).keys()
     is_named = reading.source.header and not any(name.startswith(UNNAMED) for name in layout.names)
-    if not (is_named and head.endswith(b"\n") and expected & set(layout.names)):
+    if layout.trails or not (is_named and head.endswith(b"\n") and expected & set(layout.names)):
         return None
     if not all(text.startswith(head) and text.count(b"\r") == text.count(b"\r\n") for text in texts):
         return None
-    bodies = [(text if text.endswith(b"\n") else text + b"\n")[len(head) :] for text in texts]
+    bodies = [(text if text.endswith(b"\n") else text + layout.line_end)[len(head) :] for text in texts]
     if lacking := expected - set(layout.names):
         # A row with a name that this header lacks may be its file's header, under a title.
         rows = b"".join(bodies).decode().casefold()
@@ -121,14 +142,15 @@ def _merit(candidate: tuple[_Head, Header | None]) -> tuple[int, bool]:
     return header.matches, not header.matches and len(widths) == 1 and widths != {1}
 
 
-def _without_header(text: bytes, start: int, choices: list[str], usual: str, need: Need) -> Layout | None:
-    names = need.flat_names
+def _without_header(text: bytes, start: int, choices: list[str], reading: Reading) -> Layout | None:
+    names = reading.need.flat_names
     heads = [_head(text, start, delimiter, SEARCHED_ROWS) for delimiter in choices]
     head = max(heads, key=lambda head: sum(len(row) == len(names) for row in head.rows) * (len(names) > 1))
-    return _layout(head, start, names, [], usual) if any(map(filled, head.rows)) else None
+    return _layout(text, head, 0, start, names) if any(map(filled, head.rows)) else None
 
 
-def _layout(head: _Head, start: int, names: list[str], notes: list[str], usual: str) -> Layout:
-    if head.delimiter != usual:
-        notes = [f"the delimiter is {head.delimiter!r}", *notes]
-    return Layout(head.delimiter, start, names, notes)
+def _layout(text: bytes, head: _Head, row: int, start: int, names: list[str]) -> Layout:
+    """:param row: the one whose line end the others should have."""
+    line_end = next((end for end in (b"\r\n", b"\r") if text.endswith(end, 0, head.ends[row])), b"\n")
+    first = _head(text, start, head.delimiter, 1).rows[-1]
+    return Layout(head.delimiter, start, names, [], line_end, len(first) == len(names) + 1 and not first[-1])

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+import re
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
-from airflow_provider_drift.model.phrases import counted, some
+from airflow_provider_drift.model.errors import UnreadableError
+from airflow_provider_drift.model.phrases import MAX_VALUE_CHARACTERS, clipped, counted, shape, some
+from airflow_provider_drift.model.types import Field
 from airflow_provider_drift.sources.arrow_cells import check_names
 from airflow_provider_drift.sources.base import Need
 from airflow_provider_drift.sources.reading import Reading
+from airflow_provider_drift.sources.titles import Row, filled, first_of_data, is_figure
 
 # How far down a header is looked for.
 SEARCHED_ROWS = 30
@@ -20,47 +24,76 @@ class Header:
     # The place of the header among the rows given, and how many expected names it has.
     row: int
     matches: int
+    # The place of the first row above it that is no title.
+    data_above: int | None = None
 
 
 def folded(name: str) -> str:
     return " ".join(name.split()).casefold()
 
 
-def expected_names(need: Need) -> dict[str, None]:
+def expected_names(need: Need) -> dict[str, Field | None]:
     """A struct may come as one column of JSON, or as a column for each member."""
-    return dict.fromkeys([*need.flat_names, *need.by_name])
+    return {**dict.fromkeys(need.flat_names), **need.by_name}
 
 
-def filled(row: Sequence[str]) -> int:
-    return sum(1 for cell in row if cell.strip())
-
-
-def find_header(rows: Sequence[Sequence[str]], expected: Collection[str]) -> Header | None:
-    """Choose the row with the most expected names, among those that have only titles above them."""
-    wanted = set(map(folded, expected))
+def find_header(rows: Sequence[Row], expected: Mapping[str, Field | None]) -> Header | None:
+    """Choose the row with the most expected names, or with no names to go by the first that is no title."""
+    fields = {folded(name): field for name, field in expected.items()}
     candidates = [place for place, row in enumerate(rows) if filled(row)]
     if not candidates:
         return None
+    if not fields:
+        return _by_shape(rows, candidates)
     best = Header(candidates[0], 0)
     for place in candidates:
-        matches = len(wanted.intersection(map(folded, rows[place])))
-        if matches > best.matches and _has_only_titles_above(rows, place):
-            best = Header(place, matches)
-    if best.matches:
-        return best
-    # With no name to go by, only a lone cell above wider rows is safely a title.
-    wide = next((place for place in candidates if filled(rows[place]) > 1), None)
-    is_table = wide is not None and all(len(rows[place]) > 1 for place in candidates if place > wide)
-    all_named = wide is not None and filled(rows[wide]) == len(rows[wide])
-    return Header(wide, 0) if not wanted and wide and is_table and all_named else best
+        matches = len(fields.keys() & map(folded, rows[place]))
+        if matches > best.matches:
+            header = Header(place, matches, _data_above(rows, place, fields))
+            # A row of data may happen to hold a name.
+            if header.data_above is None or 2 * matches > min(len(fields), filled(rows[place])):
+                best = header
+    return best
 
 
-def _has_only_titles_above(rows: Sequence[Sequence[str]], place: int) -> bool:
-    """Rows of data above a header would be skipped unchecked, so they must not pass for titles."""
-    width = filled(rows[place])
-    above = [row for row in rows[:place] if filled(row) and not row[0].startswith("#")]
-    is_set_apart = place > 0 and not filled(rows[place - 1])
-    return is_set_apart or all(filled(row) < width for row in above) or (width == 1 and len(above) == 1)
+def _by_shape(rows: Sequence[Row], candidates: list[int]) -> Header:
+    """Only lone cells above a row of names, with rows below that, are safely titles."""
+    first = Header(candidates[0], 0)
+    place = next((place for place in candidates if filled(rows[place]) > 1), first.row)
+    names, below = rows[place], [rows[later] for later in candidates if later > place]
+    is_table = below and all(len(row) > 1 for row in below) and all(cell.strip() for cell in names[1:])
+    if place == first.row or not is_table or _data_above(rows, place, {}) is not None:
+        return first
+    # A header may leave a column unnamed, as pandas does its index.
+    top = rows[first.row]
+    has_values = any(is_figure(cell) and not re.fullmatch(r"(19|20)\d\d", cell) for cell in names)
+    is_header = len(top) == len(names) and place == first.row + 1 and (has_values or top[-1].strip())
+    return first if is_header else Header(place, 0)
+
+
+def _data_above(rows: Sequence[Row], place: int, fields: Mapping[str, Field | None]) -> int | None:
+    above, names = rows[:place], list(map(folded, rows[place]))
+    if not (taken := [at for at, row in enumerate(above) if filled(row)]):
+        return None
+    known = {*names, *fields} - {""}
+    # Names with rows below them are the header of another table.
+    for at in taken[:-1]:
+        if 2 * len(known.intersection(map(folded, above[at]))) > filled(above[at]):
+            return at
+    return first_of_data(rows, place, list(map(fields.get, names)))
+
+
+def is_header_again(row: Row, names: Collection[str]) -> bool:
+    """Whether a row among the data is a header, if perhaps with other names or in another order.
+
+    :param names: folded.
+    """
+    cells = [folded(cell.removeprefix("\ufeff").strip('"')) for cell in row if cell.strip()]
+    found = {cell for cell in cells if cell in names}
+    if len(row) == 1 or not found:
+        return bool(found)
+    others = [cell for cell in cells if cell not in found]
+    return len(found) >= max(2, len(others)) and not any(map(is_figure, others))
 
 
 def safe_to_show(cells: Sequence[str], reading: Reading) -> Sequence[str]:
@@ -89,6 +122,20 @@ def column_names(cells: Sequence[str], reading: Reading) -> tuple[list[str], lis
     return names, [f"the header has {some(respelled, len(respelled), shown=3)}"] if respelled else []
 
 
-def title_note(rows: Sequence[Sequence[str]], header: Header) -> list[str]:
-    titles = sum(1 for row in rows[: header.row] if filled(row))
-    return [f"{counted(titles, 'title row')} above the header"] if titles else []
+def title_note(rows: Sequence[Row], header: Header, reading: Reading | None = None) -> list[str]:
+    """Account for the rows above the header: quote the titles, and refuse anything else."""
+    if header.data_above is not None:
+        raise UnreadableError(
+            f"{_quoted(rows[header.data_above], reading)} lies above the header and could be data. "
+            "Remove it if it is a title, or make two files if two exports were joined"
+        )
+    titles = [row for row in rows[: header.row] if filled(row)]
+    if not titles:
+        return []
+    quoted = (_quoted(row, reading, 2 * MAX_VALUE_CHARACTERS // (len(titles) + 1)) for row in titles)
+    return [f"{counted(len(titles), 'title row')} above the header: {', '.join(quoted)}"]
+
+
+def _quoted(row: Row, reading: Reading | None, limit: int = MAX_VALUE_CHARACTERS) -> str:
+    text = ",".join(row).strip(", ")
+    return repr(shape(text[:limit]) if reading is None or reading.secrets else clipped(text, limit))

@@ -18,9 +18,11 @@ def gate(files):
     return run_checks([SchemaDrift(files), DatatypeValidation(files)])
 
 
-def read(files, folder, **options):
+def read(files, folder, max_rejected_share=None, **options):
     """The report, and the good rows as a table. A blocked batch has none."""
-    split = Split(folder / "out/good.parquet", folder / "out/rejected.parquet")
+    split = Split(
+        folder / "out/good.parquet", folder / "out/rejected.parquet", max_rejected_share=max_rejected_share
+    )
     report = run_checks([DatatypeValidation(files, split=split, allow_empty=True, **options)])
     return report, None if report.blocked else pq.read_table(split.good)
 

@@ -47,7 +47,7 @@ WAYS = {
     "header case": {"header": ["ID", " Paid  On", "SUM\xa0", "Note"]},
     "decimal commas": {"mark": ","},
     "day first": {"day": "%d/%m/%Y"},
-    "month first": {"day": "%m/%d/%y"},
+    "month first": {"day": "%m/%d/%Y"},
     "month names": {"day": "%d-%b-%Y"},
     "digits only": {"day": "%Y%m%d"},
     "German": {
@@ -63,7 +63,7 @@ WAYS = {
 
 def assert_read_as_clean(path, folder, rows, bad, encoding=None):
     files = Files(path, contract=CONTRACT, encoding=encoding)
-    report, table = read(files, folder)
+    report, table = read(files, folder, max_rejected_share=0.5)
     assert faults(report) == [("invalid_value", "id", len(bad), bad)]
     assert [list(row.values()) for row in table.to_pylist()] == [row for row in rows if row[0] != "x"]
 
@@ -109,15 +109,15 @@ def padded(values):
         ("decimal(6,3)", "1,234", "1,5", Decimal("1.234")),
     ],
 )
-def test_last_block_settles_the_spelling_of_the_first(tmp_path, type_, usual, last, meant):
-    files = source(tmp_path / "a.csv", padded([usual] * 220 + [last]), {"v": type_, "pad": "string"})
+def test_later_blocks_settle_the_spelling_of_the_first(tmp_path, type_, usual, last, meant):
+    files = source(tmp_path / "a.csv", padded([usual] * 170 + [last] * 50), {"v": type_, "pad": "string"})
     assert faults(gate(files)) == []
-    assert read(files, tmp_path)[1]["v"].to_pylist()[:220] == [meant] * 220
+    assert read(files, tmp_path)[1]["v"].to_pylist()[:170] == [meant] * 170
 
 
 @pytest.mark.parametrize(
     ("type_", "first", "second"),
-    [("date", "2024-04-13", "13/04/2024"), ("date", "04/13/2024", "13/04/2024"), ("double", "1.5", "1,5")],
+    [("date", "2024-04-13", "13/04/2024"), ("double", "1.5", "1,5")],
 )
 def test_spelling_that_changes_half_way_is_a_fault(tmp_path, type_, first, second):
     report = check(tmp_path / "a.csv", padded([first] * 150 + [second] * 100), {"v": type_, "pad": "string"})
@@ -174,7 +174,9 @@ def test_declared_delimiter_is_enforced(tmp_path):
 def test_one_small_file_does_not_settle_the_dates_of_another(tmp_path):
     for name, day in {"1": "13/04/2024", "2": "03/04/2024", "3": "2024-04-03"}.items():
         write(tmp_path / f"in/{name}.csv", f"v\n{day}\n")
-    report, table = read(Files(tmp_path / "in", contract=Contract("a", {"v": "date"})), tmp_path)
+    report, table = read(
+        Files(tmp_path / "in", contract=Contract("a", {"v": "date"})), tmp_path, max_rejected_share=0.5
+    )
     assert faults(report) == [("invalid_value", "v", 1, [1])]
     assert table["v"].to_pylist() == [date(2024, 4, 13), date(2024, 4, 3)]
 

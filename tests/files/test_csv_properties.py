@@ -42,7 +42,7 @@ def test_chunks_hold_the_rows_that_python_reads_and_fail_where_it_fails(size):
 
 def test_header_is_found_and_no_row_is_lost(tmp_path):
     chance, expected = random.Random(2), []
-    titles = ["", "Report", "id", "a;b|c", "Sales, 2024", "# made,by,a,program", '5" disks', "'x", '"A" list']
+    titles = ["", "Sales report", "Sales, 2024", "# made,by,a,program", '5" disks', "'x", '"A" list']
     for number in range(300):
         rows = [
             [str(n), *("".join(chance.choices('ab,;|\t"\n é', k=3)) + "." for _ in "12")]

@@ -170,7 +170,9 @@ def test_four_spellings_of_one_feed_give_the_right_instants(tmp_path, shared_dat
         with (folder / file["file"]).open(encoding="utf-8-sig", newline="") as stream:
             instants = [datetime.strptime(row[name], spelling) for row in csv.DictReader(stream)]
         contract = Contract("a", dict.fromkeys(file["header"], "string") | {name: "timestamp"})
-        report, table = read(Files(folder / file["file"], contract=contract), tmp_path)
+        declared = spelling if "%y" in spelling else None
+        files = Files(folder / file["file"], contract=contract, timestamp_format=declared)
+        report, table = read(files, tmp_path)
         assert faults(report) == []
         assert table[name].to_pylist() == instants
     assert len(spellings) == 4

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from functools import cache, lru_cache
+from functools import cache, cached_property, lru_cache, partial
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -11,22 +12,41 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from airflow_provider_drift.checks.spelling import may_be_respelled
-from airflow_provider_drift.checks.values import without_rules
+from airflow_provider_drift.checks.values import MISFIT, without_rules
+from airflow_provider_drift.engines.embedded import decimal_marks
+from airflow_provider_drift.engines.embedded.decimal_marks import (
+    COMMA,
+    UNSURE_POINT,
+    Marks,
+    has_byte,
+    matching,
+)
 from airflow_provider_drift.engines.embedded.duck import Duck
 from airflow_provider_drift.engines.embedded.judge import Judged, judge, without_exponents
+from airflow_provider_drift.engines.embedded.loose_values import loose_values
 from airflow_provider_drift.engines.embedded.observations import RowFault, SchemaFault
 from airflow_provider_drift.engines.embedded.proofs import text_bytes
 from airflow_provider_drift.engines.embedded.respelling import (
     WholeFiles,
     choose,
+    choose_for_all,
     shows_a_usual_date,
     votes,
     votes_by_file,
 )
 from airflow_provider_drift.model.issue import IssueKind
-from airflow_provider_drift.model.types import FLOATS, NUMBERS, STRING, Field
+from airflow_provider_drift.model.types import FLOATS, INTEGERS, NUMBERS, STRING, Field, Kind
 from airflow_provider_drift.sources.base import Block, Problem
-from airflow_provider_drift.sources.cells import Origin, Scalars, Structs
+from airflow_provider_drift.sources.cells import Origin, Positions, Scalars, Structs, where
+
+_COMMA_IN_DOUBT = (
+    "the comma may mark decimals or thousands, as 1,250 may be 1.25 or 1250. "
+    "The file does not settle it. For decimals, set decimal_mark=','"
+)
+_POINT_IN_DOUBT = (
+    "the point may mark decimals or thousands, as 1.000 may be 1 or 1000. "
+    "Write thousands without a separator, or if the file has decimal points set decimal_mark='.'"
+)
 
 
 @lru_cache(maxsize=4096)
@@ -37,12 +57,20 @@ def _as_read(field: Field, is_json_number: bool) -> tuple[Field, Field]:
     return read, without_rules(read)
 
 
-def _may_have_another_spelling(text: pa.Array, standard: Judged, field: Field) -> bool:
-    """A few faults among standard values are the usual case, and need no count of spellings."""
-    if field.type.kind in NUMBERS:
-        has_comma = (text_bytes(text) == ord(",")).any()
-        return bool(has_comma and pc.any(pc.match_substring(text.take(standard.bad), ",")).as_py())
-    return 2 * len(standard.bad) >= len(text) - text.null_count and shows_a_usual_date(text)
+def _is_whole(field: Field) -> bool:
+    return field.type.kind in INTEGERS or (field.type.kind is Kind.DECIMAL and not field.type.digits[1])
+
+
+def _refused(judged: Judged, at: Positions, reason: str) -> Judged:
+    """Make misfits of the values at these positions, whether they converted or not."""
+    if not len(at):
+        return judged
+    bad, is_kept = np.union1d(judged.bad, at), np.ones(len(judged.typed), bool)
+    is_kept[at] = False
+    faults = np.full(len(bad), MISFIT)
+    faults[is_kept[bad]] = judged.faults[is_kept[judged.bad]]
+    typed = pc.if_else(is_kept, judged.typed, None)
+    return Judged(typed, bad, faults, judged.reasons or [reason]).explained(reason, at)
 
 
 class Inspection:
@@ -58,6 +86,9 @@ class Inspection:
         # By validation, its records after any transforms, and its typed rows if it splits.
         self.views: dict[str, Structs] = {}
         self.typed: dict[str, pa.Table] = {}
+        # By file, whether a number with a sure decimal point was met.
+        self._has_points = np.zeros(len(block.parts), bool)
+        self._marks: dict[str | None, list[Marks]] = {}
 
     def read(self, run: Scalars, field: Field, path: str) -> Judged:
         """Judge a run's values. Checks that read it as the same type share the result."""
@@ -73,33 +104,119 @@ class Inspection:
         is_exact = field.type.kind in NUMBERS - FLOATS
         if run.origin is Origin.JSON_NUMBER and is_exact and text_bytes(values).max(initial=0) > ord("9"):
             values = without_exponents(values)
-        if not self.block.whole and (respelled := self._whole_files.decided(self.block, path, field)):
-            return judge(values, run.type, respelled, self.duck)
-        standard = judge(values, run.type, field, self.duck)
+        if run.origin is not Origin.TEXT or run.rows is not None:
+            judged = judge(values, run.type, field, self.duck)
+            may_advise = run.origin is Origin.JSON_STRING and len(judged.bad) and may_be_respelled(field)
+            return self._with_advice(values, field, judged) if may_advise else judged
+        judged = (self._numbers if field.type.kind in NUMBERS else self._others)(values, field, path)
+        for what, rows in loose_values(values, judged.typed, field):
+            self._note(rows, f"{path} has {what}")
+        return judged
+
+    def _note(self, rows: Positions, remark: str) -> None:
+        owners = np.unique(self.block.owners(rows)).tolist()
+        self.problems += (Problem(IssueKind.LAYOUT_CHANGED, self.block.parts[at], remark) for at in owners)
+
+    @cached_property
+    def _starts(self) -> Positions:
+        """The row at which each file starts, and last the number of rows."""
+        block = self.block
+        return block.starts if block.numbers is None else np.searchsorted(block.numbers, block.starts)
+
+    @cached_property
+    def _is_piece(self) -> bool:
+        return not self.block.whole and self.block.reread is not None
+
+    def _numbers(self, values: pa.Array, field: Field, path: str) -> Judged:
+        """A file has one decimal mark, also where a block holds several files."""
+        has_comma, has_point = has_byte(values, ","), has_byte(values, ".")
+        if field.decimal_mark or not (has_comma or has_point):
+            judged = judge(values, STRING, field, self.duck)
+            if field.decimal_mark == "," and has_point:
+                return judged.explained(_POINT_IN_DOUBT, matching(values, UNSURE_POINT))
+            return judged
+        if has_point and not self._has_points.all():
+            self._has_points[decimal_marks.starts_with_points(self.block, values)] = True
+        marks = self._marks_for(field, path) if self._needs_marks(values, field, has_comma) else None
+        if marks is None:
+            judged = judge(values, STRING, field, self.duck)
+        else:
+            judged = self._by_marks(values, field, path, marks)
+        if not (has_comma and len(judged.bad)):
+            return judged
+        commas = judged.bad[matching(values.take(judged.bad), COMMA)]
+        unsettled = np.array([not file.show_comma for file in marks or [Marks()] * len(self.block.parts)])
+        return _refused(judged, commas[unsettled[self.block.owners(commas)]], _COMMA_IN_DOUBT)
+
+    def _needs_marks(self, values: pa.Array, field: Field, has_comma: bool) -> bool:
+        if _is_whole(field) and has_byte(values, ".") and len(matching(values, UNSURE_POINT)):
+            return True
+        if self._has_points.all():
+            return False
+        return has_comma or self._has_commas
+
+    @cached_property
+    def _has_commas(self) -> bool:
+        if not self._is_piece:
+            return decimal_marks.has_commas(self.block)
+        return self._whole_files.decide(
+            self.block, "commas", lambda all_: any(map(decimal_marks.has_commas, all_))
+        )
+
+    def _marks_for(self, field: Field, path: str) -> list[Marks]:
+        # A check may read as a number what the contract does not declare as one.
+        own, numbers = None if path in self._whole_files.numbers else path, self._whole_files.numbers
+        if own not in self._marks:
+            numbers = {path: field, **numbers}
+            of_file = partial(decimal_marks.marks_of_file, numbers=numbers)
+            self._marks[own] = (
+                [self._whole_files.decide(self.block, ("marks", own), of_file)]
+                if self._is_piece
+                else decimal_marks.marks_by_file(self.block, numbers)
+            )
+        return self._marks[own]
+
+    def _by_marks(self, values: pa.Array, field: Field, path: str, marks: list[Marks]) -> Judged:
+        read_as = cache(lambda mark: judge(values, STRING, replace(field, decimal_mark=mark), self.duck))
+        pieces, done = [], 0
+        for is_comma, files in groupby(file.show_comma for file in marks):
+            start, done = self._starts[done], done + len(list(files))
+            pieces.append(read_as("," if is_comma else None).slice(start, self._starts[done]))
+        judged = Judged.joined(pieces)
+        if any(file.show_comma for file in marks):
+            commas = where(pc.and_(pc.match_substring(values, ","), judged.typed.is_valid()))
+            self._note(commas, f"{path} has decimal commas")
+        doubts = np.array(
+            [not file.show_point if _is_whole(field) else file.contradict_point for file in marks]
+        )
+        if not (doubts.any() and has_byte(values, ".")):
+            return judged
+        points = matching(values, UNSURE_POINT)
+        return _refused(judged, points[doubts[self.block.owners(points)]], _POINT_IN_DOUBT)
+
+    def _others(self, values: pa.Array, field: Field, path: str) -> Judged:
+        """Each file has its own spelling of dates, also where a block holds several."""
+        block, starts = self.block, self._starts
+        read_as = cache(lambda spelled: judge(values, STRING, spelled, self.duck))
+        if self._is_piece and (known := self._whole_files.decided(block, (path, field))) and known.field:
+            return read_as(known.field)
+        standard = read_as(field)
         if not len(standard.bad) or not may_be_respelled(field):
             return standard
-        if run.origin is Origin.TEXT and run.rows is None:
-            return self._respelled(values, run, field, path, standard)
-        return self._with_advice(values, field, standard) if run.origin is Origin.JSON_STRING else standard
-
-    def _respelled(self, values: pa.Array, run: Scalars, field: Field, path: str, standard: Judged) -> Judged:
-        """Each file has its own spelling, also where a block holds several."""
-        block = self.block
-        starts = block.starts if block.numbers is None else np.searchsorted(block.numbers, block.starts)
         pieces, done = [], 0
-        misfits = block.owners(standard.misfits().bad)
         # Once for the whole block, since a query for each small file would take most of the time.
         counted = cache(lambda: votes_by_file(values, starts, field))
-        read_as = cache(lambda spelled: judge(values, run.type, spelled, self.duck))
-        for owner in np.flatnonzero(np.bincount(misfits)).tolist():
+        for owner in np.unique(block.owners(standard.misfits().bad)).tolist():
             start, stop = int(starts[owner]), int(starts[owner + 1])
             text, before = values[start:stop], standard.slice(start, stop)
-            if not _may_have_another_spelling(text, before, field):
+            # A few faults among standard values are the usual case, and need no count of spellings.
+            if 2 * len(before.bad) < len(text) - text.null_count or not shows_a_usual_date(text):
                 continue
-            if block.whole or block.reread is None:
+            if not self._is_piece:
                 respelling = choose(counted()[owner], field)
             else:
-                respelling = self._whole_files.choose(block, path, field)
+                for_all = partial(choose_for_all, path=path, field=field)
+                respelling = self._whole_files.decide(block, (path, field), for_all)
             if respelling is None:
                 continue
             if respelling.field is None:
@@ -108,8 +225,7 @@ class Inspection:
                 after = read_as(respelling.field).slice(start, stop)
                 if after.typed.null_count >= before.typed.null_count:
                     continue
-                remark = f"{path} has {respelling.remark}"
-                self.problems.append(Problem(IssueKind.LAYOUT_CHANGED, block.parts[owner], remark))
+                self._note(np.array([start]), f"{path} has {respelling.remark}")
             pieces += [standard.slice(done, start), after]
             done = stop
         return Judged.joined([*pieces, standard.slice(done, len(values))])
@@ -117,11 +233,13 @@ class Inspection:
     def _with_advice(self, values: pa.Array, field: Field, standard: Judged) -> Judged:
         """JSON comes from programs, so another spelling is a fault until it is declared."""
         misfits = standard.misfits().bad
-        if not len(misfits) or not (other := choose(votes(values.take(misfits), field), field)):
-            return standard
-        if other.field and judge(values.take(misfits), STRING, other.field, self.duck).typed.null_count:
-            return standard
-        option = "decimal_mark" if field.type.kind in NUMBERS else "format"
+        text = values.take(misfits)
+        if field.type.kind in NUMBERS:
+            option, misfits = "decimal_mark", misfits[matching(text, COMMA)]
+        else:
+            option, other = "format", len(misfits) and choose(votes(text, field), field)
+            if not other or (other.field and judge(text, STRING, other.field, self.duck).typed.null_count):
+                return standard
         return standard.explained(
             f"not a valid {field.type}. If that spelling is meant, declare its {option}", misfits
         )

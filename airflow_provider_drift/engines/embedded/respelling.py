@@ -1,29 +1,32 @@
-"""Deciding whether a column of a CSV file or sheet has one other spelling throughout."""
+"""Deciding whether a column of a CSV file or sheet has one other spelling of dates throughout."""
 
 from __future__ import annotations
 
-import re
 import threading
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, replace
-from functools import cache
+from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from airflow_provider_drift.checks import grammar
-from airflow_provider_drift.checks.spelling import ANY_CLOCK, USUAL_FORMATS, compile_format
-from airflow_provider_drift.model.types import NUMBERS, Field
+from airflow_provider_drift.checks.spelling import ANY_CLOCK, USUAL_FORMATS, compile_format, is_good_share
+from airflow_provider_drift.model.types import NUMBERS, Field, Kind, descendants, struct_of
 from airflow_provider_drift.sources.base import Block
 from airflow_provider_drift.sources.cells import Positions, Scalars
 
+T = TypeVar("T")
+
 # A column with more standard values than this is a standard one with faults in it.
 MAX_STANDARD_SHARE = 0.1
-_COMMA = "[+-]?[0-9]*,[0-9]+(?:[eE][+-]?[0-9]+)?"
-_THOUSANDS = "[+-]?[1-9][0-9]{0,2},[0-9]{3}"
-_STANDARD, _TELLING, _ALL = "standard", "telling", "all"
+_STANDARD, _ALL = "standard", "all"
+_ISO = f"%Y-%m-%d{ANY_CLOCK}"
+# The values that give one day whichever comes first, and those that give two.
+_EITHER_WAY, _TWO_WAYS = "either way", "two ways"
+_SAME_DAY_AND_MONTH = "|".join(f"0?{number}[/.-]0?{number}[/.-].*" for number in range(1, 13))
 
 
 @dataclass(frozen=True)
@@ -54,15 +57,11 @@ def votes_by_file(text: pa.Array, starts: Positions, field: Field) -> list[Count
         fits = pc.match_substring_regex(encoded.dictionary, f"^(?:{pattern})$").to_numpy(zero_copy_only=False)
         return np.bincount(owners, counts * fits[values], files).astype(np.int64)
 
-    if field.type.kind in NUMBERS:
-        comma, point = fitting(_COMMA), fitting("[+-]?[0-9]*[.][0-9]+(?:[eE].*)?")
-        found = {",": comma, _STANDARD: point, _ALL: comma + point, _TELLING: comma - fitting(_THOUSANDS)}
-    else:
-        found = {format_: fitting(compile_format(format_).pattern) for format_ in USUAL_FORMATS}
-        dated, found[_ALL] = fitting(f"{grammar.DATE}.*"), fitting("(?s).*")
-        has_iso = (dated > 0) & (found[f"%Y-%m-%d{ANY_CLOCK}"] > 0)
-        found[_STANDARD] = np.where(has_iso, fitting(grammar.pattern_of(field.type)), dated)
-        found[_TELLING] = np.where(has_iso, 0, found[_ALL] - fitting(_same_day_and_month()))
+    found = {format_: fitting(compile_format(format_).pattern) for format_ in USUAL_FORMATS}
+    dated, found[_ALL] = fitting(f"{grammar.DATE}.*"), fitting("(?s).*")
+    found[_STANDARD] = np.where(found[_ISO] > 0, fitting(grammar.pattern_of(field.type)), dated)
+    found[_EITHER_WAY] = fitting(_SAME_DAY_AND_MONTH)
+    found[_TWO_WAYS] = fitting("(?:(?:1[0-2]|0?[1-9])[/.-]){2}[0-9]{4}.*") - found[_EITHER_WAY]
     return [Counter(dict(zip(found, row, strict=True))) for row in np.array(list(found.values())).T.tolist()]
 
 
@@ -73,66 +72,67 @@ def shows_a_usual_date(text: pa.Array) -> bool:
     return bool(pc.any(fits).as_py())
 
 
-@cache
-def _same_day_and_month() -> str:
-    return "|".join(f"0?{number}[/-]0?{number}[/-].*" for number in range(1, 13))
-
-
 def choose(found: Counter[str], field: Field) -> Respelling | None:
-    fits = {
-        spelling: count for spelling, count in found.items() if spelling not in (_STANDARD, _TELLING, _ALL)
-    }
-    most = max(fits.values(), default=0)
-    if 2 * most <= found[_ALL] or found[_STANDARD] >= MAX_STANDARD_SHARE * found[_ALL]:
+    """None where the column is not in another spelling, and only has faults."""
+    best = max(USUAL_FORMATS, key=found.__getitem__)
+    if 2 * found[best] <= found[_ALL] or found[_STANDARD] >= MAX_STANDARD_SHARE * found[_ALL]:
         return None
-    if field.type.kind in NUMBERS:
-        if not found[_TELLING]:
-            return Respelling(
-                None, "the comma may mark decimals or thousands. For decimals, set decimal_mark=','"
-            )
-        return Respelling(replace(field, decimal_mark=","), "decimal commas")
-    best = [spelling for spelling, count in fits.items() if count == most]
-    names = [spelling.removesuffix(ANY_CLOCK) for spelling in best]
-    # "May" is a short and a long name alike, and 01/01/2024 is one day either way.
-    if len(best) > 1 and not re.search("%[bB]", best[0]) and (found[_TELLING] or len(best) > 2):
-        return Respelling(
-            None,
-            f"ambiguous, as it may be {' or '.join(names)}. "
-            "Declare the field's format, or the source's date_format or timestamp_format",
-        )
-    return Respelling(replace(field, format=best[0]), f"dates spelled {names[0]}")
+    name = best.removesuffix(ANY_CLOCK)
+    if not (doubt := _doubt(best, found)):
+        return Respelling(replace(field, format=best), f"dates spelled {name}")
+    option = "date_format" if field.type.kind is Kind.DATE else "timestamp_format"
+    return Respelling(None, f"{doubt}. Declare the source's {option}, or the field's format")
+
+
+def _doubt(best: str, found: Counter[str]) -> str | None:
+    def named(*formats: str) -> str:
+        return " or ".join(format_.removesuffix(ANY_CLOCK) for format_ in formats)
+
+    if "%y" in best:
+        readings = (format_ for format_ in USUAL_FORMATS if found[format_] == found[best])
+        return f"ambiguous, as a year of two digits may be 19.. or 20.., in {named(*readings)}"
+    if found[_STANDARD] and best != _ISO:
+        return f"in a column that mixes spellings, so that it may be {named(best, _ISO)}"
+    if {best[:2], best[3:5]} != {"%d", "%m"}:
+        return None
+    rival = best[3:5] + best[2] + best[:2] + best[5:]
+    unsure, shared = found[_TWO_WAYS], found[_TWO_WAYS] + found[_EITHER_WAY]
+    telling = found[best] - shared
+    if found[rival] > shared:
+        return f"ambiguous, as some values can only be {named(best)} and others only {named(rival)}"
+    # With dots the day comes first in every country.
+    if not unsure or best.startswith("%d.") or is_good_share(telling, telling + unsure):
+        return None
+    return f"ambiguous, as it may be {named(best, rival)}"
+
+
+def choose_for_all(blocks: Iterable[Block], path: str, field: Field) -> Respelling | None:
+    total: Counter[str] = Counter()
+    for block in blocks:
+        cells = block.records.member(path) if block.records else None
+        for run in cells.runs if cells else ():
+            if isinstance(run, Scalars) and run.values is not None:
+                total.update(votes(run.values, field))
+    return choose(total, field)
 
 
 class WholeFiles:
     """One decision for all the blocks of a large file, from another pass over it."""
 
     def __init__(self, expected: Iterable[Field] = ()) -> None:
-        self.expected = tuple(expected)
+        fields = ((path, chain[-1]) for path, chain in descendants(struct_of(tuple(expected))))
+        self.numbers = {path: field for path, field in fields if field.type.kind in NUMBERS}
         self._lock = threading.Lock()
-        self._decided: dict[tuple[int, str, Field], Respelling | None] = {}
+        self._decided: dict[tuple[int, Hashable], Any] = {}
 
-    def decided(self, block: Block, path: str, field: Field) -> Field | None:
-        """How an earlier block of the same file was found to spell this column."""
-        respelling = self._decided.get((block.parts[0], path, field))
-        return respelling.field if respelling else None
+    def decided(self, block: Block, question: Hashable) -> Any:
+        """The answer, if an earlier block of the same file has asked."""
+        return self._decided.get((block.parts[0], question))
 
-    def choose(self, block: Block, path: str, field: Field) -> Respelling | None:
+    def decide(self, block: Block, question: Hashable, answer: Callable[[Iterable[Block]], T]) -> T:
         with self._lock:
-            key = block.parts[0], path, field
+            key = block.parts[0], question
             if key not in self._decided:
-                self._decided[key] = _choose_for_all(block.reread() if block.reread else [block], path, field)
-            return self._decided[key]
-
-
-def _choose_for_all(blocks: Iterable[Block], path: str, field: Field) -> Respelling | None:
-    total: Counter[str] = Counter()
-    for block in blocks:
-        cells = block.records.member(path) if block.records else None
-        for run in cells.runs if cells else ():
-            if isinstance(run, Scalars) and run.values is not None:
-                found = votes(run.values, field)
-                # Such a block is read as standard without asking, so the others must be too.
-                if found[_ALL] and 2 * found[_STANDARD] >= found[_ALL]:
-                    return None
-                total.update(found)
-    return choose(total, field)
+                self._decided[key] = answer(block.reread() if block.reread else [block])
+            decided: T = self._decided[key]
+            return decided

@@ -18,9 +18,16 @@ from airflow_provider_drift.model.phrases import counted
 from airflow_provider_drift.sources.base import BLOCK_BYTES, Block, Job, Problem
 from airflow_provider_drift.sources.csv_chunks import BadRecordError, chunks, end_of_records
 from airflow_provider_drift.sources.csv_layout import Layout, bodies_under, find_layout
+from airflow_provider_drift.sources.csv_oddities import EMPTY_ROWS, TRAILING, oddities
 from airflow_provider_drift.sources.header import UNNAMED
 from airflow_provider_drift.sources.reading import SMALL_FILE_BYTES, Reading, done, require_utf8
-from airflow_provider_drift.sources.text_table import blank_rows, merged, text_columns, without_rows
+from airflow_provider_drift.sources.text_table import (
+    blank_rows,
+    merged,
+    repeated_headers,
+    text_columns,
+    without_rows,
+)
 
 HEAD_BYTES = 64 << 10
 # One odd file sends this many through the parser one by one.
@@ -106,7 +113,9 @@ def _pieces(reading: Reading, part: int, size: int) -> Iterator[Job]:
         # Each column of each block has a fixed cost, so a wide file gets larger blocks.
         wider = min(1 + len(layout.names) // 250, 8)
         try:
-            for chunk in chunks(start[layout.start :], stream, layout.delimiter.encode(), size * wider):
+            rows, delimiter = start[layout.start :], layout.delimiter.encode()
+            del start
+            for chunk in chunks(rows, stream, delimiter, size * wider, layout.line_end):
                 yield partial(
                     _parse, reading, chunk, layout, Block(None, [part], [0], None, notes, whole, reread)
                 )
@@ -123,7 +132,7 @@ def _reread(reading: Reading, part: int, size: int) -> Iterator[Block]:
 
 def _start(reading: Reading, stream: Any) -> tuple[bytes, Layout | None]:
     start, line_ends = b"", 0
-    while more := stream.read(max(HEAD_BYTES, len(start) // 2)):
+    while more := stream.read(min(max(HEAD_BYTES, len(start) // 2), MAX_RECORD_BYTES + 1 - len(start))):
         start += more
         # A very wide header must be seen to its end, and some rows after it in case it is a title.
         line_ends += more.count(b"\n") + more.count(b"\r")
@@ -145,14 +154,21 @@ def _parse(reading: Reading, chunk: bytes, layout: Layout, block: Block) -> list
     require_utf8(chunk)
     names = layout.names
     table, misfits = _read(chunk, layout.delimiter, names)
-    if misfits and not table.num_rows:
+    if layout.trails:
         # Some programs end every row of data with a delimiter, but not the header.
         wider, still = _read(chunk, layout.delimiter, [*names, f"{UNNAMED}{len(names) + 1})"])
-        if wider.num_rows and wider.columns[-1].null_count == wider.num_rows:
+        if wider.columns[-1].null_count == wider.num_rows:
             table, misfits = wider, still
+    notes = oddities(chunk, layout.delimiter, layout.line_end, table, table.num_rows + len(misfits))
     blank = blank_rows(table)
-    block = replace(block, records=text_columns(without_rows(table, blank), reading.source.null_values))
-    block.counts = [table.num_rows - len(blank)]
+    rows = without_rows(table, blank)
+    records = text_columns(rows, reading.source.null_values, reading.need.by_name)
+    block = replace(block, records=records, counts=[rows.num_rows], problems=list(block.problems))
+    if len(blank) or 0 in misfits.values():
+        notes.append(EMPTY_ROWS)
+    if rows.num_rows and (dropped := [name for name in rows.column_names if name not in records.names]):
+        notes.append(TRAILING if rows.column_names[-1] in dropped else "an empty column without a name")
+    block.problems += (Problem(IssueKind.LAYOUT_CHANGED, block.parts[0], note) for note in notes)
     if ragged := {line: cells for line, cells in misfits.items() if cells}:
         is_ragged = np.zeros(table.num_rows + len(misfits), bool)
         is_ragged[list(ragged)] = True
@@ -163,10 +179,8 @@ def _parse(reading: Reading, chunk: bytes, layout: Layout, block: Block) -> list
             f"ragged row: {counted(next(iter(ragged.values())), 'cell')} for {counted(len(names), 'column')}"
         )
         first = int(is_ragged.argmax())
-        block.problems = [
-            *block.problems,
-            Problem(IssueKind.UNREADABLE, block.parts[0], cause, first, len(ragged)),
-        ]
+        block.problems.append(Problem(IssueKind.UNREADABLE, block.parts[0], cause, first, len(ragged)))
+    block.problems += repeated_headers(rows, reading, block.parts[0], block.numbers)
     return [block]
 
 
@@ -179,8 +193,8 @@ def _read(chunk: bytes, delimiter: str, names: list[str]) -> tuple[pa.Table, dic
         return "skip"
 
     table = csv.read_csv(
-        # Arrow would drop a byte order mark from the start of every chunk.
-        pa.py_buffer(b"\n" + chunk if chunk.startswith(b"\xef\xbb\xbf") else chunk),
+        # Arrow would refuse an empty chunk, and drop a byte order mark from the start of any.
+        pa.py_buffer(b"\n" + chunk if chunk[:3] in (b"", b"\xef\xbb\xbf") else chunk),
         csv.ReadOptions(column_names=names, use_threads=False, block_size=len(chunk) + 2),
         csv.ParseOptions(delimiter=delimiter, newlines_in_values=b'"' in chunk, invalid_row_handler=skip),
         csv.ConvertOptions(
