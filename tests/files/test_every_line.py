@@ -46,10 +46,11 @@ def test_data_above_the_header_is_no_title(tmp_path, suffix, fields, above):
         ("7\nv\n8\n", {"v": "int"}),
         ("ann\n\nv\nbob\n", {"v": "string"}),
         ("ann\nbob\nname,city\ncy,Oslo\n", {"name": "string", "city": "string"}),
+        ("ann,Oslo\nbob,Rome\nid,name,city\n1,cy,Bern\n", {"id": "int", "name": "string", "city": "string"}),
         ("A-17,\nname,city\ncy,Oslo\n", {"name": "string", "city": "string"}),
     ],
 )
-def test_lone_value_above_the_header_is_no_title(tmp_path, content, fields):
+def test_narrow_data_above_the_header_is_no_title(tmp_path, content, fields):
     assert "could be data" in refusal(check(tmp_path / "a.csv", content, fields))
 
 
