@@ -43,13 +43,13 @@ class Splitting:
 
     @property
     def _partly_generated(self) -> set[str]:
-        """The written columns in which a row that lacks them would get a null in place of the database's value."""
+        """The written columns in which an omission would become a null, in place of the database's value."""
         can_omit = format_of(self.validation.check.split.good) == "jsonl"
         return {
             field.name
             for field in self.validation.contract.fields
             if field.generated and field.default is None and not (can_omit and field.required)
-        }.intersection(self.parted.columns)
+        }.intersection([*self.parted.columns, *self.validation.transforms])
 
     def weigh(self, found: Found) -> Found:
         """Rows that were set aside do not block, unless they are too many."""

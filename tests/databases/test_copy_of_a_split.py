@@ -1,6 +1,7 @@
 """Whatever passes can be written by a split and loaded by PostgreSQL's COPY, with the same values.
 
-Each case starts from Python values. One table gets them as parameters, the other through a messy file and the gate.
+Each case starts from Python values. One table gets them as parameters, another through a messy file and
+the gate, and a third through the gate's own output.
 """
 
 import csv

@@ -100,7 +100,9 @@ def test_spark_writes_rejects_and_evidence_and_runs_a_models_validators(tmp_path
     good, rejected, evidence = outputs = [tmp_path / f"{name}.jsonl" for name in ("good", "bad", "evidence")]
     items = source(tmp_path / "items.csv", "item\n1\n")
     report = alike(
-        DatatypeValidation(orders, split=Split(good=good, rejected=rejected), evidence=evidence),
+        DatatypeValidation(
+            orders, split=Split(good=good, rejected=rejected, max_rejected_share=1), evidence=evidence
+        ),
         ReferentialIntegrity(
             orders, items, on={"items[]": "item"}, evidence=evidence, severities={"orphan": "low"}
         ),
@@ -119,7 +121,12 @@ def test_a_table_against_objects_and_a_lake(tmp_path, alike, postgres, s3):
     table = Table("t", conn_id=postgres.conn_id, contract={"k${x}": "int unique"})
     objects = Files(s3.put("known.csv", "k\n1\n"), conn_id=s3.conn_id)
     write_deltalake(tmp_path / "lake", pa.table({"k": [1, 7]}))
-    split = Split(good=s3.url("out/good.csv"), rejected=tmp_path / "rejected.csv", conn_id=s3.conn_id)
+    split = Split(
+        good=s3.url("out/good.csv"),
+        rejected=tmp_path / "rejected.csv",
+        conn_id=s3.conn_id,
+        max_rejected_share=1,
+    )
     report = alike(
         DatatypeValidation(table, split=split),
         ReferentialIntegrity(table, objects, on={"k${x}": "k"}),

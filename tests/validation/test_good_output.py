@@ -13,6 +13,7 @@ import pydantic
 import pytest
 
 from airflow_provider_drift import (
+    Column,
     ConfigError,
     Contract,
     ContractError,
@@ -320,3 +321,12 @@ def test_a_default_fits_its_field(declared):
 def test_a_secret_default_is_not_kept():
     model = pydantic.create_model("M", key=(pydantic.SecretStr, "hunter2"))
     assert "hunter2" not in load_contract(model).to_odcs()
+
+
+def test_a_transform_keeps_an_omission(tmp_path):
+    columns, fields = {"price": Column(transform="price * 2")}, {"id": "int", "price": "int default 7"}
+    records = [{"id": 1}, {"id": 2, "price": 2}, {"id": 3, "price": None}]
+    split(tmp_path, source(tmp_path / "a.jsonl", records, fields), columns=columns)
+    assert [row["price"] for row in good(tmp_path)] == [7, 4, None]
+    renamed = source(tmp_path / "a.jsonl", [{"id": 1, "unit_price": 2}], fields)
+    assert split(tmp_path, renamed, columns=columns).blocked

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from airflow_provider_drift.engines.embedded.proofs import text_bytes
+from airflow_provider_drift.engines.embedded.proofs import offsets, text_bytes
 from airflow_provider_drift.model.types import CALENDAR, Field, Kind
 from airflow_provider_drift.sources.cells import Cells, Origin, Run, Scalars
 
@@ -18,7 +18,6 @@ _EPOCH = r"^(?P<sign>-?)(?P<whole>[0-9]{1,14})(?:[.](?P<fraction>[0-9]{1,6})0*)?
 _NO_EPOCH = r"^-?0*[1-9][0-9]{0,7}(?:[.][0-9]*)?$|^(?:19|20)[0-9]{2}(?:0[1-9]|1[0-2])[0-9]{6}(?:[0-9]{2})?$"
 # pydantic takes a larger number for milliseconds.
 _MOST_SECONDS = 20_000_000_000
-_LONGEST_EPOCH = len("1700000000.123456")
 
 
 def in_standard_spelling(cells: Cells, field: Field) -> Cells:
@@ -60,6 +59,8 @@ def plain_decimals(text: pa.Array) -> pa.Array:
 
 
 def _switches(text: pa.Array) -> pa.Array:
+    if not ((text_bytes(text) | 0x20) == ord("o")).any():
+        return text
     words = pa.array(["on", "On", "ON", "off", "Off", "OFF"])
     found = pc.index_in(text, words)
     if found.null_count == len(text):
@@ -68,7 +69,10 @@ def _switches(text: pa.Array) -> pa.Array:
 
 
 def _instants(text: pa.Array, *, is_number: bool) -> pa.Array:
-    if (pc.min(pc.binary_length(text)).as_py() or 0) > _LONGEST_EPOCH:
+    ends = offsets(text) - offsets(text)[0]
+    starts, lengths = ends[:-1], np.diff(ends)
+    # Most columns are ISO throughout, which the hyphen after each year shows sooner than a pattern.
+    if np.count_nonzero(text_bytes(text)[starts[lengths > 4] + 4] == ord("-")) == np.count_nonzero(lengths):
         return text
     is_epoch = pc.match_substring_regex(text, _EPOCH).fill_null(False)
     if not is_number and is_epoch.true_count:

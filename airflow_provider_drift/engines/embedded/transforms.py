@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from functools import lru_cache
+from functools import lru_cache, reduce
 
 import numpy as np
 import pyarrow as pa
@@ -40,8 +40,11 @@ from airflow_provider_drift.sources.cells import NOWHERE, Cells, Extended, Origi
 
 
 def transformed(inspection: Inspection, records: Structs, validation: Validation) -> Structs:
-    columns = {name: _transform(inspection, records, validation, name) for name in validation.transforms}
-    columns = respelled_columns(records, validation) | columns
+    columns = respelled_columns(records, validation)
+    for name in validation.transforms:
+        cells = _transform(inspection, records, validation, name)
+        if name in records.names or not 0 < cells.size == len(cells.absent):
+            columns[name] = cells
     return Extended(records, columns) if columns else records
 
 
@@ -77,6 +80,11 @@ def _transform(inspection: Inspection, records: Structs, validation: Validation,
         topic = Topic(validation.name, IssueKind.INVALID_VALUE, name)
         inspection.row_faults.append(RowFault(topic, failed, ["its transform fails"], shown=shown))
         cells.nulls = np.setdiff1d(cells.nulls, failed) if len(cells.nulls) else NOWHERE
+    if used and records.origin in JSON_ORIGINS:
+        # A null made of keys that a record omits is an omission too, and may hide a rename or need a default.
+        omitted = (given.absent for column in used if (given := records.member(column)))
+        cells.absent = reduce(np.intersect1d, omitted, cells.nulls)
+        cells.nulls = np.setdiff1d(cells.nulls, cells.absent)
     return cells
 
 
