@@ -7,7 +7,7 @@ from airflow_provider_drift.checks.findings import RowFaults, Topic
 from airflow_provider_drift.checks.keys import Rows
 from airflow_provider_drift.dialects.base import Sql
 from airflow_provider_drift.engines.base import Engine, Repeats, Scan, Workspace
-from airflow_provider_drift.gate.offenders import Keyed, Offenders
+from airflow_provider_drift.gate.offenders import Keyed, Offenders, key_text
 from airflow_provider_drift.model.issue import IssueKind
 from airflow_provider_drift.model.phrases import counted, some
 
@@ -16,6 +16,8 @@ class KeyQueries:
     def __init__(self, engine: Engine, workspace: Workspace) -> None:
         self.engine, self._dialect, self._workspace = engine, engine.dialect, workspace
         self._repeated: dict[tuple[Scan, Sql, tuple[str, ...]], tuple[Rows, int] | None] = {}
+        # The rows without a partner that a file of evidence already has.
+        self._written: set[object] = set()
 
     def offenders(self, side: Keyed, relation: Sql, compared: tuple[Keyed, int] | None = None) -> Offenders:
         return Offenders(self.engine, self._workspace, side, relation, compared)
@@ -47,17 +49,25 @@ class KeyQueries:
         if suspects := self.engine.narrow_orphans(side.rows, among.rows):
             held = self.engine.hold(keys.without_partner(*suspects, self._dialect))
             if offenders := self.offenders(side, held):
-                report_alone(topic, offenders, among)
+                self.report_alone(topic, offenders, side, among)
 
-
-def report_alone(topic: Topic, offenders: Offenders, among: Keyed) -> RowFaults:
-    faults, distinct = offenders.record(topic, f"no match in {among.label}"), offenders.distinct_keys
-    faults.details |= {"reference": among.scan.plan.source.name, "keys": distinct}
-    verb = "has" if faults.count == 1 else "have"
-    faults.sentence = f"{verb} no match in {among.label}: {_keys(faults, distinct)}"
-    return faults
+    def report_alone(
+        self, topic: Topic, offenders: Offenders, side: Keyed, among: Keyed, *, has_key: bool = True
+    ) -> RowFaults:
+        """It adds to what the topic already has."""
+        evidence = self._workspace.evidence.get((side.scan.plan.source.name, topic.check))
+        ours, theirs = ([f"{one.scan.plan.label}.{slot.path}" for slot in one.key] for one in (side, among))
+        joined_on = " and ".join(sorted(map("{} = {}".format, ours, theirs)))
+        rows = id(evidence), side.scan, among.scan, joined_on, has_key
+        faults = offenders.record(topic, f"no match in {among.label}", writes=rows not in self._written)
+        self._written.add(rows)
+        distinct = faults.details.get("keys", 0) + offenders.distinct_keys
+        faults.details |= {"reference": among.scan.plan.source.name, "joined_on": joined_on, "keys": distinct}
+        verb = "has" if faults.count == 1 else "have"
+        faults.sentence = f"{verb} no match in {among.label}: {_keys(faults, distinct)}"
+        return faults
 
 
 def _keys(faults: RowFaults, distinct: int) -> str:
-    shown = dict.fromkeys(str(sample["key"]) or "''" for sample in faults.samples)
+    shown = dict.fromkeys(key_text(sample["values"]) or "''" for sample in faults.samples)
     return some(shown, distinct, shown=10) if shown else counted(distinct, "key")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -16,14 +16,32 @@ from airflow_provider_drift.checks import keys
 from airflow_provider_drift.checks.findings import RowFaults, Topic
 from airflow_provider_drift.checks.keys import AT, Kept, Rows
 from airflow_provider_drift.checks.plan import Slot
-from airflow_provider_drift.dialects.base import Sql, column
+from airflow_provider_drift.dialects.base import Dialect, Sql, column, fill, only_if
 from airflow_provider_drift.engines.base import Engine, Scan, Workspace
 from airflow_provider_drift.engines.outputs import Evidence
+from airflow_provider_drift.gate.own_keys import kept_own_key, name_of, set_key
 from airflow_provider_drift.model.issue import Sample
-from airflow_provider_drift.model.phrases import stem
 
 # Among the first this many times the sample size, samples are chosen to show different keys.
 _SPREAD = 50
+
+
+@dataclass(frozen=True)
+class ShownRows(Rows):
+    """Their evidence has the key that they are joined on, whatever stands in for it, and then their own."""
+
+    joined_on: Sequence[Kept] = ()
+    own: Sequence[Kept] = ()
+
+    @property
+    def columns(self) -> list[Kept]:
+        return [*self.joined_on, *self.own, *self.values]
+
+    def evidence(self, table: str, dialect: Dialect) -> list[Sql]:
+        # An own key that does not parse names no row.
+        own = (only_if(fill(":x IS NOT NULL", x=p.value(table)), p.text(table, dialect)) for p in self.own)
+        joined_on = Rows(self.relation, self.joined_on).evidence(table, dialect)
+        return [*joined_on, *(exp.alias_(text, f"own{i}") for i, text in enumerate(own))]
 
 
 @dataclass(frozen=True)
@@ -36,19 +54,25 @@ class Keyed:
 
     @property
     def field(self) -> str:
-        return ",".join(slot.path for slot in self.key)
+        return name_of(self.key)
 
     @property
     def label(self) -> str:
-        return f"{stem(self.scan.plan.source.name)}.{self.field}"
+        return f"{self.scan.plan.label}.{self.field}"
 
     @property
-    def rows(self) -> Rows:
-        key, values = (
+    def own(self) -> Sequence[Slot]:
+        """The rows' own key, if it is another and lies in the same relation."""
+        own = kept_own_key(self.scan.plan)
+        return () if self.key[0].grain or name_of(own) == self.field else own
+
+    @property
+    def rows(self) -> ShownRows:
+        key, values, own = (
             [Kept(self.scan.plan.slots[s], s.field.type, s.is_required) for s in slots]
-            for slots in (self.key, self.values)
+            for slots in (self.key, self.values, self.own)
         )
-        return Rows(self.scan.relation(self.key[0].grain), key, values)
+        return ShownRows(self.scan.relation(self.key[0].grain), key, values, joined_on=key, own=own)
 
     @property
     def is_whole(self) -> bool:
@@ -77,7 +101,8 @@ class Offenders:
         self._key = slice(1, 1 + len(side.key))
         self._reference = compared[0] if compared else None
         self._value_names = [f"value{compared[1]}", f"other{compared[1]}", "reference_at"] if compared else []
-        self._query = self._select([AT, *self._key_names, *self._value_names])
+        self._own_names = [f"own{i}" for i in range(len(side.own))]
+        self._query = self._select([AT, *self._key_names, *self._own_names, *self._value_names])
         most = max(workspace.sample_size, 1) * _SPREAD
         self._first = engine.fetch(self._query.order_by(*map(column, [AT, *self._key_names])).limit(most))
         self._has_all = len(self._first) < most
@@ -115,10 +140,12 @@ class Offenders:
         )
         return self._count(exp.select(*exact).distinct().from_(keys.named(self._relation, "s")))
 
-    def record(self, topic: Topic, reason: str, *, by_key: bool = False) -> RowFaults:
-        """:param by_key: show the rows of one key together, instead of different keys."""
+    def record(self, topic: Topic, reason: str, *, by_key: bool = False, writes: bool = True) -> RowFaults:
+        """:param by_key: show the rows of one key together, instead of different keys.
+        :param writes: whether they go into the check's evidence.
+        """
         scan, count = self._side.scan, self.rows
-        if evidence := self._workspace.evidence.get((scan.plan.source.name, topic.check)):
+        if writes and (evidence := self._workspace.evidence.get((scan.plan.source.name, topic.check))):
             self._engine.add_evidence(evidence, self._query, self._writer(topic, reason))
         chosen = _chosen(self._first, self._key, self._workspace.sample_size, by_key=by_key)
         samples = (_sample(self._side, row, self._reference) for row in chosen)
@@ -128,10 +155,11 @@ class Offenders:
         """It refers to no engine, since it may be sent to another process."""
         scan, reference = self._side.scan, self._reference.scan if self._reference else None
         source, key_names, value_names = scan.plan.source.name, self._key_names, self._value_names
+        own_names = self._own_names or key_names
 
         def write(evidence: Evidence, batch: pa.RecordBatch) -> None:
-            key = pc.binary_join_element_wise(*(batch[name].cast(pa.string()) for name in key_names), ",")
-            columns: dict[str, Any] = {"key": key, "value": key, "reason": reason, "field": topic.field}
+            key, value = (_joined([batch[name] for name in names]) for names in (own_names, key_names))
+            columns: dict[str, Any] = {"key": key, "value": value, "reason": reason, "field": topic.field}
             columns["file"], columns["row"] = scan.origins(batch[AT])
             if reference is not None:
                 columns["value"], columns["reference_value"], places = (batch[name] for name in value_names)
@@ -139,6 +167,11 @@ class Offenders:
             evidence.add(len(batch), source=source, kind=topic.kind.value, **columns)
 
         return write
+
+
+def _joined(parts: Sequence[pa.Array]) -> pa.Array:
+    texts = [part.cast(pa.string()) for part in parts]
+    return pc.binary_join_element_wise(*texts, ",", null_handling="replace") if texts[1:] else texts[0]
 
 
 def _chosen(rows: list[tuple[Any, ...]], key: slice, size: int, *, by_key: bool) -> list[tuple[Any, ...]]:
@@ -154,15 +187,27 @@ def _chosen(rows: list[tuple[Any, ...]], key: slice, size: int, *, by_key: bool)
     ]
 
 
+def key_text(values: Mapping[str, str | None]) -> str:
+    return ",".join("null" if value is None else value for value in values.values())
+
+
 def _sample(side: Keyed, row: tuple[Any, ...], reference: Keyed | None) -> Sample:
     plan, sample = side.scan.plan, side.scan.sample(row[0])
-    sample["values"] = {
+    # A table names a row by its primary key.
+    name, key = sample.get("key_name"), sample["key"]
+    own = dict(zip((slot.path for slot in side.own), row[1 + len(side.key) :], strict=False))
+    if name is None and own and None not in own.values():
+        name, key = ",".join(own), key_text({path: plan.shown(path, text) for path, text in own.items()})
+    sample["values"] = joined_on = {
         slot.path: plan.shown(slot.path, text) for slot, text in zip(side.key, row[1:], strict=False)
     }
-    sample["key"] = ",".join(map(str, sample["values"].values()))
+    sample["key"] = None if set(joined_on.values()) == {None} else key_text(joined_on)
+    sample["key_name"] = side.field
     if reference is not None:
         path, other = side.values[0].path, reference.values[0].path
         sample["values"] = {path: plan.shown(path, row[-3])}
         sample["reference_location"] = reference.scan.sample(row[-1])["location"]
         sample["reference_values"] = {other: reference.scan.plan.shown(other, row[-2])}
+    if name is not None and key is not None:
+        set_key(sample, name, key)
     return sample

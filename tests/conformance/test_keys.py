@@ -132,6 +132,7 @@ def test_random_rows_give_the_findings_of_plain_python(backend):
     assert {(issue.source, issue.kind): issue.count for issue in report.issues} == {
         ("a", "invalid_value"): sum(n in ("x", "1.5") for n, _, _ in ours),
         ("b", "invalid_value"): sum(n in ("x", "1.5") for n, _, _ in theirs),
+        ("a", "null_value"): sum(n not in ("x", "1.5") and None in (n, code) for n, code, _ in ours),
         ("a", "orphan"): sum(key not in uses for key, _ in keyed(ours)),
         ("b", "unmatched"): sum(key not in known for key, _ in keyed(theirs)),
         ("b", "duplicate_key"): sum(count for count in uses.values() if count > 1),

@@ -225,7 +225,8 @@ def test_empty_text_is_null_only_beside_a_format_that_merges_them(tmp_path):
 @pytest.mark.parametrize(
     ("left", "right", "expected"),
     [
-        ("1,1\n2,2", "1,1", [("unmatched", "low")]),
+        ("1,1\n2,2", "1,1", [("unmatched", "critical")]),
+        ("1,1\n,2", "1,1", [("null_value", "low")]),
         ("2,2", "1,1", [("unmatched", "critical")]),
         (",2", "1,1", [("unmatched", "critical")]),
         ("1,1\n2,2", "1,1\n1,5\n2,2", [("duplicate_key", "critical")]),
@@ -301,6 +302,7 @@ def test_against_plain_python(tmp_path, monkeypatch, seed):
         "orphan": sum(k is not None and k not in times for k, _ in left),
         "unmatched": sum(n for k, n in times.items() if k not in own),
         "duplicate_key": sum(n for n in times.values() if n > 1),
+        "null_value": sum(k is None for k, _ in left),
         "conflict": sum(times[k] == 1 and values[k] != v for k, v in left),
     }
     checks = [

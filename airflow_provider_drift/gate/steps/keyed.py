@@ -13,6 +13,7 @@ from airflow_provider_drift.checks.plan import Pairing
 from airflow_provider_drift.gate.key_queries import KeyQueries
 from airflow_provider_drift.gate.members import Members
 from airflow_provider_drift.gate.offenders import Keyed
+from airflow_provider_drift.gate.own_keys import keep_own_key
 from airflow_provider_drift.gate.steps.base import Covered, Pass, Step
 from airflow_provider_drift.model.checks import KeyCheck
 from airflow_provider_drift.model.issue import IssueKind
@@ -37,6 +38,10 @@ class KeyStep(Step[Declared]):
     def plan(self, members: Members) -> None:
         pairs = [*self.check.on.items(), *getattr(self.check, "columns", {}).items()]
         self.pairing = pair(self.name, self.check, *map(side_of, self.passes, zip(*pairs, strict=True)))
+        # A row of the reference can be a finding too: for lack of a partner, or for a repeated key.
+        for pass_ in self.passes if self.check.complete or self.pairing.columns else self.passes[:1]:
+            for_evidence = self.check.evidence is not None
+            keep_own_key(pass_.plan, pass_.member.opened, pass_.engine, for_evidence=for_evidence)
 
     @property
     def _sides(self) -> tuple[Keyed, Keyed]:
@@ -63,12 +68,16 @@ class KeyStep(Step[Declared]):
             self.join(queries, source, reference, keyed, steps)
         if self.check.complete and source.is_whole:
             queries.anti_join(Topic(self.name, IssueKind.UNMATCHED, reference.field), reference, source)
+        self.check_keyless(queries, total - keyed, steps)
 
     @abstractmethod
     def join(
         self, queries: KeyQueries, source: Keyed, reference: Keyed, keyed: int, steps: Sequence[Step[Any]]
     ) -> None:
         """:param keyed: how many of the source's rows have a whole key."""
+
+    def check_keyless(self, queries: KeyQueries, keyless: int, steps: Sequence[Step[Any]]) -> None:
+        """:param keyless: how many of the source's rows lack a whole key."""
 
     def report_keyless(self, source: Keyed) -> RowFaults:
         findings = source.scan.findings
