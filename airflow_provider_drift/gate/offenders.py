@@ -20,7 +20,8 @@ from airflow_provider_drift.dialects.base import Dialect, Sql, column, fill, onl
 from airflow_provider_drift.engines.base import Engine, Scan, Workspace
 from airflow_provider_drift.engines.outputs import Evidence
 from airflow_provider_drift.gate.own_keys import kept_own_key, name_of, set_key
-from airflow_provider_drift.model.issue import Sample
+from airflow_provider_drift.model.issue import IssueKind, Sample
+from airflow_provider_drift.model.types import TEXTS
 
 # Among the first this many times the sample size, samples are chosen to show different keys.
 _SPREAD = 50
@@ -191,16 +192,32 @@ def key_text(values: Mapping[str, str | None]) -> str:
     return ",".join("null" if value is None else value for value in values.values())
 
 
+def _may_lack_its_secret(scan: Scan, location: str) -> bool:
+    """Whether a row's sensitive value may be out of its place, and so in any of its texts."""
+    return any(
+        faults.count > len(faults.samples) or any(sample["location"] == location for sample in faults.samples)
+        for topic, faults in scan.findings.rows.items()
+        if topic.kind in (IssueKind.INVALID_VALUE, IssueKind.NULL_VALUE)
+        and scan.plan.hides(topic.field or "")
+    )
+
+
 def _sample(side: Keyed, row: tuple[Any, ...], reference: Keyed | None) -> Sample:
     plan, sample = side.scan.plan, side.scan.sample(row[0])
     # A table names a row by its primary key.
     name, key = sample.get("key_name"), sample["key"]
-    own = dict(zip((slot.path for slot in side.own), row[1 + len(side.key) :], strict=False))
+    lacks_secret = _may_lack_its_secret(side.scan, sample["location"])
+
+    def shown(slots: Sequence[Slot], texts: Sequence[str | None]) -> dict[str, str | None]:
+        return {
+            slot.path: plan.shown(slot.path, text, is_faulty=lacks_secret and slot.field.type.kind in TEXTS)
+            for slot, text in zip(slots, texts, strict=False)
+        }
+
+    own = shown(side.own, row[1 + len(side.key) :])
     if name is None and own and None not in own.values():
-        name, key = ",".join(own), key_text({path: plan.shown(path, text) for path, text in own.items()})
-    sample["values"] = joined_on = {
-        slot.path: plan.shown(slot.path, text) for slot, text in zip(side.key, row[1:], strict=False)
-    }
+        name, key = name_of(side.own), key_text(own)
+    sample["values"] = joined_on = shown(side.key, row[1:])
     sample["key"] = None if set(joined_on.values()) == {None} else key_text(joined_on)
     sample["key_name"] = side.field
     if reference is not None:

@@ -8,7 +8,7 @@ from typing import Any
 
 from sqlglot import exp
 
-from airflow_provider_drift.checks import keys, null_keys
+from airflow_provider_drift.checks import keys, null_keys, severity
 from airflow_provider_drift.checks.findings import Topic
 from airflow_provider_drift.checks.keys import Rows
 from airflow_provider_drift.dialects.base import Sql, column
@@ -17,7 +17,7 @@ from airflow_provider_drift.gate.offenders import Keyed, Offenders
 from airflow_provider_drift.gate.steps.base import Step
 from airflow_provider_drift.gate.steps.keyed import KeyStep
 from airflow_provider_drift.model.checks import CrossSourceConsistency, ReferentialIntegrity, Tolerance
-from airflow_provider_drift.model.issue import MINIMAL, IssueKind
+from airflow_provider_drift.model.issue import IssueKind
 from airflow_provider_drift.model.phrases import counted, quoted
 
 
@@ -60,7 +60,8 @@ class ConsistencyStep(KeyStep[CrossSourceConsistency], kind=CrossSourceConsisten
             faults = offenders.record(topic, "null key")
             has, was = ("has", "was") if faults.count == 1 else ("have", "were")
             outcome = "compared only with rows that have the same" if self.check.complete else "not compared"
-            faults.severity, faults.sentence = MINIMAL, f"{has} a null key, and {was} {outcome}"
+            faults.severity = severity.of_keyless_rows(is_allowed=True)
+            faults.sentence = f"{has} a null key, and {was} {outcome}"
 
     def _compare_null_keyed(
         self, queries: KeyQueries, source: Keyed, reference: Keyed, steps: Sequence[Step[Any]]

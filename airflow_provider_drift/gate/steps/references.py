@@ -6,13 +6,14 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
+from airflow_provider_drift.checks import severity
 from airflow_provider_drift.checks.findings import Topic
 from airflow_provider_drift.gate.key_queries import KeyQueries
 from airflow_provider_drift.gate.offenders import Keyed
 from airflow_provider_drift.gate.steps.base import Step
 from airflow_provider_drift.gate.steps.keyed import KeyStep
 from airflow_provider_drift.model.checks import ReferentialIntegrity
-from airflow_provider_drift.model.issue import MINIMAL, IssueKind
+from airflow_provider_drift.model.issue import IssueKind
 
 
 class ReferenceStep(KeyStep[ReferentialIntegrity], kind=ReferentialIntegrity.kind):
@@ -25,9 +26,9 @@ class ReferenceStep(KeyStep[ReferentialIntegrity], kind=ReferentialIntegrity.kin
             return
         faults = self.report_keyless(source)
         # An export that lost its keys looks the same as an optional key that no row uses today.
-        if self.check.allow_empty or all(slot.declared for slot in source.key):
-            faults.severity = MINIMAL
-        else:
+        is_allowed = self.check.allow_empty or all(slot.declared for slot in source.key)
+        faults.severity = severity.of_keyless_rows(is_allowed=is_allowed)
+        if not is_allowed:
             faults.sentence = f"{faults.sentence}. If the key is optional, declare it so in a contract"
 
 
