@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import warnings
 from argparse import Namespace
 from typing import Any
 
 from airflow_provider_drift.cli.arguments import add_command, positive
 from airflow_provider_drift.cli.files import add_file_options, source_of
-from airflow_provider_drift.cli.output import Output
+from airflow_provider_drift.cli.output import Output, note
 from airflow_provider_drift.model.errors import ConfigError
 
 
@@ -27,7 +28,12 @@ def infer(arguments: Namespace, output: Output) -> None:
 
     from airflow_provider_drift.gate.infer import infer_contract
 
-    contract = infer_contract(source_of(arguments), name=arguments.name, sample_rows=arguments.sample_rows)
+    with warnings.catch_warnings(record=True) as raised:
+        warnings.simplefilter("always", UserWarning)
+        source = source_of(arguments)
+        contract = infer_contract(source, name=arguments.name, sample_rows=arguments.sample_rows)
+    for warning in raised:
+        note(f"Warning: {warning.message}")
     text = contract.to_odcs()
     if arguments.output is None:
         output.result(yaml.safe_load(text), text)

@@ -2,35 +2,49 @@
 
 from __future__ import annotations
 
+import tempfile
 import threading
+import warnings
+from collections import Counter
 from collections.abc import Collection, Sequence
+from contextlib import closing
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, Literal
 
+from airflow_provider_drift.checks.baselines import UNSEEN
 from airflow_provider_drift.checks.matrix import Matrix, Rule
+from airflow_provider_drift.checks.plan import SourcePlan, is_within
+from airflow_provider_drift.engines.base import Workspace
+from airflow_provider_drift.engines.embedded.duck import Duck
 from airflow_provider_drift.engines.embedded.survey import Seen, Survey
-from airflow_provider_drift.gate.resources import usable_threads
+from airflow_provider_drift.engines.embedded.text_types import Dates
+from airflow_provider_drift.gate.resources import usable_memory, usable_threads
 from airflow_provider_drift.model.contract import Contract
 from airflow_provider_drift.model.errors import UnreadableError
 from airflow_provider_drift.model.field_rules import CHILD_NAMES
-from airflow_provider_drift.model.phrases import stem
+from airflow_provider_drift.model.phrases import is_plain_name, printable, stem
 from airflow_provider_drift.model.sources import as_source
 from airflow_provider_drift.model.types import (
     ANY,
     CALENDAR,
     CONTAINERS,
     DOUBLE,
+    FREEFORM,
     MAX_PRECISION,
     NUMBERS,
     STRING,
     DataType,
     Field,
     Kind,
+    child_path,
     descendants,
+    struct_of,
 )
 from airflow_provider_drift.sources.arrow_cells import is_kept_as_text
 from airflow_provider_drift.sources.base import Need, Opened
 from airflow_provider_drift.sources.opening import open_source
+from airflow_provider_drift.sources.sql.opened import OpenedSql
 
 # draft: all that was seen, as strictly as it allows. majority: what most files have, to find the odd one.
 # union: all that was seen, in types that refuse none of it. spelled: so too, but text has the type it spells.
@@ -38,23 +52,37 @@ Purpose = Literal["draft", "majority", "union", "spelled"]
 
 
 def infer_contract(source: Any, *, name: str | None = None, sample_rows: int | None = None) -> Contract:
-    """Draft a contract that the source's data passes.
+    """Draft a contract that the source's data passes. What cannot be read is left out, with a warning.
 
     :param sample_rows: read only so many rows of each text file, and none of a typed source. No field is
-        then required, since nulls may have gone unseen.
+        then required unless a table says so, since nulls may have gone unseen.
     """
-    opened = open_source(as_source(source))
-    try:
-        survey = Survey(reads_text=True)
-        survey.run(opened, Need(head=sample_rows), usable_threads(None), threading.Event())
-    finally:
-        opened.close()
-    if survey.failure or not survey.root.below:
+    threads, cancel = usable_threads(None), threading.Event()
+    with (
+        closing(open_source(as_source(source))) as opened,
+        tempfile.TemporaryDirectory(prefix="drift-") as folder,
+        closing(Duck(Workspace(Path(folder), threads, usable_memory(None), 0, cancel, {}))) as duck,
+    ):
+        survey = Survey(reads_text=True, dates=Dates(opened.source, duck))
+        survey.run(opened, Need(head=sample_rows), threads, cancel)
+    # A table has no good part beside a bad one, and an outage says nothing of the data.
+    if not survey.root.below or survey.is_unreachable or (survey.failure and isinstance(opened, OpenedSql)):
         raise UnreadableError(
             f"No contract can be drawn from {opened.source.name}: {survey.failure or 'it has no fields'}."
         )
+    if survey.failure:
+        warnings.warn(f"The draft leaves out what cannot be read. {printable(survey.failure)}.", stacklevel=3)
     fields = _fields(survey.root, "draft" if sample_rows is None else "union")
+    if isinstance(opened, OpenedSql):
+        fields = tuple(_as_stated(field, opened) for field in fields)
     return Contract(name or stem(opened.source.name), fields)
+
+
+def _as_stated(field: Field, table: OpenedSql) -> Field:
+    """A column that may be null is not required for being full today. Only a query cannot tell."""
+    stated = table.columns(())[field.name].field
+    required = stated.required or (field.required and not table.shape.states_nulls)
+    return replace(field, type=field.type if stated.type.kind in FREEFORM else stated.type, required=required)
 
 
 def contract_of_data(
@@ -67,8 +95,32 @@ def contract_of_data(
         # JSON has no header: any record may bring a new field or a wider type.
         survey = Survey(reads_text=False)
         survey.run(opened, replace(need, head=None), threads, cancel)
+    if purpose != "draft":
+        _drop_secret_names(survey.root, opened, need)
     fields = _fields(survey.root, purpose)
     return Contract(stem(opened.source.name), fields) if fields else None
+
+
+def _drop_secret_names(root: Seen, opened: Opened, need: Need) -> None:
+    """In JSON a secret may have become a key, and the names in a contract reach reports and the store."""
+    declared = dict(descendants(struct_of(need.expected)))
+    secrets = {*opened.source.sensitive, *(path for path, chain in declared.items() if chain[-1].sensitive)}
+    hides = SourcePlan(opened.source, None, sensitive=secrets).hides
+
+    def is_doubtful(parent: str, name: str) -> bool:
+        path = child_path(parent, Kind.STRUCT, name)
+        is_known = path in declared or any(is_within(secret, path) for secret in secrets)
+        return not is_known and (not is_plain_name(name) or bool(parent and hides(path)))
+
+    pending = [("", root)] if secrets or opened.is_sensitive else []
+    for path, seen in pending:
+        kind = Kind.LIST if DataType(Kind.LIST) in seen.types else Kind.STRUCT
+        if seen.is_json and DataType(Kind.STRUCT) in seen.types:
+            kept = {name: member for name, member in seen.below.items() if not is_doubtful(path, name)}
+            if len(kept) < len(seen.below) and path and path not in declared:
+                seen.types, kept = Counter([ANY]), {}
+            seen.below = kept
+        pending += [(child_path(path, kind, name), member) for name, member in seen.below.items()]
 
 
 def _fields(parent: Seen, purpose: Purpose, names: Sequence[str] | None = None) -> tuple[Field, ...]:
@@ -77,11 +129,11 @@ def _fields(parent: Seen, purpose: Purpose, names: Sequence[str] | None = None) 
         seen = parent.below.get(name, Seen())
         if name and (names or purpose != "majority" or 2 * len(seen.parts) >= len(parent.parts)):
             is_key = (names, name) == (CHILD_NAMES[Kind.MAP], "key")
-            required = is_key or (purpose == "draft" and bool(seen.types) and not seen.has_nulls)
+            required = is_key or (purpose == "draft" and seen.has_values and not seen.has_nulls)
             is_column = purpose == "majority" and not parent.is_json and not names
-            fields.append(
-                Field(name, _type(seen, purpose), required=required, present=True if is_column else None)
-            )
+            field = Field(name, _type(seen, purpose), required=required, present=True if is_column else None)
+            is_unseen = purpose == "majority" and all(type_.kind is Kind.NULL for type_ in seen.types)
+            fields.append(replace(field, description=UNSEEN) if is_unseen else field)
     return tuple(_unambiguous(field, parent.below) for field in fields)
 
 

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 from airflow_provider_drift.checks.amending import with_keys_of
+from airflow_provider_drift.checks.baselines import unseen_paths, with_types_of
 from airflow_provider_drift.checks.plan import as_spelled_by, with_fields
 from airflow_provider_drift.contracts.load import load_contract
 from airflow_provider_drift.engines.base import Workspace
@@ -82,8 +83,10 @@ class Members:
         member = Member(open_source(source), self._workspace)
         self._cleanup.callback(member.opened.close)
         member.opened.problems = [*member.opened.problems, *problems]
-        if is_in_store(declared):
-            member.binding = self._from_store(declared, source) or self._first_baseline(member, declared)
+        if isinstance(declared, Baseline):
+            member.binding = self._baseline(member, declared)
+        elif is_in_store(declared):
+            member.binding = self._from_store(declared, source)
         elif contract:
             member.binding = file_binding(declared, contract, self._options)
         member.contract = member.spelled(member.binding.contract if member.binding else contract)
@@ -97,8 +100,7 @@ class Members:
     def baseline(self, member: Member) -> Contract | None:
         """For a source without a contract. It is no contract to the checks of its rows."""
         if member.binding is None:
-            stored = self._from_store(Baseline(), member.opened.source)
-            member.binding = stored or self._first_baseline(member, Baseline())
+            member.binding = self._baseline(member, Baseline())
         return member.spelled(member.binding.contract) if member.binding else None
 
     def contract(self, declared: Any, owner: Source) -> tuple[Contract | None, list[Problem]]:
@@ -133,6 +135,16 @@ class Members:
         if key not in self._stored:
             self._stored[key] = stored_binding(declared, owner, self._options)
         return self._stored[key]
+
+    def _baseline(self, member: Member, declared: Baseline) -> Binding | None:
+        """The batch is its own measure for the types that the stored one lacks."""
+        if (stored := self._from_store(declared, member.opened.source)) is None:
+            return self._first_baseline(member, declared)
+        known = stored.contract
+        if not (wanted := {known.paths[path][0].name for path in unseen_paths(known)}):
+            return stored
+        batch = member.surveyed("majority", Need(known.fields, lambda field: field.name in wanted))
+        return replace(stored, contract=with_types_of(known, batch)) if batch else stored
 
     def _first_baseline(self, member: Member, declared: Baseline) -> Binding | None:
         opened = member.opened

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from airflow_provider_drift.checks.amending import retyped, with_keys_of
-from airflow_provider_drift.checks.changes import harm, is_same_container, partners
+from airflow_provider_drift.checks.changes import harm, is_same_container
 from airflow_provider_drift.checks.findings import Findings, SchemaFaults
 from airflow_provider_drift.checks.plan import Drift
 from airflow_provider_drift.engines.base import Scan, Workspace
@@ -16,7 +16,16 @@ from airflow_provider_drift.gate.steps import Pass
 from airflow_provider_drift.model.contract import Contract
 from airflow_provider_drift.model.issue import DRIFT_KINDS, IssueKind
 from airflow_provider_drift.model.stored import Sighting
-from airflow_provider_drift.model.types import ANY, INTEGERS, STRING, DataType, Field, Kind, child_path
+from airflow_provider_drift.model.types import (
+    ANY,
+    FREEFORM,
+    INTEGERS,
+    STRING,
+    DataType,
+    Field,
+    Kind,
+    child_path,
+)
 from airflow_provider_drift.sources.base import Need
 
 # What is read a second time, to learn the types of new and changed fields.
@@ -31,10 +40,17 @@ def sightings(passes: Sequence[Pass], workspace: Workspace, *, blocked: bool) ->
             continue
         fitting = (_fitting(binding.contract, drift, scan, workspace) for drift in pass_.plan.drifts)
         proposed = next(filter(None, fitting), None) if binding.is_latest else None
+        # The new name may look like a harmless addition, and the old one would then load as nulls.
+        if binding.auto_accept == "safe" and any(map(_renamed_to, scan.findings.schema.values())):
+            binding = replace(binding, auto_accept="none")
         pinned = scan.opened.pinned()
         # A table or a topic has one schema, and keeps no part under an older one.
         batch = pinned["location"] if pinned.get("files") else []
         yield Sighting(binding, scan.opened.source.name, proposed, batch, passed=not blocked)
+
+
+def _renamed_to(faults: SchemaFaults) -> str | None:
+    return next((difference.renamed_to for difference in faults.parts if difference.renamed_to), None)
 
 
 def _fitting(contract: Contract, drift: Drift, scan: Scan, workspace: Workspace) -> Contract | None:
@@ -95,10 +111,11 @@ class _Fitter:
             if path.startswith(prefix) and not path.startswith(inside)
         ]
         gone = [field for field in fields if self._is_gone(prefix + field.name)]
-        renamed, kept = partners(gone, new), []
+        kept = []
         for field in fields:
             path = prefix + field.name
-            if partner := renamed.get(field.name):
+            now = _renamed_to(self._faults[IssueKind.MISSING_FIELD, path]) if field in gone else None
+            if partner := next((one for one in new if prefix + one.name == now), None):
                 self.renames[path] = prefix + partner.name
                 new.remove(partner)
                 kept.append(replace(retyped(field, _holding(field.type, partner.type)), name=partner.name))
@@ -142,4 +159,4 @@ def _holding(declared: DataType, seen: DataType) -> DataType:
     is_kin = is_same_container(declared, seen) or harm(seen, declared) != (True, True)
     is_number = seen.kind in INTEGERS | {Kind.DOUBLE} and declared.kind in (Kind.DOUBLE, Kind.DECIMAL)
     # An empty column looks like text too. If it is text, the next run proposes that.
-    return declared if is_kin or is_number or Kind.ANY in kinds or seen == STRING else seen
+    return declared if is_kin or is_number or kinds & FREEFORM or seen == STRING else seen

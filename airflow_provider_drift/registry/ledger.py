@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
 
+from airflow_provider_drift.checks.baselines import unseen_paths
 from airflow_provider_drift.checks.changes import diff_contracts
 from airflow_provider_drift.model.contract import Contract
 from airflow_provider_drift.model.declaration import listed
@@ -154,7 +155,10 @@ class Ledger:
         """The partitions that ``new`` breaks in some way in which ``base`` does not."""
 
         def breaks(written: Contract, contract: Contract) -> set[tuple[str, str | None]]:
-            return {(c.id, c.after) for c in diff_contracts(written, contract) if c.breaks_data}
+            # Data without a value in a field fits any type of it.
+            harmless = {f"retype:{path}" for path in unseen_paths(written)}
+            changes = diff_contracts(written, contract)
+            return {(c.id, c.after) for c in changes if c.breaks_data and c.id not in harmless}
 
         written = {n: self.versions(name, n)[0].contract for n in self.rows.partition_versions(name)}
         broken = [number for number, old in written.items() if breaks(old, new) - breaks(old, base)]

@@ -1,4 +1,4 @@
-"""What runs do to the registry. Only a task's own schema and ``auto_accept`` change a contract."""
+"""What runs do to the registry. Only a baseline, a task's schema and ``auto_accept`` change a contract."""
 
 from __future__ import annotations
 
@@ -8,15 +8,17 @@ from dataclasses import replace
 from typing import Any
 
 from airflow_provider_drift.checks.amending import retyped, with_keys_of
+from airflow_provider_drift.checks.baselines import unseen_paths
 from airflow_provider_drift.checks.changes import diff_contracts
 from airflow_provider_drift.checks.plan import with_fields
 from airflow_provider_drift.contracts.arrow import contract_from_arrow
 from airflow_provider_drift.contracts.frames import arrow_schema
 from airflow_provider_drift.model.contract import Contract
 from airflow_provider_drift.model.declaration import listed
+from airflow_provider_drift.model.phrases import some
 from airflow_provider_drift.model.run import RunRef, actor_of
 from airflow_provider_drift.model.stored import Binding, Sighting, Stored
-from airflow_provider_drift.model.types import Field, Kind
+from airflow_provider_drift.model.types import FREEFORM, Field, Kind
 from airflow_provider_drift.registry import review
 from airflow_provider_drift.registry.catalog import check_name, put, storable, version_of
 from airflow_provider_drift.registry.ledger import Ledger, read, write
@@ -55,6 +57,8 @@ def _record(ledger: Ledger, sighting: Sighting, run: RunRef | None) -> int | Non
     elif number is None and sighting.passed and ledger.find(name) is None:
         note = "The schema of the first batch."
         number = ledger.append(check_name(name), storable(binding.contract, name), note=note).version
+    elif number is not None and sighting.passed:
+        number = _with_learnt_types(ledger, binding, number)
     if number is None:
         return None
     ledger.use(name, [run.dag_id] if run else [])
@@ -69,6 +73,16 @@ def _record(ledger: Ledger, sighting: Sighting, run: RunRef | None) -> int | Non
     if sighting.proposed is None or base.version != number:
         return None
     return review.propose(ledger, base, sighting.proposed.to_odcs(), "drift", source=sighting.source, run=run)
+
+
+def _with_learnt_types(ledger: Ledger, binding: Binding, number: int) -> int:
+    """Record the types that a batch has filled in, unless the baseline has changed in the meantime."""
+    base = ledger.latest(ledger.readable(binding.name))
+    lacking = set(unseen_paths(binding.contract))
+    if base.version != number or not (learnt := [p for p in unseen_paths(base.contract) if p not in lacking]):
+        return number
+    note = f"The first values of {some(learnt, len(learnt))} gave the baseline their types."
+    return ledger.append(binding.name, storable(binding.contract, binding.name), note=note).version
 
 
 def _snapshot(ledger: Ledger, binding: Binding, *, has_drifted: bool) -> int | None:
@@ -142,6 +156,6 @@ def _with_rules_of(current: Contract, stated: Contract) -> Contract:
         own = current.paths[path][-1]
         # A column of nulls says nothing, and a frame has no type for a UUID or a varchar.
         is_plainer = field.type.kind is Kind.STRING and own.type.kind in (Kind.UUID, Kind.VARCHAR)
-        return own if is_plainer or field.type.kind is Kind.ANY else retyped(own, field.type)
+        return own if is_plainer or field.type.kind in FREEFORM else retyped(own, field.type)
 
     return with_keys_of(current, with_fields(stated, merged).fields, {})

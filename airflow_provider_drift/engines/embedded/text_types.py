@@ -6,11 +6,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from airflow_provider_drift.checks import grammar
+from airflow_provider_drift.checks.plan import as_spelled_by
+from airflow_provider_drift.engines.embedded.duck import Duck
+from airflow_provider_drift.engines.embedded.inspection import Inspection
 from airflow_provider_drift.engines.embedded.proofs import proven
+from airflow_provider_drift.engines.embedded.respelling import WholeFiles, shows_a_usual_date
+from airflow_provider_drift.model.sources import Source
 from airflow_provider_drift.model.types import (
     ANY,
     BIGINT,
     BOOLEAN,
+    CALENDAR,
     DOUBLE,
     NULL,
     STRING,
@@ -18,6 +24,8 @@ from airflow_provider_drift.model.types import (
     Field,
     Kind,
 )
+from airflow_provider_drift.sources.base import Block
+from airflow_provider_drift.sources.cells import Scalars
 
 # A leading zero marks a code, such as a postcode, and a word such as "no" may be a country.
 _NUMBERS = [
@@ -42,6 +50,31 @@ def spelled_type(text: pa.Array, *, in_quotes: bool = False) -> DataType:
         if all(pc.all(pc.match_substring_regex(some, whole)).as_py() for some in (values[:1], values)):
             return type_
     return STRING
+
+
+class Dates:
+    """Asks the checks' own reading whether a column holds dates, so that a draft never refuses its data."""
+
+    def __init__(self, source: Source, duck: Duck) -> None:
+        self._source, self._duck, self._whole_files = source, duck, WholeFiles()
+
+    def type_of(self, run: Scalars, block: Block, name: str, spelled: DataType) -> DataType:
+        """:param spelled: what its values look like in the standard spelling."""
+        if spelled.kind in CALENDAR:
+            kinds = [spelled.kind]
+        elif spelled == STRING and run.values is not None and self._may_be_dates(run.values):
+            kinds = [Kind.DATE, Kind.TIMESTAMP, Kind.DATETIME]
+        else:
+            return spelled
+        inspection = Inspection(block, self._duck, self._whole_files)
+        fields = (as_spelled_by(self._source, Field(name, DataType(kind))) for kind in kinds)
+        return next(
+            (field.type for field in fields if not len(inspection.read(run, field, name).bad)), STRING
+        )
+
+    def _may_be_dates(self, text: pa.Array) -> bool:
+        is_declared = self._source.date_format or self._source.timestamp_format
+        return bool(is_declared) or shows_a_usual_date(text.drop_null()[:1])
 
 
 def number_type(digits: pa.Array) -> DataType:

@@ -1,0 +1,63 @@
+"""``Contract.infer`` drafts a contract that its own data passes."""
+
+import pyarrow as pa
+import pytest
+
+from airflow_provider_drift import Contract, Files, Query, Table, run_checks
+from airflow_provider_drift.cli.main import main
+from tests.support.gates import found, write
+
+
+def required(contract):
+    return [field.name for field in contract.fields if field.required]
+
+
+@pytest.mark.parametrize("kind", ["sqlite", "postgres", "mariadb"])
+def test_a_table_states_which_columns_may_be_null(request, kind):
+    database = request.getfixturevalue(kind)
+    database.execute("CREATE TABLE t (id bigint not null, note varchar(9))")
+    table, query = Table("t", conn_id=database.conn_id), Query("SELECT note FROM t", conn_id=database.conn_id)
+    assert (required(Contract.infer(table)), required(Contract.infer(query))) == (["id"], [])
+    database.execute("INSERT INTO t VALUES (1, 'x')")
+    assert (required(draft := Contract.infer(table)), required(Contract.infer(query))) == (["id"], ["note"])
+    assert run_checks(sources=Table("t", conn_id=database.conn_id, contract=draft)).issues == []
+
+
+@pytest.mark.parametrize(
+    ("name", "content"), [("a.csv", "id,n\n"), ("a.parquet", {"id": pa.array([], pa.int64())})]
+)
+def test_no_rows_are_no_evidence(tmp_path, name, content):
+    assert required(Contract.infer(write(tmp_path / name, content))) == []
+
+
+@pytest.mark.parametrize(
+    ("files", "options", "expected"),
+    [
+        (["2024-01-05", "31/01/2024|15/01/2024"], {}, "date"),
+        (["01/31/2024", "31.01.2024", "5 Jan 2024", ""], {}, "date"),
+        (["2024-01-05 10:00", "01/31/2024 10:30"], {}, "timestamp"),
+        (["2024-01-05", "01/02/2024"], {}, "string"),
+        (["01/02/2024"], {"date_format": "%d/%m/%Y"}, "date"),
+        (["31/01/2024|soon"], {}, "string"),
+        (["2024-02-30"], {}, "string"),
+        (["1.2.3|10.4.1"], {}, "string"),
+    ],
+)
+def test_dates_in_each_files_own_spelling(tmp_path, files, options, expected):
+    for number, days in enumerate(files):
+        write(tmp_path / f"{number}.csv", "id,day\n" + "".join(f"1,{day}\n" for day in days.split("|")))
+    draft = Contract.infer(Files(tmp_path, **options))
+    assert str(draft.fields[1].type) == expected
+    assert not run_checks(sources=Files(tmp_path, contract=draft, **options)).blocked
+
+
+def test_a_ragged_file_gives_a_draft_and_a_warning(tmp_path, capsys):
+    write(tmp_path / "1.csv", "id,n\n1,2\n")
+    write(tmp_path / "2.csv", "id,n\n2,3\n4,5,6\n")
+    with pytest.warns(UserWarning, match="2.csv"):
+        draft = Contract.infer(tmp_path, name="t")
+    assert draft == Contract("t", {"id": "bigint not null", "n": "bigint not null"})
+    assert found(run_checks(sources=Files(tmp_path, contract=draft))) == [("unreadable", None, 1)]
+    assert main(["infer", str(tmp_path), "--name", "t"]) == 0
+    printed = capsys.readouterr()
+    assert (printed.out, "2.csv" in printed.err) == (draft.to_odcs(), True)
