@@ -8,9 +8,11 @@ from __future__ import annotations
 import bz2
 import io
 import lzma
+import tempfile
 import zlib
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from typing import IO, Any
 
 import pyarrow as pa
 
@@ -33,11 +35,27 @@ def _within_limit(size: int) -> int:
     return size
 
 
-def _drained(stream: Any) -> bytes:
-    content = io.BytesIO()
-    while content.write(stream.read(BLOCK_BYTES)):
+def _pieces(stream: Any) -> Iterator[bytes]:
+    return iter(partial(stream.read, BLOCK_BYTES), b"")
+
+
+def _held(pieces: Iterable[bytes]) -> IO[bytes]:
+    """In memory, or on disk if they are many."""
+    content: IO[bytes] = io.BytesIO()
+    for piece in pieces:
+        if isinstance(content, io.BytesIO) and content.tell() > 4 * BLOCK_BYTES:
+            piece, content = content.getvalue() + piece, tempfile.TemporaryFile()  # noqa: SIM115
+        content.write(piece)
         _within_limit(content.tell())
-    return content.getvalue()
+    content.seek(0)
+    return content
+
+
+def _inflated(packed: IO[bytes]) -> Iterator[bytes]:
+    inflater = zlib.decompressobj(-zlib.MAX_WBITS)
+    while not inflater.eof and (piece := inflater.unconsumed_tail or packed.read(BLOCK_BYTES)):
+        yield inflater.decompress(piece, BLOCK_BYTES)
+    yield inflater.flush()
 
 
 def _snappy(packed: bytes) -> bytes:
@@ -57,14 +75,14 @@ def _lz4(packed: bytes) -> bytes:
     return bytes(pa.decompress(packed[4:], size, "lz4_raw"))
 
 
-_CODECS: dict[bytes, Callable[[bytes], bytes]] = {
-    b"null": bytes,
-    b"deflate": lambda packed: zlib.decompressobj(-zlib.MAX_WBITS).decompress(packed, MAX_DOCUMENT_BYTES + 1),
-    b"bzip2": lambda packed: bz2.BZ2Decompressor().decompress(packed, MAX_DOCUMENT_BYTES + 1),
-    b"xz": lambda packed: lzma.LZMADecompressor().decompress(packed, MAX_DOCUMENT_BYTES + 1),
-    b"zstandard": lambda packed: _drained(pa.input_stream(pa.py_buffer(packed), "zstd")),
-    b"snappy": _snappy,
-    b"lz4": _lz4,
+_CODECS: dict[bytes, Callable[[IO[bytes]], Iterable[bytes]]] = {
+    b"null": _pieces,
+    b"deflate": _inflated,
+    b"bzip2": lambda packed: _pieces(bz2.BZ2File(packed)),
+    b"xz": lambda packed: _pieces(lzma.LZMAFile(packed)),  # noqa: SIM115
+    b"zstandard": lambda packed: _pieces(pa.input_stream(pa.PythonFile(packed, "r"), "zstd")),
+    b"snappy": lambda packed: [_snappy(packed.read())],
+    b"lz4": lambda packed: [_lz4(packed.read())],
 }
 
 
@@ -90,13 +108,15 @@ class Container:
         stream: Any = self
         return fastavro.schemaless_reader(stream, schema)
 
-    def blocks(self) -> Iterator[tuple[int, bytes]]:
+    def blocks(self) -> Iterator[tuple[int, IO[bytes]]]:
         """The number of records in each block, and their unpacked bytes."""
         while ahead := self._stream.read(1):
             self._ahead = ahead
-            count, packed = self._next("long"), self._next("bytes")
-            if self.read(_SYNC_BYTES) != self._sync:
-                raise UnreadableError("it is damaged: a block does not end with the file's marker")
-            content = _CODECS[self._codec](packed)
-            _within_limit(len(content))
-            yield count, content
+            count, size = self._next("long"), _within_limit(self._next("long"))
+            sizes = (min(BLOCK_BYTES, size - start) for start in range(0, size, BLOCK_BYTES))
+            with _held(map(self.read, sizes)) as packed:
+                if self.read(_SYNC_BYTES) != self._sync:
+                    raise UnreadableError("it is damaged: a block does not end with the file's marker")
+                content = _held(_CODECS[self._codec](packed))
+            with content:
+                yield count, content

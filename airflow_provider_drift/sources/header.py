@@ -122,7 +122,7 @@ def column_names(cells: Sequence[str], reading: Reading) -> tuple[list[str], lis
     return names, [f"the header has {some(respelled, len(respelled), shown=3)}"] if respelled else []
 
 
-def title_note(rows: Sequence[Row], header: Header, reading: Reading | None = None) -> list[str]:
+def title_note(rows: Sequence[Row], header: Header, reading: Reading) -> list[str]:
     """Account for the rows above the header: quote the titles, and refuse anything else."""
     if header.data_above is not None:
         raise UnreadableError(
@@ -136,6 +136,6 @@ def title_note(rows: Sequence[Row], header: Header, reading: Reading | None = No
     return [f"{counted(len(titles), 'title row')} above the header: {', '.join(quoted)}"]
 
 
-def _quoted(row: Row, reading: Reading | None, limit: int = MAX_VALUE_CHARACTERS) -> str:
+def _quoted(row: Row, reading: Reading, limit: int = MAX_VALUE_CHARACTERS) -> str:
     text = ",".join(row).strip(", ")
-    return repr(shape(text[:limit]) if reading is None or reading.secrets else clipped(text, limit))
+    return repr(shape(text[:limit]) if reading.secrets else clipped(text, limit))

@@ -16,7 +16,7 @@ from airflow_provider_drift.sources.parquet_footer import Footer, footer_of, has
 
 # A larger row group is streamed, instead of being read whole.
 GROUP_BYTES = 8 * BLOCK_BYTES
-# Taken for the longest text where each is stored as a change to the one before, and no total is given.
+# The assumed longest text, where each is stored as a change to the last and so has no known size.
 _LONG_TEXT = 16 << 10
 
 
@@ -114,7 +114,7 @@ class ParquetFile:
             known, uneven = known + size, uneven + size * is_uneven
             if is_text and chunk.has_dictionary and (is_uneven or chunk.text_bytes < 0):
                 most += chunk.values * self._longest(group, leaf)
-            if is_text and chunk.has_prefixes and chunk.text_bytes < 0:
+            if is_text and chunk.has_prefixes:
                 most += chunk.values * min(chunk.size, _LONG_TEXT)
         return self._sizes.setdefault(group, Size(known, uneven, most))
 

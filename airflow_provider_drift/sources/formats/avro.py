@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import io
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -43,16 +42,15 @@ def _open(reading: Reading, part: int) -> Iterator[tuple[Container, RecordType]]
 def _batches(container: Container, type_: RecordType) -> Iterator[list[Any]]:
     records: list[Any] = []
     start = 0
-    for count, content in container.blocks():
-        block = io.BytesIO(content)
+    for count, block in container.blocks():
         for _ in range(count):
             if len(records) == CHUNK_ROWS or block.tell() - start > CHUNK_BYTES:
                 yield records
                 records, start = [], block.tell()
             records.append(type_.read(block))
-        if block.tell() < len(content):
+        start -= block.tell()
+        if block.read(1):
             raise UnreadableError("it is damaged: a block holds more records than it says")
-        start -= len(content)
     yield records
 
 

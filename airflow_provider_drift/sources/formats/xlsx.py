@@ -22,7 +22,8 @@ from airflow_provider_drift.sources import header
 from airflow_provider_drift.sources.base import Block, Job, Problem
 from airflow_provider_drift.sources.reading import Reading, done
 from airflow_provider_drift.sources.sheets import CellError, Sheet, Workbook, open_workbook
-from airflow_provider_drift.sources.text_table import text_columns
+from airflow_provider_drift.sources.text_table import repeated_headers, text_columns
+from airflow_provider_drift.sources.titles import filled
 
 Rows = list[list[Any]]
 _KINDS = {"number": r"[-+]?\d[\d.,]*", "date": r"\d[\d.:/T +-]*", "formula": "="}
@@ -66,7 +67,7 @@ def _blocks(reading: Reading, part: int, book: Workbook, sheet: Sheet, notes: li
     names = reading.need.flat_names
     if reading.source.header:
         names, respelled = header.column_names(head[found.row], reading)
-        notes += respelled + header.title_note(head, found)
+        notes += respelled + header.title_note(head, found, reading)
         top = top[found.row + 1 :]
     elif len(used) != len(names):
         raise UnreadableError(f"its sheet has {len(used)} columns, and the contract has {len(names)}")
@@ -75,7 +76,8 @@ def _blocks(reading: Reading, part: int, book: Workbook, sheet: Sheet, notes: li
     for rows in chain([top], slices):
         table = _table(reading, list(filter(_is_filled, rows)), names, used.start)
         problems, notes = [Problem(IssueKind.LAYOUT_CHANGED, part, note) for note in notes], []
-        records = text_columns(table, reading.source.null_values)
+        problems += repeated_headers(table, reading, part)
+        records = text_columns(table, reading.source.null_values, reading.need.by_name)
         yield partial(list, [Block(records, [part], [table.num_rows], None, problems, whole, reread)])
 
 
@@ -123,13 +125,13 @@ def _chosen(book: Workbook, reading: Reading) -> tuple[Sheet, list[str]]:
             if wanted in (place, sheet.name):
                 return sheet, []
         raise UnreadableError(f"it has no sheet {wanted!r}, only {listing}")
-    filled = [sheet for sheet in book.sheets if sheet.slices]
-    if len(filled) > 1:
-        filled = [sheet for sheet in filled if _top(book.slices(sheet))]
-    if len(filled) < 2:
-        return (filled or book.sheets)[0], []
+    used = [sheet for sheet in book.sheets if sheet.slices]
+    if len(used) > 1:
+        used = [sheet for sheet in used if _top(book.slices(sheet))]
+    if len(used) < 2:
+        return (used or book.sheets)[0], []
     expected, tables = header.expected_names(reading.need), []
-    for sheet in filled:
+    for sheet in used:
         top = _texts(_top(book.slices(sheet))[: 10 * header.SEARCHED_ROWS], 0)
         found = header.find_header(top[: header.SEARCHED_ROWS], expected)
         if reading.source.header and found and found.matches:
@@ -137,7 +139,7 @@ def _chosen(book: Workbook, reading: Reading) -> tuple[Sheet, list[str]]:
     if len(tables) != 1:
         raise UnreadableError(f"it has several sheets: {listing}. Choose one with sheet=")
     sheet, table = tables[0]
-    for other in filled:
+    for other in used:
         if other is not sheet and _could_continue(table, book.slices(other)):
             raise UnreadableError(
                 f"the sheet {other.name!r} could hold more rows of {sheet.name!r}. "
@@ -152,7 +154,7 @@ def _could_continue(table: list[list[str]], slices: Iterator[Rows]) -> bool:
     found = (Counter(_kind(row[at]) for row in body if row[at].strip()) for at in span)
     # What each column mostly holds. One that is empty may hold anything.
     usual = [max(sorted(kinds), key=kinds.__getitem__, default=None) for kinds in found]
-    enough = min(len(span) // 2 + 1, max(2, min(map(header.filled, body), default=len(span))))
+    enough = min(len(span) // 2 + 1, max(2, min(map(filled, body), default=len(span))))
     top = _top(slices)
     own, first = _used_columns([top]), [_kind(cell) for cell in map(_text, top[0]) if cell.strip()]
     is_headed = first == ["word"] * max(2, len(own)) and bool(set(usual[: len(own)]) - {"word", None})
