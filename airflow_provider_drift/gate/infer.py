@@ -18,7 +18,7 @@ from airflow_provider_drift.checks.plan import SourcePlan, is_within
 from airflow_provider_drift.engines.base import Workspace
 from airflow_provider_drift.engines.embedded.duck import Duck
 from airflow_provider_drift.engines.embedded.survey import Seen, Survey
-from airflow_provider_drift.engines.embedded.text_types import Dates
+from airflow_provider_drift.engines.embedded.text_types import DraftTypes
 from airflow_provider_drift.gate.resources import usable_memory, usable_threads
 from airflow_provider_drift.model.contract import Contract
 from airflow_provider_drift.model.errors import UnreadableError
@@ -63,7 +63,7 @@ def infer_contract(source: Any, *, name: str | None = None, sample_rows: int | N
         tempfile.TemporaryDirectory(prefix="drift-") as folder,
         closing(Duck(Workspace(Path(folder), threads, usable_memory(None), 0, cancel, {}))) as duck,
     ):
-        survey = Survey(reads_text=True, dates=Dates(opened.source, duck))
+        survey = Survey(reads_text=True, draft=DraftTypes(opened.source, duck))
         survey.run(opened, Need(head=sample_rows), threads, cancel)
     # A table has no good part beside a bad one, and an outage says nothing of the data.
     if not survey.root.below or survey.is_unreachable or (survey.failure and isinstance(opened, OpenedSql)):
@@ -163,11 +163,12 @@ def _type(seen: Seen, purpose: Purpose) -> DataType:
 
 def _widest(types: list[DataType], seen: Seen) -> DataType:
     kinds = {type_.kind for type_ in types}
-    if kinds == {Kind.DECIMAL} and len(types) > 1:
-        whole, scale = map(max, *(type_.digits for type_ in types))
+    if len(digits := [type_.digits for type_ in types if type_.kind is Kind.DECIMAL]) > 1:
+        whole, scale = map(max, *digits)
         types = [*types, DataType(Kind.DECIMAL, precision=min(whole + scale, MAX_PRECISION), scale=scale)]
     if len(kinds) > 1 and kinds <= NUMBERS and seen.is_spelled:
-        return DOUBLE
+        # Text is a decimal only where a double would drop digits.
+        return next((type_ for type_ in reversed(types) if type_.kind is Kind.DECIMAL), DOUBLE)
     # A JSON number or boolean beside strings would be a change of type under a string.
     fallback = ANY if seen.is_json and kinds & (NUMBERS | {Kind.BOOLEAN}) else STRING
     candidates = [

@@ -61,3 +61,21 @@ def test_a_ragged_file_gives_a_draft_and_a_warning(tmp_path, capsys):
     assert main(["infer", str(tmp_path), "--name", "t"]) == 0
     printed = capsys.readouterr()
     assert (printed.out, "2.csv" in printed.err) == (draft.to_odcs(), True)
+
+
+@pytest.mark.parametrize(
+    ("files", "expected"),
+    [
+        ({"a.csv": "x\n0.30000000000000004\n1.500000000000000000000\n"}, "double"),
+        ({"a.csv": "x\n123456789012345.6789\n-2\n"}, "decimal(38,18)"),
+        ({"a.csv": "x\n0.33333333333333333333\n", "b.jsonl": '{"x": 1.5}'}, "decimal(38,20)"),
+        ({"a.jsonl": '{"x": 123456789012345.6789}'}, "decimal(38,18)"),
+        ({"a.csv": "x\n123456789012345.6789\n1e-30\n"}, "string"),
+        ({"a.csv": "x;y\n1.000;2,5\n"}, "string"),
+    ],
+)
+def test_a_draft_drops_no_digit(tmp_path, files, expected):
+    paths = [write(tmp_path / name, text) for name, text in files.items()]
+    draft = Contract.infer(paths)
+    assert str(draft.fields[0].type) == expected
+    assert not run_checks(sources=Files(paths, contract=draft)).blocked

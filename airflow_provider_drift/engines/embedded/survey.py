@@ -10,7 +10,7 @@ from dataclasses import field as default
 
 import numpy as np
 
-from airflow_provider_drift.engines.embedded.text_types import Dates, number_type, spelled_type
+from airflow_provider_drift.engines.embedded.text_types import DraftTypes, number_type, spelled_type
 from airflow_provider_drift.engines.embedded.walk import JSON_ORIGINS, rows_of
 from airflow_provider_drift.engines.workers import finished, in_order, pool_of
 from airflow_provider_drift.model.issue import IssueKind
@@ -41,11 +41,11 @@ class Seen:
 class Survey:
     """:param reads_text: give text the type that it spells, instead of leaving it text.
 
-    :param dates: also take dates in the other spellings that a check would read.
+    :param draft: lets text have a type just where a check would read it so, as with dates in other spellings.
     """
 
     reads_text: bool
-    dates: Dates | None = None
+    draft: DraftTypes | None = None
     root: Seen = default(default_factory=Seen)
     # The first cause for which something could not be read.
     failure: str | None = None
@@ -111,7 +111,7 @@ class Survey:
             return Counter({run.type: parts})
         in_quotes = run.origin is Origin.JSON_STRING
         found = spelled_type(run.values, in_quotes=in_quotes)
-        found = self.dates.type_of(run, block, name, found) if self.dates else found
+        found = self.draft.type_of(run, block, name, found) if self.draft else found
         if found != STRING or parts == 1:
             return Counter({} if found == NULL else {found: parts})
         # One file of text must not decide for all the others in its block.

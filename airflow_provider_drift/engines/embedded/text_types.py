@@ -18,6 +18,7 @@ from airflow_provider_drift.model.types import (
     BOOLEAN,
     CALENDAR,
     DOUBLE,
+    MAX_PRECISION,
     NULL,
     STRING,
     DataType,
@@ -32,6 +33,7 @@ _NUMBERS = [
     (BIGINT, "[+-]?(?:0|[1-9][0-9]{0,17})"),
     (DOUBLE, "[+-]?(?:(?:0|[1-9][0-9]{0,14})(?:[.][0-9]*)?|[.][0-9]+)(?:[eE][+-]?[0-9]{1,2})?"),
 ]
+_OVER_17_DIGITS = "^[+-]?[0.]*[1-9](?:[.]?[0-9]){16,}[.]?[1-9]0*$"
 _IN_QUOTES = [
     (DataType(Kind.DATE), grammar.DATE),
     *((DataType(kind), grammar.pattern_of(DataType(kind))) for kind in (Kind.TIMESTAMPTZ, Kind.TIMESTAMP)),
@@ -48,19 +50,31 @@ def spelled_type(text: pa.Array, *, in_quotes: bool = False) -> DataType:
     for type_, pattern in _IN_QUOTES if in_quotes else [*_NUMBERS, (BOOLEAN, "(?i)true|false"), *_IN_QUOTES]:
         whole = f"^(?:{pattern})$"
         if all(pc.all(pc.match_substring_regex(some, whole)).as_py() for some in (values[:1], values)):
-            return type_
+            return _for_fractions(values) or STRING if type_ == DOUBLE else type_
     return STRING
 
 
-class Dates:
-    """Asks the checks' own reading whether a column holds dates, so that a draft never refuses its data."""
+def _for_fractions(numbers: pa.Array) -> DataType | None:
+    """A double, unless it would drop digits that no printed double has. None where no type holds them."""
+    long = numbers.filter(pc.greater(pc.binary_length(numbers), 18))
+    if not pc.any(pc.match_substring_regex(long, _OVER_17_DIGITS)).as_py():
+        return DOUBLE
+    halves = pc.extract_regex(numbers, "^[+-]?(?P<whole>[0-9]*)[.]?(?P<fraction>[0-9]*)$")
+    whole, scale = (pc.max(pc.binary_length(half)).as_py() for half in halves.flatten())
+    if halves.null_count or whole + scale > MAX_PRECISION:
+        return None
+    return DataType(Kind.DECIMAL, precision=MAX_PRECISION, scale=max(scale, min(18, MAX_PRECISION - whole)))
+
+
+class DraftTypes:
+    """Asks the checks' own reading for a column's type, so that a draft never refuses its data."""
 
     def __init__(self, source: Source, duck: Duck) -> None:
         self._source, self._duck, self._whole_files = source, duck, WholeFiles()
 
     def type_of(self, run: Scalars, block: Block, name: str, spelled: DataType) -> DataType:
         """:param spelled: what its values look like in the standard spelling."""
-        if spelled.kind in CALENDAR:
+        if spelled.kind in CALENDAR or spelled == DOUBLE:
             kinds = [spelled.kind]
         elif spelled == STRING and run.values is not None and self._may_be_dates(run.values):
             kinds = [Kind.DATE, Kind.TIMESTAMP, Kind.DATETIME]
@@ -82,4 +96,6 @@ def number_type(digits: pa.Array) -> DataType:
     if proven(digits, STRING, Field("", BIGINT)) is not None:
         return BIGINT
     is_long = pc.any(pc.match_substring_regex(digits, "^-?[0-9]{17,}(?:[.][0-9]*)?$")).as_py()
-    return ANY if is_long or proven(digits, STRING, Field("", DOUBLE)) is None else DOUBLE
+    if is_long or proven(digits, STRING, Field("", DOUBLE)) is None:
+        return ANY
+    return _for_fractions(digits.drop_null()) or ANY
