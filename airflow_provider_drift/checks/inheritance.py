@@ -9,7 +9,9 @@ import sqlglot
 from sqlglot import exp
 from sqlglot.optimizer.annotate_types import annotate_types
 
+from airflow_provider_drift.checks.conversion import ANY_NUMBER
 from airflow_provider_drift.checks.matrix import Matrix
+from airflow_provider_drift.checks.native import UNBOUNDED, as_written
 from airflow_provider_drift.checks.plan import (
     Slot,
     SourcePlan,
@@ -82,12 +84,13 @@ def plan_validation(
         for field in stated or ():
             rewritten(field, field.name, own.setdefault)
         passed = with_fields(
-            contract, lambda path, f: f if validation.reaches(path) else _as_it_is(f, own.get(path))
+            contract,
+            lambda path, f: as_written(f) if validation.reaches(path) else _as_it_is(f, own.get(path)),
         )
         validation = replace(validation, contract=passed)
     view = name if validation.transforms else None
     unique = tuple(
-        tuple(Slot(tuple(map(without_rules, contract.paths[path])), view=view) for path in key)
+        tuple(Slot(tuple(map(_as_key, contract.paths[path])), view=view) for path in key)
         for key in contract.unique_keys
         if all(map(validation.is_on, key))
     )
@@ -102,6 +105,10 @@ def plan_validation(
         if any(plan.hides(used) for used in columns_in(sql)):
             plan.sensitive.add(path)
     return replace(validation, unique=unique)
+
+
+def _as_key(field: Field) -> Field:
+    return without_rules(replace(field, type=ANY_NUMBER) if field.native == UNBOUNDED else field)
 
 
 def _listed(columns: Mapping[str, Column], name: str, headings: Collection[str]) -> Contract:

@@ -36,7 +36,7 @@ CHILD_NAMES = {kind: tuple(child.name for child in children) for kind, children 
 _OPTION_TYPES: dict[str, type] = {
     **dict.fromkeys(("required", "present", "unique", "sensitive", "closed", "generated", "lax"), bool),
     **dict.fromkeys(("min_length", "max_length"), int),
-    **dict.fromkeys(("name", "pattern", "format", "description", "unjudged"), str),
+    **dict.fromkeys(("name", "pattern", "format", "description", "native", "unjudged"), str),
 }
 _NEVER_NONE = ("name", "required", "unique", "sensitive", "generated", "lax")
 _EXPECTED = {bool: "True or False", int: "a whole number from 0 up", str: "text"}

@@ -53,6 +53,7 @@ _VALUED = {"min": "minimum", "max": "maximum"} | {
         "decimal_mark",
         "description",
         "default",
+        "native",
         "unjudged",
     )
 }

@@ -28,7 +28,7 @@ def spell_field(field: Field) -> str:
         words = [f"enum({allowed})"] if field.type.kind is Kind.STRING else [*words, f"in ({allowed})"]
     words += [word for (option, value), word in _FLAGS.items() if getattr(field, option) is value]
     for rule, value in rules.items():
-        is_text = rule in ("pattern", "decimal_mark") or field.type.kind in TEMPORAL
+        is_text = rule in ("pattern", "decimal_mark", "native") or field.type.kind in TEMPORAL
         words.append(f"{_SIGNS.get(rule, rule)} {_quoted(value) if is_text else value}")
     if field.default is not None:
         words.append(f"default {field.default if is_bare else _quoted(field.default)}")

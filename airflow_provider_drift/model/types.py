@@ -123,6 +123,8 @@ class Field:
     # How text spells a date or time, in strptime's notation.
     format: str | None = None
     decimal_mark: str | None = None
+    # The database's own type, where it takes other values than ``type`` does, or spells them its own way.
+    native: str | None = None
     sensitive: bool = False
     # Whether the structs in this field refuse undeclared members, if that differs from its parent.
     closed: bool | None = None
@@ -180,6 +182,7 @@ _RULE_KINDS: dict[str, frozenset[Kind]] = {
     "min_length": _SIZED,
     "max_length": _SIZED,
     "pattern": TEXTS | {Kind.UUID},
+    "native": frozenset(Kind) - CONTAINERS,
     "format": TEMPORAL,
     "decimal_mark": NUMBERS,
 }

@@ -13,6 +13,7 @@ FIELD_OPTIONS = {
     "driftDecimalMark": "decimal_mark",
     "driftDefault": "default",
     "driftGenerated": "generated",
+    "driftNative": "native",
     "driftUnjudged": "unjudged",
     "driftLax": "lax",
 }

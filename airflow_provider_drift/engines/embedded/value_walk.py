@@ -219,7 +219,7 @@ class ValidationWalk(ValueWalk):
                 run = Scalars(STRING, run.origin, run.size, run_text(run), run.rows, run.slots)
             elif self.writes and field.type.kind is not Kind.JSON:
                 self.invalid(run, path, finer, ["finer than the microseconds that the output keeps"])
-        if self._validation.in_postgres and field.type.kind in TEXTS | FREEFORM and self.is_on(path):
+        if self._validation.in_postgres and field.type.kind in FREEFORM and self.is_on(path):
             self._refuse_nul(run, field, path)
         return super()._run(run, field, path)
 
