@@ -10,7 +10,7 @@ from sqlglot import exp
 from airflow_provider_drift.checks.changes import partners
 from airflow_provider_drift.model.contract import Contract
 from airflow_provider_drift.model.errors import ConfigError, suggest
-from airflow_provider_drift.model.types import CONTAINERS, FREEFORM, DataType, Field, Kind
+from airflow_provider_drift.model.types import CONTAINERS, FREEFORM, INSTANTS, NUMBERS, DataType, Field, Kind
 
 # Where a database's own name differs from ours.
 _TYPES: dict[str, dict[Kind, str]] = {
@@ -64,7 +64,7 @@ def _clauses(old: Contract, new: Contract, dialect: str) -> Iterator[str]:
     for field in new.fields:
         if field.name not in taken:
             column = _quoted(field.name, dialect)
-            yield f"ADD COLUMN {column} {_type(field.type, dialect)}"
+            yield f"ADD COLUMN {column} {_type(field.type, dialect)}{_default(field, dialect)}"
             yield from _altered(Field(field.name, field.type), field, dialect)
     for field in old.fields:
         if (partner := paired.get(field.name)) is None:
@@ -80,7 +80,10 @@ def _altered(old: Field, new: Field, dialect: str) -> Iterator[str]:
     is_retyped = type_ != _type(old.type, dialect)
     if dialect == "mysql":
         if is_retyped or old.required != new.required:
-            yield f"MODIFY COLUMN {column} {type_} {'NOT NULL' if new.required else 'NULL'}"
+            # It restates the whole column, and drops what it does not name.
+            comment = f" COMMENT {_text(new.description, dialect)}" if new.description else ""
+            nulls = "NOT NULL" if new.required else "NULL"
+            yield f"MODIFY COLUMN {column} {type_} {nulls}{_default(new, dialect)}{comment}"
         return
     if is_retyped:
         # An explicit cast to varchar would cut long values short without a word.
@@ -88,6 +91,20 @@ def _altered(old: Field, new: Field, dialect: str) -> Iterator[str]:
         yield f"ALTER COLUMN {column} TYPE {type_}{using}"
     if old.required != new.required:
         yield f"ALTER COLUMN {column} {'SET' if new.required else 'DROP'} NOT NULL"
+
+
+def _default(field: Field, dialect: str) -> str:
+    if field.default is None:
+        return ""
+    value = field.default
+    if dialect == "mysql" and field.type.kind in INSTANTS:
+        value = value.removesuffix("+00:00")
+    is_bare = field.type.kind in NUMBERS | {Kind.BOOLEAN}
+    return f" DEFAULT ({value if is_bare else _text(value, dialect)})"
+
+
+def _text(text: str, dialect: str) -> str:
+    return exp.Literal.string(text).sql(dialect)
 
 
 def _quoted(name: str, dialect: str) -> str:
