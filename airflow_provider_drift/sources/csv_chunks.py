@@ -74,31 +74,34 @@ def end_of_records(text: bytes, delimiter: bytes) -> int:
 
 
 def chunks(
-    start: bytes, stream: IO[bytes], delimiter: bytes, size: int, line_end: bytes = b"\n"
+    rest: bytes, stream: IO[bytes], delimiter: bytes, size: int, line_end: bytes = b"\n"
 ) -> Iterator[bytes]:
     """Yield whole records, about ``size`` bytes at a time, and one empty chunk if there are none.
 
+    :param rest: what was read of the stream before.
     :param line_end: for a last line that has none.
     """
-    rest, is_first = start, True
+    is_first = True
     while True:
         # Doubling keeps the time linear in the length of a long record. No record over the limit gets to end.
         more = stream.read(max(min(max(size, len(rest)), MAX_RECORD_BYTES + len(line_end) - len(rest)), 1))
-        text = rest + (more or (line_end if rest and not rest.endswith((b"\n", b"\r")) else b""))
+        is_last = not more
+        rest += more or (line_end if rest and not rest.endswith((b"\n", b"\r")) else b"")
+        del more
         # A carriage return stays with the line feed that may follow it.
-        end = end_of_records(text.removesuffix(b"\r") if more else text, delimiter)
-        if end or (is_first and not text):
-            yield text[:end]
-            is_first = False
-        rest = text[end:]
+        end = end_of_records(rest if is_last else rest.removesuffix(b"\r"), delimiter)
+        if end or (is_first and not rest):
+            chunk, rest, is_first = rest[:end], rest[end:], False
+            yield chunk
+            del chunk
         if b'"' in rest:
-            _check_quotes(rest, delimiter, is_last=not more)
+            _check_quotes(rest, delimiter, is_last=is_last)
         if len(rest) - rest.endswith(b"\r") > MAX_RECORD_BYTES:
             raise BadRecordError(
                 f"the record is longer than the limit of {MAX_RECORD_BYTES >> 20} MiB, "
                 "or a quote is never closed"
             )
-        if not more:
+        if is_last:
             return
 
 

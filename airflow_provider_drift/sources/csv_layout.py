@@ -24,6 +24,7 @@ from airflow_provider_drift.sources.reading import Reading
 from airflow_provider_drift.sources.titles import filled
 
 DELIMITERS = (",", ";", "\t", "|")
+_LONGEST_NAME = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -56,8 +57,11 @@ def _head(text: bytes, start: int, delimiter: str, most: int) -> _Head:
     """Split the first rows. The standard library's parser would not tell at which byte they end."""
     head, row, seen = _Head(delimiter, [], []), [], 0
     for cell in _cell(delimiter).finditer(text, start):
-        in_quotes, bare, goes_on = cell.groups()
-        row.append((bare if in_quotes is None else in_quotes.replace(b'""', b'"')).decode(errors="replace"))
+        in_quotes, goes_on = cell.start(1) >= 0, cell[3]
+        first, last = cell.span(1 if in_quotes else 2)
+        # So much of a cell tells a name from a value.
+        value = text[first : min(last, first + _LONGEST_NAME)]
+        row.append((value.replace(b'""', b'"') if in_quotes else value).decode(errors="replace"))
         if len(row) > MAX_COLUMNS + 1:
             # The row can be neither a header nor fit one, so the rest of it does not matter.
             return _Head(delimiter, [*head.rows, [*row, "..."]], [*head.ends, len(text)])

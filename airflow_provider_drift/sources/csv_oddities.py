@@ -6,6 +6,7 @@ import re
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from airflow_provider_drift.sources.cells import NOWHERE, Positions
 from airflow_provider_drift.sources.csv_chunks import QUOTED, paired_quotes
@@ -17,7 +18,9 @@ TRAILING = "a trailing delimiter, such as a comma, on each row"
 STRAY_QUOTES = "quotes inside unquoted cells, at which other readers join rows"
 _MIXED_LINE_ENDS = "mixed line ends"
 _EMPTY_QUOTES = 'empty cells in quotes (""), which are read as null'
-_QUOTE, _FEED, _RETURN = b'"\n\r'
+_FEED, _RETURN = b"\n\r"
+_CACHED_BYTES = 256 << 10
+Bytes = NDArray[np.uint8]
 
 
 def oddities(
@@ -30,37 +33,64 @@ def oddities(
     notes = ["a NUL byte"] if b"\0" in chunk else []
     if b"\\" in chunk and re.search(rb"\\\.(?<![^\r\n]..)[\r\n]", chunk):
         notes.append("a line of just \\., at which PostgreSQL stops reading")
-    has_quotes, is_regular = b'"' in chunk, _has_a_line_for_each(records, chunk, line_end)
-    if is_regular and not (has_quotes and _may_have_odd_quotes(chunk, table)):
+    has_quotes = b'"' in chunk
+    values = (
+        [data for column in table.columns for data in value_bytes(column)] if table and has_quotes else []
+    )
+    is_regular = _has_a_line_for_each(records, chunk, line_end, values)
+    if is_regular and not (has_quotes and _may_have_odd_quotes(chunk, table, values)):
         return notes
     quotes = paired_quotes(chunk, delimiter.encode()) if has_quotes else NOWHERE
     if quotes is None:
-        start = rb"(?<![^%s\r\n])" % re.escape(delimiter.encode())
-        if re.search(start + rb'""(?!")', chunk):
-            notes.append(_EMPTY_QUOTES)
-        chunk, quotes = re.sub(start + QUOTED, b"x", chunk), NOWHERE
-        notes += [STRAY_QUOTES] if b'"' in chunk else []
-    elif _has_empty_cell(quotes):
-        notes.append(_EMPTY_QUOTES)
+        return notes + _by_grammar(chunk, delimiter, line_end, is_regular=is_regular)
+    notes += [_EMPTY_QUOTES] if _has_empty_cell(quotes) else []
     return notes if is_regular else notes + _of_lines(chunk, quotes, line_end)
 
 
-def _has_a_line_for_each(records: int, chunk: bytes, line_end: bytes) -> bool:
+def _count(data: Bytes, sought: bytes) -> int:
+    """In pieces that stay in the cache, it is several times as fast as ``bytes.count``."""
+    total = 0
+    for start in range(0, len(data), _CACHED_BYTES):
+        piece = data[start : start + _CACHED_BYTES + len(sought) - 1]
+        found = (
+            piece == sought[0] if len(sought) == 1 else (piece[:-1] == sought[0]) & (piece[1:] == sought[1])
+        )
+        total += int(np.count_nonzero(found))
+    return total
+
+
+def _has_a_line_for_each(records: int, chunk: bytes, line_end: bytes, values: list[Bytes]) -> bool:
     data = np.frombuffer(chunk, np.uint8)
-    if len(line_end) == 1:
-        other = b"\r" if line_end == b"\n" else b"\n"
-        return other not in chunk and np.count_nonzero(data == line_end[0]) == records
-    returns, feeds = data == _RETURN, data == _FEED
-    return all(np.count_nonzero(ends) == records for ends in (returns, feeds, returns[:-1] & feeds[1:]))
+    # For each kind of line end, how many more there are than records should have.
+    spare = {
+        end: (_count(data, end) if end[:1] in chunk else 0) - (records if end in line_end else 0)
+        for end in {b"\n", b"\r", line_end}
+    }
+    return not any(spare.values()) or all(
+        count == sum(_count(inside, end) for inside in values) for end, count in spare.items()
+    )
 
 
-def _may_have_odd_quotes(chunk: bytes, table: pa.Table | None) -> bool:
-    if table is None or any(
-        (data == _QUOTE).any() for column in table.columns for data in value_bytes(column)
-    ):
+def _may_have_odd_quotes(chunk: bytes, table: pa.Table | None, values: list[Bytes]) -> bool:
+    if not table or any(_count(data, b'"') for data in values):
         return True
-    is_quote = np.frombuffer(chunk, np.uint8) == _QUOTE
-    return bool((is_quote[:-1] & is_quote[1:]).any())
+    has_nulls = any(column.null_count for column in table.columns)
+    return has_nulls and _count(np.frombuffer(chunk, np.uint8), b'""') > 0
+
+
+def _by_grammar(chunk: bytes, delimiter: str, line_end: bytes, *, is_regular: bool) -> list[str]:
+    """Slower than counting, but right also where quotes are not in pairs."""
+    start = rb"(?<![^%s\r\n])" % re.escape(delimiter.encode())
+    sought = {STRAY_QUOTES: rb'(?!%s)"' % start, _EMPTY_QUOTES: start + rb'""(?!")'}
+    if not is_regular:
+        others = {b"\n": rb"\r", b"\r": rb"\r?\n", b"\r\n": rb"\r(?!\n)|\n"}
+        sought |= {BLANK_LINES: rb"(?<![^\r\n])[\r\n]", _MIXED_LINE_ENDS: others[line_end]}
+    step = rb'%s%s|\r\n|["\r\n]' % (start, QUOTED)
+    return [
+        note
+        for note, odd in sought.items()
+        if not re.fullmatch(rb'(?:[^"\r\n]++|(?!%s)(?:%s))*+' % (odd, step), chunk)
+    ]
 
 
 def _has_empty_cell(quotes: Positions) -> bool:

@@ -8,6 +8,8 @@ import pytest
 
 from airflow_provider_drift import Contract, Files
 from airflow_provider_drift.sources.csv_chunks import BadRecordError, chunks, end_by_grammar, end_of_records
+from airflow_provider_drift.sources.csv_oddities import _by_grammar, oddities
+from airflow_provider_drift.sources.formats.csv import _read
 from tests.files.support import gate, read
 from tests.support.gates import write
 
@@ -71,3 +73,12 @@ def test_noise_gives_a_report(tmp_path, header):
     report = gate(Files(tmp_path, contract=Contract("a", {"a": "int", "b": "date"}), header=header))
     assert report.blocked
     assert {entry["files"] for entry in report.coverage} == {250}
+
+
+def test_counting_finds_the_oddities_that_the_grammar_finds():
+    for text in (f"a,b\n{text}\n".encode() for text in texts(5, 3000)):
+        if end_of_records(text, b",") == len(text):
+            table, misfits = _read(text, ",", ["a", "b"])
+            for end in () if misfits else (b"\n", b"\r\n", b"\r"):
+                found = oddities(text, ",", end, table, table.num_rows)
+                assert found == _by_grammar(text, ",", end, is_regular=False), text

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -19,7 +19,7 @@ from airflow_provider_drift.sources.cells import Origin, Positions, Scalars, whe
 COMMA, POINT = (f"[+-]?[0-9]*[{mark}][0-9]+(?:[eE][+-]?[0-9]+)?" for mark in ",.")
 # As in 1,250 and 1.250, the mark may also part thousands.
 UNSURE_COMMA, UNSURE_POINT = (f"[+-]?[1-9][0-9]{{0,2}}[{mark}][0-9]{{3}}" for mark in ",.")
-_PROBED_ROWS = 16
+_PROBED_ROWS = 256
 
 
 class Marks(NamedTuple):
@@ -54,20 +54,26 @@ def matching(text: pa.Array, pattern: str) -> Positions:
     return where(pc.match_substring_regex(text, f"^[{PADDING}]*(?:{pattern})[{PADDING}]*$"))
 
 
-def _columns(block: Block) -> Iterator[tuple[str, pa.Array]]:
+def _columns(block: Block, among: Collection[str] | None = None) -> Iterator[tuple[str, pa.Array]]:
     for name in block.records.names if block.records else ():
-        cells = block.records.member(name) if block.records else None
+        cells = block.records.member(name) if block.records and (among is None or name in among) else None
         for run in cells.runs if cells else ():
             if isinstance(run, Scalars) and run.origin is Origin.TEXT and run.values is not None:
                 yield name, run.values
 
 
-def starts_with_points(block: Block, text: pa.Array) -> Positions:
-    """The places of the files whose first rows have a sure decimal point. That spares most files a count."""
-    rows = (block.starts[:-1, None] + np.arange(_PROBED_ROWS)).ravel()
-    rows = rows[rows < len(text)]
-    first = text.take(rows)
-    return block.owners(rows[np.setdiff1d(matching(first, POINT), matching(first, UNSURE_POINT))])
+def all_start_with_points(block: Block, numbers: Collection[str]) -> bool:
+    """Whether each file has a sure decimal point in its first rows, which spares most files a count."""
+    rows = (block.starts[:-1, None] + np.arange(max(16, _PROBED_ROWS // len(block.parts)))).ravel()
+    found = np.array(block.counts) == 0
+    for _, text in _columns(block, numbers):
+        if has_byte(text, "."):
+            first = text.take(rows[rows < len(text)])
+            sure = np.setdiff1d(matching(first, POINT), matching(first, UNSURE_POINT))
+            found[block.owners(rows[rows < len(text)][sure])] = True
+            if found.all():
+                return True
+    return False
 
 
 def has_commas(block: Block) -> bool:

@@ -86,8 +86,6 @@ class Inspection:
         # By validation, its records after any transforms, and its typed rows if it splits.
         self.views: dict[str, Structs] = {}
         self.typed: dict[str, pa.Table] = {}
-        # By file, whether a number with a sure decimal point was met.
-        self._has_points = np.zeros(len(block.parts), bool)
         self._marks: dict[str | None, list[Marks]] = {}
 
     def read(self, run: Scalars, field: Field, path: str) -> Judged:
@@ -135,8 +133,6 @@ class Inspection:
             if field.decimal_mark == "," and has_point:
                 return judged.explained(_POINT_IN_DOUBT, matching(values, UNSURE_POINT))
             return judged
-        if has_point and not self._has_points.all():
-            self._has_points[decimal_marks.starts_with_points(self.block, values)] = True
         marks = self._marks_for(field, path) if self._needs_marks(values, field, has_comma) else None
         if marks is None:
             judged = judge(values, STRING, field, self.duck)
@@ -151,9 +147,11 @@ class Inspection:
     def _needs_marks(self, values: pa.Array, field: Field, has_comma: bool) -> bool:
         if _is_whole(field) and has_byte(values, ".") and len(matching(values, UNSURE_POINT)):
             return True
-        if self._has_points.all():
-            return False
-        return has_comma or self._has_commas
+        return not self._has_points and (has_comma or self._has_commas)
+
+    @cached_property
+    def _has_points(self) -> bool:
+        return decimal_marks.all_start_with_points(self.block, self._whole_files.numbers)
 
     @cached_property
     def _has_commas(self) -> bool:

@@ -35,6 +35,8 @@ def _suspected(text: pa.Array, field: Field) -> Iterator[tuple[str, str]]:
         yield "UUIDs after urn:uuid:", "urn:"
         yield "UUIDs padded with spaces", "^[ \t]|[ \t]$"
     if kind in CALENDAR and field.format is None and len(data) != 10 * count:
-        starts = offsets(text) - offsets(text)[0]
-        if (data.take(starts[:-1][np.diff(starts) > 12] + 13, mode="clip") != ord(":")).any():
+        lengths, starts = np.diff(offsets(text)), offsets(text)[:-1] - offsets(text)[0]
+        is_even = lengths.min() == lengths.max() > 13
+        after_hour = data[13 :: lengths[0]] if is_even else data.take(starts[lengths > 12] + 13, mode="clip")
+        if (after_hour != ord(":")).any():
             yield "times that give only the hour", "-[0-9]{2}[Tt ][0-9]{2}(?:[^:]|$)"

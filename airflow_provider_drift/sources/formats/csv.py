@@ -113,12 +113,17 @@ def _pieces(reading: Reading, part: int, size: int) -> Iterator[Job]:
         # Each column of each block has a fixed cost, so a wide file gets larger blocks.
         wider = min(1 + len(layout.names) // 250, 8)
         try:
-            rows, delimiter = start[layout.start :], layout.delimiter.encode()
+            pieces = chunks(
+                start[layout.start :], stream, layout.delimiter.encode(), size * wider, layout.line_end
+            )
             del start
-            for chunk in chunks(rows, stream, delimiter, size * wider, layout.line_end):
-                yield partial(
+            for chunk in pieces:
+                job = partial(
                     _parse, reading, chunk, layout, Block(None, [part], [0], None, notes, whole, reread)
                 )
+                # Huge records would fill the memory while they wait for a thread.
+                yield job if len(chunk) < MAX_RECORD_BYTES // 2 else job()
+                del chunk, job
                 notes = []
         except BadRecordError as error:
             yield [Block(None, [part], [1], problems=[Problem(IssueKind.UNREADABLE, part, str(error), 0)])]
