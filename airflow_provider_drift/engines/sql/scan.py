@@ -84,7 +84,7 @@ class SqlScan(Scan):
         path = str(topic.field)
         for fault, at, key, value, _ in rows:
             sample = self.sample(at)
-            if key is not None:
+            if sample["key"] is None and key is not None:
                 sample["key"] = MASK if self._hides_key else clipped(key)
             yield sample | {"values": {path: self.plan.shown(path, value)}, "reason": probe.reasons[fault]}
 

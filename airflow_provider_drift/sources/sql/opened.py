@@ -196,13 +196,16 @@ class OpenedSql(Opened):
         names = self.shape.primary_key or ([self.row_id] if self.row_id else [])
         shown = {n: MASK if self._hides(n) else clipped(value) for n, value in zip(names, key, strict=False)}
         place = ", ".join(f"{name}={value}" for name, value in shown.items())
-        return {
+        sample: Sample = {
             "location": f"{self.label(0)}[{place}]" if place else self.label(0),
             "file": self.parts[0],
             "row": None,
-            "key": ",".join(shown.values()) if self.shape.primary_key else None,
+            "key": None,
             "values": {},
         }
+        if self.shape.primary_key:
+            sample["key"], sample["key_name"] = ",".join(shown.values()), ",".join(shown)
+        return sample
 
     def close(self) -> None:
         self._own_sessions.close()
