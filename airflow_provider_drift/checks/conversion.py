@@ -61,6 +61,8 @@ def _printed(number: Sql, kind: Kind, dialect: Dialect) -> Sql:
 
 def without_exponent(text: Sql, dialect: Dialect) -> Sql:
     """Spell 1e-07 in plain digits. Other text stays as it is."""
+    if "without_exponent" in dialect.operations:
+        return dialect.call("without_exponent", x=text)
     sign, whole, fraction, exponent = (
         dialect.call("group", x=text, pattern=grammar.EXPONENT_PARTS, number=group) for group in (1, 2, 3, 4)
     )

@@ -13,7 +13,8 @@ from decimal import Decimal
 
 from sqlglot import exp
 
-from airflow_provider_drift.checks.conversion import LARGEST_FLOAT, WIDE_INTEGER, converted
+from airflow_provider_drift.checks.canonical import Canonical
+from airflow_provider_drift.checks.conversion import ANY_NUMBER, LARGEST_FLOAT, WIDE_INTEGER, converted
 from airflow_provider_drift.dialects.base import Dialect, Sql, all_of, any_of, column, fill, only_if
 from airflow_provider_drift.model.checks import Tolerance
 from airflow_provider_drift.model.types import (
@@ -23,6 +24,7 @@ from airflow_provider_drift.model.types import (
     FLOATS,
     INTEGERS,
     MAX_PRECISION,
+    STRING,
     TEXTS,
     DataType,
     Kind,
@@ -31,6 +33,7 @@ from airflow_provider_drift.model.types import (
 AT = "at"
 ALONE = "alone"
 _TIMESTAMP = DataType(Kind.TIMESTAMP)
+_SPARE_DIGITS = 10
 
 
 @dataclass(frozen=True)
@@ -43,7 +46,9 @@ class Kept:
         return column(self.name, table)
 
     def text(self, table: str, dialect: Dialect) -> Sql:
-        standard = dialect.shown(self.value(table), self.type.kind)
+        # A database may hold a canonical value in a type of its own.
+        kind = Kind.ANY if isinstance(self.type, Canonical) else self.type.kind
+        standard = dialect.shown(self.value(table), kind)
         return fill("COALESCE(:raw, :standard)", raw=column(f"{self.name}_raw", table), standard=standard)
 
     def is_usable(self, table: str) -> Sql:
@@ -88,6 +93,14 @@ def count_of(relation: Sql, where: Sql | None = None) -> exp.Select:
 def comparable(value: Sql, own: DataType, other: DataType, dialect: Dialect) -> Sql:
     """Bring a value to a type in which it equals just the values of the other side that it is."""
     kinds = {own.kind, other.kind}
+    if isinstance(own, Canonical):
+        return value
+    if own == ANY_NUMBER and other.kind in FLOATS:
+        value, own = dialect.call("double_of_text", x=value), DOUBLE
+    elif ANY_NUMBER in (own, other) and not kinds & FLOATS:
+        if own == other:
+            return dialect.call("exact", x=value)
+        return converted(value, STRING, other, dialect) if own == ANY_NUMBER else value
     if kinds & TEXTS or Kind.UUID in kinds:
         return dialect.call("exact", x=dialect.text_of(value, own.kind) if own.kind in INTEGERS else value)
     if own == other or kinds <= INTEGERS:
@@ -128,9 +141,8 @@ def _lookup_values(rows: Rows, table: str, other: Rows, dialect: Dialect) -> lis
     for one, theirs in zip(rows.key, other.key, strict=True):
         value = comparable(one.value(table), one.type, theirs.type, dialect)
         is_long = {one.type.kind, theirs.type.kind} & (TEXTS | {Kind.UUID, Kind.BINARY})
-        values.append(
-            dialect.call("lookup_key", x=value) if is_long and "lookup_key" in dialect.operations else value
-        )
+        is_hashed = "lookup_key" in dialect.operations and (is_long or one.type == theirs.type == ANY_NUMBER)
+        values.append(dialect.call("lookup_key", x=value) if is_hashed else value)
     return values
 
 
@@ -248,6 +260,19 @@ def _differ(one: Kept, other: Kept, tolerance: Tolerance | None, dialect: Dialec
     return fill("CASE WHEN :agree THEN 0 ELSE 1 END = 1", agree=any_of(agree))
 
 
+def _digits_within(x: Sql, y: Sql, tolerance: Tolerance, dialect: Dialect) -> Sql:
+    """Of text: digits far below the tolerance are rounded off. Numbers that are still too long differ."""
+    scale = max(_SPARE_DIGITS - Decimal(str(tolerance)).adjusted(), 0)
+    if (whole := MAX_PRECISION - 2 - scale) < 1:
+        return any_of([])
+    type_, fits = DataType(Kind.DECIMAL, precision=MAX_PRECISION - 1, scale=scale), f"-?[0-9]{{1,{whole}}}"
+    x, y = (
+        only_if(dialect.call("matches", x=text, pattern=f"{fits}(?:[.][0-9]*)?"), dialect.cast(text, type_))
+        for text in (x, y)
+    )
+    return _within(x, type_, y, type_, tolerance, dialect)
+
+
 def _within(x: Sql, own: DataType, y: Sql, other: DataType, tolerance: Tolerance, dialect: Dialect) -> Sql:
     if isinstance(tolerance, timedelta):
         if own.kind is Kind.TIME:
@@ -260,9 +285,14 @@ def _within(x: Sql, own: DataType, y: Sql, other: DataType, tolerance: Tolerance
             ":apart <= :most", apart=apart, most=dialect.cast(tolerance // timedelta.resolution, BIGINT)
         )
     kinds = {own.kind, other.kind}
+    if not kinds & FLOATS and (ANY_NUMBER in (own, other) or isinstance(own, Canonical)):
+        return _digits_within(dialect.call("text_of", x=x), dialect.call("text_of", x=y), tolerance, dialect)
     if kinds & FLOATS:
         # In binary, 1.1 - 1.0 is a little more than 0.1.
-        x, y = dialect.cast(x, DOUBLE), dialect.cast(y, DOUBLE)
+        x, y = (
+            dialect.call("double_of_text", x=v) if t == ANY_NUMBER else dialect.cast(v, DOUBLE)
+            for v, t in ((x, own), (y, other))
+        )
         rounding = fill("(ABS(:x) + ABS(:y)) * :by", x=x, y=y, by=6e-8 if Kind.FLOAT in kinds else 2.3e-16)
         return fill(
             ":finite_x AND :finite_y AND ABS(:x - :y) <= :most + :slack",

@@ -114,7 +114,7 @@ _PATTERNS = {
     "range": (rf" *(?:{_words('empty')}|[(\[][^,]*,[^,]*[)\]]) *",),
     "year": ("0|190[1-9]|19[1-9][0-9]|20[0-9]{2}|21[0-4][0-9]|215[0-5]",),
     # These are judged elsewhere, or only compared in a way of their own.
-    **dict.fromkeys((UNBOUNDED, "json", "jsonb"), ()),
+    **dict.fromkeys((UNBOUNDED, "json", "jsonb", "tinyint(1)"), ()),
 }
 # MariaDB's latin1 is Windows' code page, with its five gaps filled.
 _CP1252 = bytes(range(0x80, 0xA0)).decode("cp1252", errors="ignore")
@@ -124,7 +124,7 @@ CHARACTER_SETS = {
     "ascii": ("[^\x80-\U0010ffff]*",),
     "latin1": (rf"[\x00-\x7f{_CP1252}" + "\x81\x8d\x8f\x90\x9d\xa0-\xff]*",),
 }
-_TEXT_BYTES = {"tinytext": 2**8 - 1, "text": 2**16 - 1, "mediumtext": 2**24 - 1}
+TEXT_BYTES = {"tinytext": 2**8 - 1, "text": 2**16 - 1, "mediumtext": 2**24 - 1}
 _ESCAPED = {"''": "'", "\\\\": "\\", "\\n": "\n", "\\r": "\r", "\\0": "\0"}
 
 
@@ -137,7 +137,7 @@ def demand_of(native: str) -> Demand:
         return Demand(invalid, (f"(?:{member}(?:,{member})*)?",))
     name, _, characters = native.partition(" character set ")
     if characters in CHARACTER_SETS:
-        patterns, room = CHARACTER_SETS[characters], _TEXT_BYTES.get(name)
+        patterns, room = CHARACTER_SETS[characters], TEXT_BYTES.get(name)
         # In the other sets a character is one byte, so ``max_length`` tells.
         room = room if characters.startswith("utf8") else None
         faults = [f"over {room:,} bytes" if room else "", f"not in {characters}" if patterns else ""]

@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from datetime import timedelta
 
+from airflow_provider_drift.checks.canonical import Canonical, Form, form_of
+from airflow_provider_drift.checks.conversion import ANY_NUMBER
 from airflow_provider_drift.checks.plan import Compared, Pairing, Slot, SourcePlan, as_spelled_by
 from airflow_provider_drift.checks.values import without_rules
 from airflow_provider_drift.model.checks import CrossSourceConsistency, KeyCheck, Tolerance
 from airflow_provider_drift.model.errors import ConfigError
 from airflow_provider_drift.model.types import (
+    ANY,
     BIGINT,
     CALENDAR,
     CONTAINERS,
-    DOUBLE,
     INSTANTS,
     INTEGERS,
     MAX_PRECISION,
@@ -31,6 +33,8 @@ from airflow_provider_drift.model.types import (
 )
 
 _SHAPELESS = TEXTS | {Kind.ANY, Kind.NULL}
+# Besides text, the kinds that can be compared in a form. JSON holds any.
+_FELLOWS = {Form.MONEY: NUMBERS, Form.INTERVAL: {Kind.TIME}}
 
 
 @dataclass(frozen=True)
@@ -39,6 +43,12 @@ class Side:
     # The schema that the source itself states, which counts where no contract does.
     stated: tuple[Field, ...] | None
     merges_null_and_empty: bool
+    # For JSON, what a column's own values show of its type. It reads some, so it is asked last.
+    json_form: Callable[[Slot], Form | None] | None = None
+
+    def stated_field(self, path: str) -> Field | None:
+        chain = dict(descendants(struct_of(self.stated or ()))).get(path)
+        return chain[-1] if chain else None
 
 
 def pair(name: str, check: KeyCheck, source: Side, reference: Side) -> Pairing:
@@ -64,13 +74,14 @@ def _compared(check: CrossSourceConsistency, source: Side, reference: Side) -> t
     for left, right in check.columns.items():
         tolerance = check.tolerance.get(left) if isinstance(check.tolerance, Mapping) else check.tolerance
         is_span = isinstance(tolerance, timedelta)
-        implied = None if tolerance is None else DataType(Kind.DATETIME) if is_span else DOUBLE
+        implied = None if tolerance is None else DataType(Kind.DATETIME) if is_span else ANY_NUMBER
         if is_shared and all(
             _known(*named).field.type.kind in _SHAPELESS for named in ((source, left), (reference, right))
         ):
             implied = None
         slots = _slots(source, left, reference, right, implied)
-        fits = all(slot.field.type.kind in (TEMPORAL if is_span else NUMBERS) for slot in slots)
+        types = [slot.field.type for slot in slots]
+        fits = all(type_.kind in TEMPORAL if is_span else _is_number(type_) for type_ in types)
         if tolerance and not fits and not is_shared:
             raise _unfit(tolerance, left)
         own, other = (replace(slot, is_key=False, blank_is_null=blank_is_null) for slot in slots)
@@ -78,6 +89,10 @@ def _compared(check: CrossSourceConsistency, source: Side, reference: Side) -> t
     if is_shared and check.tolerance and not any(column.tolerance for column in columns):
         raise _unfit(check.tolerance, ", ".join(check.columns))  # type: ignore[arg-type]
     return tuple(columns)
+
+
+def _is_number(type_: DataType) -> bool:
+    return type_.form in (Form.NUMBER, Form.MONEY) if isinstance(type_, Canonical) else type_.kind in NUMBERS
 
 
 def _unfit(tolerance: Tolerance, names: str) -> ConfigError:
@@ -92,11 +107,12 @@ def _slots(
     source: Side, left: str, reference: Side, right: str, implied: DataType | None = None
 ) -> tuple[Slot, Slot]:
     own, other = _known(source, left), _known(reference, right)
-    for slot in (own, other):
-        if slot.field.type.kind in CONTAINERS:
-            raise ConfigError(
-                f"{slot.path} is a {slot.field.type.kind}. Compare the fields inside it instead."
-            )
+    if form := _stated_form([(source, own), (reference, other)]) or (
+        None if implied else _json_form([(source, own), (reference, other)])
+    ):
+        return _canonical(form, own, source, other, reference), _canonical(
+            form, other, reference, own, source
+        )
     own, other = _typed(own, other, source, implied), _typed(other, own, reference, implied)
     kinds = {own.field.type.kind, other.field.type.kind}
     families = (NUMBERS, CALENDAR, TEXTS | INTEGERS, INTEGERS | {Kind.BOOLEAN})
@@ -107,6 +123,52 @@ def _slots(
     return own, other
 
 
+def _stated_form(columns: list[tuple[Side, Slot]]) -> Form | None:
+    """Where a type that either side declares or states has many spellings for one value."""
+    forms = [form_of(slot.field) or _own_form(side, slot) for side, slot in columns]
+    kinds = [slot.field.type.kind for _, slot in columns]
+    if forms == [Form.PADDED] * 2:
+        return None
+    for form, own, other, others_form in zip(forms, kinds, kinds[::-1], forms[::-1], strict=True):
+        if own in CONTAINERS and other not in _SHAPELESS | CONTAINERS | {Kind.JSON}:
+            return None
+        if form is Form.JSON and (own in CONTAINERS or other in _SHAPELESS or others_form is form):
+            return form
+        is_fellow = other in _SHAPELESS or others_form is form or (form and other in _FELLOWS.get(form, ()))
+        if form and is_fellow and others_form in (None, form, Form.PADDED):
+            return form
+    return None
+
+
+def _own_form(side: Side, slot: Slot) -> Form | None:
+    """That of the source's own type, unless a contract reads the column as something else than text."""
+    field = side.stated_field(slot.path)
+    return form_of(field) if field and slot.field.type.kind in _SHAPELESS | {field.type.kind} else None
+
+
+def _json_form(columns: list[tuple[Side, Slot]]) -> Form | None:
+    """Where neither side has a type. Declared text stays exact, and so do JSON's strings."""
+    if any(s.field.type.kind not in _SHAPELESS or (s.declared and s.field.type != ANY) for _, s in columns):
+        return None
+    forms = {side.json_form(slot) for side, slot in columns if side.json_form}
+    if len(forms) > 1 and forms & {Form.JSON, Form.MIXED}:
+        return Form.MIXED
+    return Form.BOOLEAN if forms == {Form.NUMBER, Form.BOOLEAN} else forms.pop() if len(forms) == 1 else None
+
+
+def _canonical(form: Form, slot: Slot, side: Side, other: Slot, other_side: Side) -> Slot:
+    leaf = slot.field
+    known = [leaf, side.stated_field(slot.path), other.field, other_side.stated_field(other.path)]
+    is_json = [one.json_form is not None for one in (side, other_side)]
+    type_ = Canonical(
+        form=form,
+        shape=next((field.type for field in known if field and field.type.kind in CONTAINERS), ANY),
+        decimal_mark=leaf.decimal_mark or side.plan.source.decimal_mark,
+        merges_nulls=form in (Form.JSON, Form.MIXED) and any(is_json),
+    )
+    return _ending_in(slot, Field(leaf.name, type_, required=leaf.required, present=leaf.present))
+
+
 def _known(side: Side, path: str) -> Slot:
     """A column with the type that its own side knows, or with the type ``null``."""
     declared = side.plan.contract.paths if side.plan.contract else {}
@@ -114,7 +176,9 @@ def _known(side: Side, path: str) -> Slot:
         return Slot(tuple(map(without_rules, declared[path])))
     stated = dict(descendants(struct_of(side.stated or ())))
     if path in stated:
-        return _undeclared([(field.name, field.type) for field in stated[path]])
+        slot = _undeclared([(field.name, field.type) for field in stated[path]])
+        is_wide = (stated[path][-1].native or "").startswith(("numeric", "decimal"))
+        return _ending_in(slot, replace(slot.field, type=ANY_NUMBER)) if is_wide else slot
     steps = re.findall(r"\[\]|[^.[]+", path)
     if "".join(step if step == "[]" else f".{step}" for step in steps) != f".{path}":
         steps = [path]
@@ -139,8 +203,14 @@ def _ending_in(slot: Slot, leaf: Field) -> Slot:
 
 def _typed(slot: Slot, other: Slot, side: Side, implied: DataType | None) -> Slot:
     own, others = slot.field.type, other.field.type
-    if own.kind not in _SHAPELESS:
-        type_ = own if slot.declared else widened(own)
+    # Beside a typed column, JSON is read like any text.
+    own, others = (ANY if type_.kind is Kind.JSON else type_ for type_ in (own, others))
+    if own.kind in CONTAINERS or others.kind in CONTAINERS:
+        type_ = own
+    elif own.kind is Kind.BOOLEAN and _own_form(side, slot) and others.kind in INTEGERS:
+        type_ = BIGINT
+    elif own.kind not in _SHAPELESS:
+        type_ = own if slot.declared and own != DataType(Kind.DECIMAL) else widened(own)
         # A source's own type gives way to the other side's contract only if they would not compare.
         is_foreign = not any({own.kind, others.kind} <= family for family in (NUMBERS, CALENDAR, {own.kind}))
         if not slot.declared and other.declared and is_foreign and others.kind not in (Kind.ANY, Kind.NULL):
@@ -152,10 +222,11 @@ def _typed(slot: Slot, other: Slot, side: Side, implied: DataType | None) -> Slo
         type_ = STRING
     else:
         # Beside an integer, a tolerance is there for fractions.
-        type_ = DataType(Kind.DECIMAL) if implied == DOUBLE and others.kind in INTEGERS else widened(others)
+        type_ = ANY_NUMBER if implied == ANY_NUMBER and others.kind in INTEGERS else widened(others)
     leaf = slot.field
-    if type_ != own:
-        leaf = Field(leaf.name, type_, required=leaf.required, present=leaf.present)
+    if type_ != leaf.type:
+        mark = leaf.decimal_mark if type_.kind in NUMBERS else None
+        leaf = Field(leaf.name, type_, required=leaf.required, present=leaf.present, decimal_mark=mark)
     return _ending_in(slot, as_spelled_by(side.plan.source, leaf))
 
 
@@ -165,6 +236,8 @@ def widened(type_: DataType) -> DataType:
         return BIGINT
     if type_.kind is Kind.DECIMAL:
         whole, scale = type_.digits
+        if type_.precision is None or whole + scale > MAX_PRECISION:
+            return ANY_NUMBER
         scale = min(max(scale, min(18, MAX_PRECISION - whole)), MAX_PRECISION)
         return DataType(Kind.DECIMAL, precision=MAX_PRECISION, scale=scale)
     if type_.kind in INSTANTS:

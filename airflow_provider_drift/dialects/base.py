@@ -11,7 +11,7 @@ import sqlglot
 from sqlglot import exp
 
 from airflow_provider_drift.model.errors import ConfigError
-from airflow_provider_drift.model.types import TEXTS, DataType, Kind
+from airflow_provider_drift.model.types import MAX_PRECISION, TEXTS, DataType, Kind
 
 Sql = exp.Expr
 Argument = Sql | str | int | float
@@ -34,6 +34,7 @@ OPERATIONS = {
     "text_of_binary": "TRY(DECODE(:x))",
     "binary_of_text": "ENCODE(:x)",
     "binary_of_hex": "UNHEX(:x)",
+    "canonical_padded": "RTRIM(:x)",
     "zeros": "REPEAT('0', :count)",
     # Of a number in plain digits: no plus, no zero that says nothing, and no sign of zero.
     "fewest_digits": (
@@ -52,6 +53,8 @@ OPERATIONS = {
 }
 # These have no default:
 #   is_plain_integer: a cheap proof that text is the standard spelling of a bigint.
+#   canonical_<form>: of text, values that are equal just where those of ``checks.canonical`` are.
+#   without_exponent: spares an engine the many steps of ``checks.conversion.without_exponent``.
 #   meant_by_float: the double with the fewest digits that rounds to a float.
 #   shown_binary: any bytes as text.
 #   stored, lookup_key: for an engine that joins quickly only on short, plain columns. The first makes it
@@ -84,6 +87,8 @@ class Dialect:
     operations: Mapping[str, str]
     # Whether its templates reach the engine as they are written. sqlglot respells what it parses.
     verbatim: bool = False
+    # Whether its parser takes only a few queries and expressions inside each other.
+    is_shallow: bool = False
     # Respells a contract's RE2 pattern, or raises a ConfigError.
     pattern: Callable[[str], str] = str
 
@@ -121,7 +126,7 @@ class Dialect:
         return value if kind in TEXTS else self.text_of(value, kind)
 
     def null(self, type_: DataType) -> Sql:
-        if type_.kind in TEXTS | {Kind.UUID, Kind.BINARY}:
+        if type_.kind in TEXTS | {Kind.UUID, Kind.BINARY} or sum(type_.digits) > MAX_PRECISION:
             text = self.call("text_of", x=exp.null())
             return self.call("binary_of_text", x=text) if type_.kind is Kind.BINARY else text
         return self.cast(exp.null(), type_)

@@ -15,7 +15,7 @@ _ROUNDINGS = [
 ]
 
 
-def _dialect(collation: str, group_sign: str) -> Dialect:
+def _dialect(collation: str, group_sign: str, **own: str) -> Dialect:
     def text(value: str) -> str:
         return f"CONVERT({value} USING utf8mb4) COLLATE {collation}"
 
@@ -65,6 +65,10 @@ def _dialect(collation: str, group_sign: str) -> Dialect:
             "text_of_binary": f"CASE WHEN CAST({text(':x')} AS BINARY) = :x THEN {text(':x')} END",
             "shown_binary": text(":x"),
             "binary_of_text": "CAST(:x AS BINARY)",
+            "canonical_boolean": (
+                "CASE WHEN LOWER(:x) IN ('true', 't', 'yes', 'y') THEN '1' "
+                f"WHEN LOWER(:x) IN ('false', 'f', 'no', 'n') THEN '0' ELSE {text(':x')} END"
+            ),
             "fewest_digits": digits,
             # The cast gives the largest double for anything larger, so only its own digits may yield it.
             "double_of_text": (
@@ -79,11 +83,12 @@ def _dialect(collation: str, group_sign: str) -> Dialect:
             "minus_minutes": "DATE_SUB(:x, INTERVAL :minutes MINUTE)",
             "microseconds_apart": "ABS(TIMESTAMPDIFF(MICROSECOND, :x, :y))",
             "times_microseconds_apart": "ABS(TIME_TO_SEC(:x) - TIME_TO_SEC(:y)) * 1000000",
-        },
+        }
+        | {name: text(template) for name, template in own.items()},
         verbatim=True,
         pattern=partial(portable, end_of_text=r"\z", backtracks=True),
     )
 
 
-MARIADB = _dialect(MARIADB_COLLATION, r"\\")
-MYSQL = _dialect(MYSQL_COLLATION, "$")
+MARIADB = _dialect(MARIADB_COLLATION, r"\\", canonical_json="JSON_NORMALIZE(:x)")
+MYSQL = _dialect(MYSQL_COLLATION, "$", canonical_json="CAST(:x AS JSON)")

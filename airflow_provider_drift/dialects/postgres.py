@@ -48,6 +48,12 @@ POSTGRES = Dialect(
             "CASE WHEN ABS(CAST(:x AS NUMERIC)) BETWEEN 2.4703282292062328e-324 AND 1.7976931348623158e308 "
             "OR CAST(:x AS NUMERIC) = 0 THEN CAST(:x AS DOUBLE PRECISION) END"
         ),
+        "canonical_json": "CAST(:x AS JSONB)",
+        "canonical_money": "CAST(:x AS NUMERIC)",
+        "canonical_interval": (
+            "ARRAY[DATE_TRUNC('month', CAST(:x AS INTERVAL)), "
+            "CAST(:x AS INTERVAL) - DATE_TRUNC('month', CAST(:x AS INTERVAL))]"
+        ),
         "meant_by_float": (
             f"CASE WHEN ABS(:x) < 'Infinity' THEN {shortest_float(_ROUNDINGS, 'REAL', 'FLOAT8')} ELSE :x END"
         ),

@@ -56,6 +56,7 @@ SPARK = _SparkDialect(
         "text_of": "TRY_CAST(:x AS STRING)",
         "text_of_binary": "TRY_VALIDATE_UTF8(CAST(:x AS STRING))",
         "shown_binary": r"COALESCE(TRY_VALIDATE_UTF8(CAST(:x AS STRING)), '\\x' || LOWER(HEX(:x)))",
+        "double_of_text": "TRY_CAST(:x AS DOUBLE)",
         "whole_of_float": WHOLE_BY_HALVES.format(integer="BIGINT"),
         "is_finite": "ABS(:x) < DOUBLE('Infinity')",
         "microseconds_apart": _APART,

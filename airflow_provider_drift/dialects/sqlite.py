@@ -20,6 +20,7 @@ from airflow_provider_drift.dialects.patterns import portable
 from airflow_provider_drift.model.types import INSTANTS, INTEGERS, Kind
 
 _WIDE = Context(prec=MAX_PREC)
+_HAS_EXPONENT = re.compile("[+-]?[0-9]+(?:[.][0-9]*)?[eE][+-]?[0-9]{1,3}")
 _CLOCK = "RTRIM(RTRIM(:x, '0'), '.')"
 # The calendar repeats after so many years, which keeps the years 1 and 9999 within Python's reach.
 _CYCLE = 400
@@ -47,7 +48,8 @@ SQLITE = Dialect(
         "shown_binary": "drift_text(:x)",
         "binary_of_text": "CAST(:x AS BLOB)",
         "binary_of_hex": "drift_unhex(:x)",
-        "zeros": "SUBSTR(HEX(ZEROBLOB(:count)), 1, :count)",
+        "canonical_json": "drift_json(:x)",
+        "without_exponent": "drift_plain(:x)",
         "fewest_digits": "CAST(drift_exact(:x) AS TEXT)",
         "double_of_text": "drift_double(:x)",
         "cast_to_double": "drift_double(:x)",
@@ -69,6 +71,7 @@ SQLITE = Dialect(
         "times_microseconds_apart": "drift_apart('2000-01-01 ' || :x, '2000-01-01 ' || :y)",
     },
     verbatim=True,
+    is_shallow=True,
     pattern=partial(portable, end_of_text=r"\Z", backtracks=True),
 )
 
@@ -144,6 +147,7 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "double": float,
     "float": _float,
     "meant": _meant,
+    "plain": lambda text: f"{Decimal(text):f}" if _HAS_EXPONENT.fullmatch(text) else text,
     "unhex": bytes.fromhex,
     "exact": _exact,
     "compare": lambda x, y: int(Decimal(x).compare(Decimal(y))),

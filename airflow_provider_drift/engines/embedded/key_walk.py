@@ -10,17 +10,20 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from airflow_provider_drift.checks.canonical import Canonical
 from airflow_provider_drift.checks.keys import AT
 from airflow_provider_drift.checks.matrix import Matrix
 from airflow_provider_drift.checks.plan import Slot
+from airflow_provider_drift.engines.embedded.canonical_text import canonical_text
 from airflow_provider_drift.engines.embedded.inspection import Inspection
+from airflow_provider_drift.engines.embedded.judge import judge
 from airflow_provider_drift.engines.embedded.pieces import nulls
 from airflow_provider_drift.engines.embedded.proofs import offsets, text_bytes
 from airflow_provider_drift.engines.embedded.raw_text import cells_text, run_text, scattered
 from airflow_provider_drift.engines.embedded.value_walk import ValueWalk
 from airflow_provider_drift.engines.embedded.walk import JSON_ORIGINS, member, shaped
 from airflow_provider_drift.model.issue import CRITICAL, Severity
-from airflow_provider_drift.model.types import INTEGERS, TEXTS, Field, Kind
+from airflow_provider_drift.model.types import INTEGERS, STRING, TEXTS, Field, Kind
 from airflow_provider_drift.sources.arrow_cells import storage_type
 from airflow_provider_drift.sources.cells import NOWHERE, Cells, Lists, Origin, Run, Scalars, Structs
 
@@ -40,7 +43,11 @@ class KeyWalk(ValueWalk):
         return CRITICAL if is_demanded or not is_json else None
 
     def cells(self, cells: Cells, field: Field, path: str) -> None:
-        super().cells(_without_blanks(cells, self._slot) if path == self._slot.path else cells, field, path)
+        if path == self._slot.path:
+            # Any value has a canonical text, so only a null can be at fault.
+            is_canonical = isinstance(field.type, Canonical)
+            cells = replace(cells, runs=[]) if is_canonical else _without_blanks(cells, self._slot)
+        super().cells(cells, field, path)
 
 
 def _without_blanks(cells: Cells, slot: Slot) -> Cells:
@@ -74,6 +81,13 @@ def _grain(records: Structs, slot: Slot) -> tuple[Cells | None, Sequence[Field]]
     return cells, chain[slot.depth :]
 
 
+def runs_of(records: Structs, slot: Slot) -> list[Run]:
+    cells: Cells | None = Cells(records.size, None, [records])
+    for parent, field in pairwise((Field("", records.type), *slot.chain)):
+        cells = cells and _step(cells, parent, field)[1]
+    return cells.runs if cells else []
+
+
 def kept_columns(inspection: Inspection, records: Structs, slot: Slot, name: str) -> dict[str, Any]:
     """The slot's part of the relation that ``checks.keys`` describes, with rows of the block for ``at``."""
     cells, chain = _grain(records, slot)
@@ -87,19 +101,43 @@ def _gathered(
 ) -> tuple[pa.Array, pa.Array]:
     """No inner function: one that calls itself is a cycle, which would keep the whole block in memory."""
     type_, pieces = storage_type(slot.field.type), []
-    if len(chain) == 1:
+    if len(chain) == 1 and isinstance(slot.field.type, Canonical):
+        pieces = [(run.slots, *_canonical(cells, run, slot, slot.field.type)) for run in cells.runs]
+    elif len(chain) == 1:
         pieces = [(run.slots, *_read(inspection, run, slot)) for run in _without_blanks(cells, slot).runs]
     else:
         run, below = _step(cells, *chain[:2])
         if run is not None and below is not None:
             pieces = [(run.slots, *_gathered(inspection, slot, below, chain[1:]))]
+        elif run is not None and _has_default(slot, chain[1:]):
+            pieces = [(run.slots, *_defaults(inspection, slot, run.size))]
         elif run is not None and run.origin not in JSON_ORIGINS:
             # The missing column has been reported, and must not conflict as nulls too.
             pieces = [(run.slots, pa.nulls(run.size, type_), pa.repeat("", run.size))]
+    if len(cells.absent) and _has_default(slot, chain):
+        pieces.append((cells.absent, *_defaults(inspection, slot, len(cells.absent))))
     return (
         scattered([(slots, typed) for slots, typed, _ in pieces], cells.size, type_),
         scattered([(slots, raw) for slots, _, raw in pieces], cells.size, pa.string()),
     )
+
+
+def _has_default(slot: Slot, chain: Sequence[Field]) -> bool:
+    """A key that a row omits is the default that it will be loaded with."""
+    return slot.is_key and len(chain) == 1 and slot.field.default is not None
+
+
+def _defaults(inspection: Inspection, slot: Slot, size: int) -> tuple[pa.Array, pa.Array]:
+    default = judge(pa.array([slot.field.default]), STRING, Field("", slot.field.type), inspection.duck)
+    return pa.repeat(default.typed[0], size), nulls(size, pa.string())
+
+
+def _canonical(cells: Cells, run: Run, slot: Slot, type_: Canonical) -> tuple[pa.Array, pa.Array]:
+    text, raw = canonical_text(cells, run, type_)
+    if slot.blank_is_null:
+        text = pc.if_else(pc.or_(pc.equal(text, ""), pc.equal(raw, "")), None, text)
+    # Text beside a null would mark it as a fault.
+    return text, pc.if_else(pc.not_equal(text, raw), raw, None)
 
 
 def _read(inspection: Inspection, run: Run, slot: Slot) -> tuple[pa.Array, pa.Array]:

@@ -11,6 +11,7 @@ import pyarrow as pa
 from sqlglot import exp
 
 from airflow_provider_drift.checks import keys
+from airflow_provider_drift.checks.canonical import Form
 from airflow_provider_drift.checks.keys import Rows
 from airflow_provider_drift.checks.matrix import Matrix, Rule
 from airflow_provider_drift.checks.plan import Pairing, SourcePlan
@@ -81,12 +82,23 @@ class DatabaseEngine(Engine):
     def __init__(self, session: Session, workspace: Workspace) -> None:
         self._session, self._workspace, self.dialect = session, workspace, session.driver.dialect
         self._scans: list[DatabaseScan] = []
+        # By name, the relations that stand before each query, for a parser that would not take them inside.
+        self._named: dict[str, str] = {}
 
-    def obstacle(self, plans: Sequence[tuple[SourcePlan, OpenedSql]], pairing: Pairing | None) -> str | None:
+    def obstacle(
+        self,
+        plans: Sequence[tuple[SourcePlan, OpenedSql]],
+        pairing: Pairing | None,
+        *,
+        is_asked: bool = False,
+    ) -> str | None:
         """Why a check cannot run here. Its queries are built, to see that the dialect has all they need."""
         driver = self._session.driver
         if not driver.checks_values and not (pairing and self.dialect.operations):
             return f"{driver.title} runs {'only key checks' if self.dialect.operations else 'no checks'}"
+        forms = [getattr(slot.field.type, "form", None) for plan, _ in plans for slot in plan.slots]
+        if Form.JSON in forms and not (is_asked or driver.compares_json):
+            return f"{driver.title} tells JSON's escapes from the characters that they stand for"
         try:
             for plan, opened in plans:
                 if reason := needs_embedded(plan):
@@ -98,6 +110,9 @@ class DatabaseEngine(Engine):
 
     def scan(self, plan: SourcePlan, opened: Opened) -> Scan:
         self._scans.append(scan := DatabaseScan(plan, opened, self, self._workspace))
+        if self.dialect.is_shallow:
+            self._named[name := f"drift_kept_{len(self._scans)}_"] = self.dialect.sql(scan.kept)
+            scan.kept = exp.table_(name)
         try:
             scan.run()
         except (UnreachableError, UnreadableError) as error:
@@ -105,12 +120,22 @@ class DatabaseEngine(Engine):
         return scan
 
     def fetch(self, query: Sql) -> list[tuple[Any, ...]]:
-        return self._session.fetch(self.dialect.sql(query))
+        return self._session.fetch(self._sql(query))
+
+    def _sql(self, query: Sql) -> str:
+        sql = self.dialect.sql(query)
+        if not (
+            used := ", ".join(f"{name} AS ({rows})" for name, rows in self._named.items() if name in sql)
+        ):
+            return sql
+        return (
+            f"WITH {used}, {sql.removeprefix('WITH ')}" if sql.startswith("WITH ") else f"WITH {used} {sql}"
+        )
 
     def batches(self, query: Sql) -> Iterator[pa.RecordBatch]:
         assert isinstance(query, exp.Query)
         names, session = query.named_selects, self._session
-        read = partial(session.driver.stream, session.bind(self.dialect.sql(query)), len(names))
+        read = partial(session.driver.stream, session.bind(self._sql(query)), len(names))
         with closing(session.stream(read)) as batches:
             yield from (pa.record_batch(batch(), names=names) for batch in batches)
 

@@ -20,8 +20,7 @@ from airflow_provider_drift.engines.outputs import Evidence
 from airflow_provider_drift.engines.shared_evidence import each_once
 from airflow_provider_drift.engines.sql.selection import KEY, Probe, Queries, Selection
 from airflow_provider_drift.model.errors import ConfigError
-from airflow_provider_drift.model.issue import MASK, Sample
-from airflow_provider_drift.model.phrases import clipped
+from airflow_provider_drift.model.issue import Sample
 from airflow_provider_drift.model.report import Pinned
 from airflow_provider_drift.sources.base import Block, Job, Need, Opened
 
@@ -76,17 +75,14 @@ class SqlScan(Scan):
         for evidence, topic, probe in each_once(tests, self.plan, self.workspace.evidence):
             self._write_evidence(evidence, topic, probe)
 
-    @property
-    def _hides_key(self) -> bool:
-        return any(self.plan.hides(slot.path) for slot in self.plan.record_key)
-
     def _samples(self, topic: Topic, probe: Probe, rows: list[tuple[Any, ...]]) -> Iterator[Sample]:
         path = str(topic.field)
         for fault, at, key, value, _ in rows:
             sample = self.sample(at)
             if sample["key"] is None and key is not None:
-                sample["key"] = MASK if self._hides_key else clipped(key)
-            yield sample | {"values": {path: self.plan.shown(path, value)}, "reason": probe.reasons[fault]}
+                sample["key"] = self.plan.shown_key(key, beside_faulty_secret=self.plan.hides(path))
+            shown = self.plan.shown(path, value, is_faulty=True)
+            yield sample | {"values": {path: shown}, "reason": probe.reasons[fault]}
 
     def _write_evidence(self, evidence: Evidence, topic: Topic, probe: Probe) -> None:
         for batch in self.engine.batches(self.queries.offenders([probe])):

@@ -8,16 +8,28 @@ from functools import cached_property
 
 from sqlglot import exp
 
+from airflow_provider_drift.checks.canonical import Canonical, Form, form_of
 from airflow_provider_drift.checks.findings import Topic
 from airflow_provider_drift.checks.keys import AT, named
 from airflow_provider_drift.checks.matrix import Matrix, Rule
+from airflow_provider_drift.checks.native import UNBOUNDED
 from airflow_provider_drift.checks.plan import Slot, SourcePlan
 from airflow_provider_drift.checks.spelling import joined
 from airflow_provider_drift.checks.values import Reading, judged, reasons, value_rules
 from airflow_provider_drift.dialects.base import Dialect, Sql, any_of, column, fill, only_if
 from airflow_provider_drift.model.errors import ConfigError
 from airflow_provider_drift.model.issue import IssueKind
-from airflow_provider_drift.model.types import CONTAINERS, FLOATS, TEXTS, DataType, Field, Kind
+from airflow_provider_drift.model.types import (
+    CONTAINERS,
+    FLOATS,
+    FREEFORM,
+    NUMBERS,
+    STRING,
+    TEXTS,
+    DataType,
+    Field,
+    Kind,
+)
 from airflow_provider_drift.sources.sql.columns import SqlColumn
 
 KEY = "record_key"
@@ -101,9 +113,16 @@ class Queries:
             name = self._reading(found, Field("", found.held))
             fault = fill("CASE WHEN :x IS NULL THEN 0 END", x=column(f"{name}_raw"))
             yield Topic(check, IssueKind.NULL_VALUE, field.name), Probe(fault, self._no_text, ("null",))
+        if isinstance(field.type, Canonical):
+            return
+        if field.type.kind is Kind.JSON and form_of(found.field) is not Form.JSON:
+            raise ConfigError(f"{field.name} is validated as JSON, which is not its column's type.")
+        if field.native == found.field.native != UNBOUNDED:
+            # The database has seen to it.
+            field = replace(field, native=None)
         rule = matrix.rule(found.held, field.type)
         is_open = rule is not Rule.ALLOW or value_rules(field) or found.sound is not None
-        if is_open and rule is not Rule.REFUSE and field.type.kind is not Kind.ANY:
+        if is_open and rule is not Rule.REFUSE and field.type.kind not in FREEFORM:
             if found.held.kind in FLOATS and field.type.kind in TEXTS:
                 raise ConfigError(f"{field.name} holds floats, which each database spells in its own way.")
             name = self._reading(found, field, blank_is_null=blank_is_null)
@@ -133,12 +152,29 @@ class Queries:
 
     def _kept(self, slot: Slot) -> tuple[Sql, Sql]:
         type_ = slot.field.type
-        if (found := self._selection.columns.get(slot.path)) is None:
+        found = self._selection.columns.get(slot.path)
+        if isinstance(type_, Canonical):
+            return self._canonical(slot, type_.form, found)
+        if found is None and slot.is_key and slot.field.default is not None:
+            default = SqlColumn(slot.field, exp.convert(slot.field.default), STRING)
+            return column(self._reading(default, Field("", type_))), self._no_text
+        if found is None:
             # The missing column has been reported, and must not conflict as nulls too.
             return self._dialect.null(type_), exp.convert("")
         name = self._reading(found, slot.field, blank_is_null=slot.blank_is_null)
         is_same = found.sound is None and Matrix().rule(found.held, type_) is Rule.ALLOW
         return column(name), self._no_text if is_same else self._text(name, found.held)
+
+    def _canonical(self, slot: Slot, form: Form, found: SqlColumn | None) -> tuple[Sql, Sql]:
+        if found is None:
+            return self._dialect.call(f"canonical_{form}", x=self._no_text), exp.convert("")
+        # A database casts these, and would fail on other text.
+        is_cast = form in (Form.JSON, Form.MONEY, Form.INTERVAL)
+        is_amount = form is Form.MONEY and found.field.type.kind in NUMBERS
+        if is_cast and form_of(found.field) is not form and not is_amount:
+            raise ConfigError(f"{slot.path} is compared as {form}, which is not its column's type.")
+        text = self._text(self._reading(found, Field("", found.held)), found.held)
+        return self._dialect.call(f"canonical_{form}", x=text), text
 
     @cached_property
     def kept(self) -> dict[str, tuple[Sql, Sql]]:

@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from airflow_provider_drift.dialects.base import Sql
 from airflow_provider_drift.model.errors import ContractError
+from airflow_provider_drift.model.literals import standard_text
 from airflow_provider_drift.model.type_parser import parse_field
-from airflow_provider_drift.model.types import ANY, CONTAINERS, TEXTS, DataType, Field, Kind
+from airflow_provider_drift.model.types import ANY, CONTAINERS, STRING, TEXTS, DataType, Field, Kind
 
 # A JSON column stands for any nested contract, and a type that we do not know for text.
-SHAPELESS = CONTAINERS | TEXTS
+SHAPELESS = CONTAINERS | TEXTS | {Kind.JSON}
 EVERY_KIND = frozenset(Kind)
+# A constant, with PostgreSQL's cast after it.
+_LITERAL = re.compile(r"(?:'((?:[^'\\]|'')*)'|([+-]?[0-9.]+|true|false))(?:::[\w .]+(?:\([0-9,]+\))?)?", re.I)
 
 
 @dataclass(frozen=True)
@@ -106,10 +111,29 @@ def declared(name: str, type_name: str) -> Field:
 
 
 def constrained(
-    column: SqlColumn, *, not_null: bool, has_default: bool, is_enforced: bool = False
+    column: SqlColumn,
+    *,
+    not_null: bool,
+    is_filled: bool,
+    default: str | None = None,
+    is_enforced: bool = False,
 ) -> SqlColumn:
-    field = replace(column.field, required=not_null, present=False if not_null and has_default else None)
+    """:param is_filled: the database gives it a value where a row has none.
+
+    :param default: that value, as SQL.
+    """
+    field = replace(column.field, required=not_null, generated=bool(is_filled))
+    if literal := _LITERAL.fullmatch(default or ""):
+        text = literal[2] or literal[1].replace("''", "'")
+        text = {"0": "false", "1": "true"}.get(text, text) if field.type.kind is Kind.BOOLEAN else text
+        with suppress(ContractError):
+            field = parse_field(field.name, replace(field, default=standard_text(text, field.type)))
     return replace(column, field=field, is_never_null=not_null and is_enforced)
+
+
+def native_text(name: str, native: str | None, unjudged: str | None = None) -> Field:
+    """A column of a type that only the database has, whose values travel as text."""
+    return Field(name, STRING if native else ANY, native=native, unjudged=unjudged)
 
 
 def grouped(rows: Iterable[Sequence[str | None]]) -> dict[str | None, tuple[str, ...]]:

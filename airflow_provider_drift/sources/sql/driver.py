@@ -36,6 +36,8 @@ class Driver:
     is_proven = False
     # Whether it can run more than key checks.
     checks_values = False
+    # Whether it finds JSON equal in every spelling.
+    compares_json = True
     connection: Any = None
     _cursor: Any = None
 

@@ -10,11 +10,21 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from airflow_provider_drift.checks.native import CHARACTER_SETS, TEXT_BYTES, labels_of
 from airflow_provider_drift.connections import server_driver
 from airflow_provider_drift.dialects.base import Sql
 from airflow_provider_drift.dialects.mysql import MARIADB, MARIADB_COLLATION, MYSQL, MYSQL_COLLATION
-from airflow_provider_drift.model.types import CONTAINERS, INTEGERS, STRING, TEXTS, DataType, Field, Kind
-from airflow_provider_drift.sources.arrow_cells import is_kept_as_text
+from airflow_provider_drift.model.types import (
+    ANY,
+    CONTAINERS,
+    FREEFORM,
+    INTEGERS,
+    STRING,
+    TEXTS,
+    DataType,
+    Field,
+    Kind,
+)
 from airflow_provider_drift.sources.sql.columns import (
     SHAPELESS,
     Shape,
@@ -22,6 +32,7 @@ from airflow_provider_drift.sources.sql.columns import (
     constrained,
     declared,
     grouped,
+    native_text,
 )
 from airflow_provider_drift.sources.sql.driver import Bind, Driver, no_such_table, table_named
 
@@ -30,22 +41,25 @@ _UNSAFE_MODES = {
     *("NO_BACKSLASH_ESCAPES", "EMPTY_STRING_IS_NULL", "HIGH_NOT_PRECEDENCE", "PAD_CHAR_TO_FULL_LENGTH"),
     *("ORACLE", "ONLY_FULL_GROUP_BY", "NO_ZERO_DATE", "NO_ZERO_IN_DATE", "TRADITIONAL", "ANSI"),
 }
+_GEOMETRY = re.compile(r"geom\w+|(?:multi)?(?:point|linestring|polygon)")
 _ALIASES = [
     (r" zerofill|(?<=int)\(\d+\)| /\*.*", ""),
     (r"^(float|double)\(.*\)", r"\1"),
-    (r"^((?:float|double|decimal).*) unsigned", r"\1"),
+    (r"^((?:float|double|decimal).*) unsigned", r"\1 >= 0"),
     (r"^mediumint unsigned", "int between 0 and 16777215"),
     (r"^mediumint", "int between -8388608 and 8388607"),
     (r"^year.*", "smallint"),
     (r"^bit\(1\)", "boolean"),
     (r"^bit.*", "bigint unsigned"),
-    (r"^timestamp.*", "timestamptz"),
+    (r"^timestamp.*", "timestamptz between '1970-01-01 00:00:01Z' and '2038-01-19 03:14:07.999999Z'"),
     (r"^datetime.*", "timestamp"),
     (r"^(?:tinytext|set\(.*)", "text"),
-    (r"^(?:var)?binary\((\d+)\)", r"binary max_length \1"),
-    (r"^(?:\w*blob|geom\w+|(?:multi)?(?:point|linestring|polygon))", "binary"),
+    # Shorter values would be filled with zeros.
+    (r"^binary\((\d+)\)", r"binary length \1"),
+    (r"^varbinary\((\d+)\)", r"binary max_length \1"),
+    *((f"^{name.replace('text', 'blob')}", f"binary max_length {room}") for name, room in TEXT_BYTES.items()),
+    (f"^(?:longblob|{_GEOMETRY.pattern})", "binary"),
 ]
-_ESCAPED = {"''": "'", "\\\\": "\\", "\\n": "\n", "\\r": "\r", "\\0": "\0"}
 # By the protocol's codes, for the columns of a query.
 _TYPE_CODES = {
     1: "tinyint",
@@ -66,6 +80,14 @@ _DECIMAL, _BIT, _NULL, _BLOBS, _UNSIGNED, _BINARY = 246, 16, 6, range(249, 253),
 _IS_VIEW = """
 SELECT 1 FROM information_schema.tables
 WHERE table_schema = COALESCE(%s, DATABASE()) AND table_name = %s AND table_type LIKE '%%VIEW'
+"""
+_CHECKS = """
+SELECT check_clause FROM information_schema.check_constraints
+WHERE constraint_schema = COALESCE(%s, DATABASE()) AND table_name = %s
+"""
+_DEFAULTS = """
+SELECT column_name, column_default FROM information_schema.columns
+WHERE table_schema = COALESCE(%s, DATABASE()) AND table_name = %s
 """
 _NO_SUCH_TABLE = (1146, 1049)
 # No room, too many connections, a node that is not ready, shutdown, a lock that timed out, a killed query,
@@ -97,6 +119,7 @@ class MySql(Driver):
     title = "MySQL"
     dialect = MYSQL
     checks_values = True
+    compares_json = False
 
     def __init__(self, connection: Any) -> None:
         _, self._connect = server_driver(connection)
@@ -106,6 +129,7 @@ class MySql(Driver):
         version, modes = self.fetch("SELECT VERSION(), @@sql_mode")[0]
         if "MariaDB" in version:
             self.title, self.dialect, self.is_proven = "MariaDB", MARIADB, True
+        self._has_late_timestamps = self.is_proven and [*map(int, version.split(".")[:2])] >= [11, 5]
         kept = ",".join(mode for mode in modes.split(",") if mode not in _UNSAFE_MODES)
         self.fetch(f"SET NAMES utf8mb4 COLLATE {MARIADB_COLLATION if self.is_proven else MYSQL_COLLATION}")
         self.fetch(_SETTINGS, [kept])
@@ -137,19 +161,27 @@ class MySql(Driver):
         table = table_named(names := [part for part, _ in parts])
         name = self.dialect.sql(table)
         try:
-            described = self.fetch(f"SHOW COLUMNS FROM {name}")
+            described = self.fetch(f"SHOW FULL COLUMNS FROM {name}")
         except MySQLError as error:
             raise no_such_table(parts) if error.args[0] in _NO_SUCH_TABLE else error from None
-        is_table = not self.fetch(_IS_VIEW, [None, *names][-2:])
-        columns = [
-            constrained(
-                self._column(column, type_name),
-                not_null=nullable == "NO",
-                has_default=default is not None or bool(re.search("auto_increment|GENERATED", extra)),
-                is_enforced=is_table,
+        is_table = not self.fetch(_IS_VIEW, place := [None, *names][-2:])
+        # MySQL's own JSON is a type, and it does not quote a default.
+        checks = {clause for (clause,) in self.fetch(_CHECKS, place)} if self.is_proven else set()
+        defaults: dict[str, str | None] = dict(self.fetch(_DEFAULTS, place)) if self.is_proven else {}
+        columns = []
+        for column, type_name, collation, nullable, _, default, extra, *_ in described:
+            is_json = f"json_valid(`{column.replace('`', '``')}`)" in checks and type_name == "longtext"
+            columns.append(
+                constrained(
+                    self._column(
+                        column, "json" if is_json else type_name, (collation or "").partition("_")[0]
+                    ),
+                    not_null=nullable == "NO",
+                    is_filled=default is not None or bool(re.search("auto_increment|GENERATED", extra)),
+                    default=defaults.get(column),
+                    is_enforced=is_table,
+                )
             )
-            for column, type_name, nullable, _, default, extra in described
-        ]
         keys = grouped((row[2], row[4]) for row in self.fetch(f"SHOW INDEX FROM {name}") if not int(row[1]))
         return table, Shape(columns, keys.pop("PRIMARY", ()), tuple(keys.values()), states_nulls=is_table)
 
@@ -162,23 +194,25 @@ class MySql(Driver):
             [self.untyped(f.name) if _is_null(f) else self._column(f.name, _type(f)) for f in fields]
         )
 
-    def _column(self, name: str, type_name: str) -> SqlColumn:
+    def _column(self, name: str, type_name: str, characters: str = "") -> SqlColumn:
         stored = self.column(name)
         read, text = partial(self.dialect.written, x=stored), self.dialect.call("exact", x=stored)
         if type_name.startswith("enum"):
-            return SqlColumn(Field(name, STRING, allowed=_labels(type_name)), text, STRING, stands_for=TEXTS)
-        spelled = type_name
-        for pattern, alias in _ALIASES:
-            spelled = re.sub(pattern, alias, spelled)
-        field = declared(name, spelled)
+            return SqlColumn(
+                Field(name, STRING, allowed=labels_of(type_name)), text, STRING, stands_for=TEXTS
+            )
+        field = _demanded(name, type_name, characters)
+        if type_name.startswith("timestamp") and self._has_late_timestamps:
+            field = replace(field, maximum="2106-02-07 06:28:15.999999+00:00")
         type_ = field.type
         if type_name == "tinyint(1)":
             return SqlColumn(replace(field, type=DataType(Kind.BOOLEAN)), stored, type_, None, INTEGERS)
-        if is_kept_as_text(type_):
+        if type_.kind in FREEFORM or (type_ == STRING and type_name.startswith(("inet", "decimal"))):
             return SqlColumn(field, text, STRING, stands_for=SHAPELESS)
         if type_.kind in TEXTS | {Kind.UUID}:
-            # MariaDB's JSON is another name for it.
-            return SqlColumn(field, text, type_, None, CONTAINERS if type_name == "longtext" else frozenset())
+            # In a query, MariaDB's JSON is another name for longtext.
+            inside = CONTAINERS if type_name == "longtext" else frozenset()
+            return SqlColumn(field, text, type_, None, inside | {Kind.JSON})
         sound = read(_SOUND[type_.kind]) if type_.kind in _SOUND else None
         if type_.kind is Kind.TIMESTAMPTZ:
             return SqlColumn(
@@ -196,9 +230,33 @@ class MySql(Driver):
         return self.dialect.call("text_of", x=column.value)
 
 
-def _labels(enum: str) -> tuple[str, ...]:
-    quoted = re.findall(r"'((?:[^']|'')*)'", enum)
-    return tuple(re.sub(r"''|\\[\\nr0]", lambda escape: _ESCAPED[escape[0]], label) for label in quoted)
+def _demanded(name: str, type_name: str, characters: str) -> Field:
+    """:param characters: the character set of a table's text."""
+    spelled = type_name
+    for pattern, alias in _ALIASES:
+        spelled = re.sub(pattern, alias, spelled)
+    field, (base, size) = declared(name, spelled), re.findall(r"^(\w*)(?:\((\d+))?", type_name)[0]
+    if base == "decimal" and field.type == ANY:
+        is_signed = "unsigned" not in type_name
+        return native_text(name, type_name.split()[0], None if is_signed else type_name)
+    if base in ("inet4", "inet6"):
+        return native_text(name, base)
+    if field.type == ANY or _GEOMETRY.fullmatch(base) or re.match(r"(?:float|double)\(", type_name):
+        return replace(field, unjudged=type_name)
+    if base in ("set", "year") or type_name == "tinyint(1)":
+        return replace(field, native="year" if base == "year" else type_name)
+    if base in ("time", "datetime", "timestamp") and size != "6":
+        field = replace(field, native=f"{base}({size or 0})")
+    if base == "bit" and size != "1":
+        return replace(field, maximum=str(2 ** int(size) - 1))
+    if field.type.kind not in TEXTS or not characters:
+        return field
+    if characters not in CHARACTER_SETS:
+        return replace(field, unjudged=f"{type_name} character set {characters}")
+    demands = characters != "utf8mb4" or base not in ("varchar", "longtext")
+    # In the other sets a character is one byte.
+    room = None if characters.startswith("utf8") else TEXT_BYTES.get(base)
+    return replace(field, max_length=room, native=f"{base} character set {characters}" if demands else None)
 
 
 def _is_null(field: Any) -> bool:
@@ -215,5 +273,5 @@ def _type(field: Any) -> str:
     if name := _TYPE_CODES.get(field.type_code):
         return f"{name} unsigned" if is_unsigned and name.endswith("int") else name
     if field.charsetnr == _BINARY:
-        return "blob"
+        return "longblob"
     return "longtext" if field.type_code in _BLOBS else f"varchar({max(field.length // 4, 1)})"

@@ -10,6 +10,7 @@ from functools import partial
 import pyarrow as pa
 from sqlglot import exp
 
+from airflow_provider_drift.checks.plan import rewritten
 from airflow_provider_drift.checks.values import without_rules
 from airflow_provider_drift.model.contract import Contract
 from airflow_provider_drift.model.errors import ConfigError, UnreachableError, UnreadableError
@@ -17,7 +18,7 @@ from airflow_provider_drift.model.issue import MASK, IssueKind, Sample
 from airflow_provider_drift.model.phrases import clipped, some
 from airflow_provider_drift.model.report import Pinned
 from airflow_provider_drift.model.tables import Query, Table
-from airflow_provider_drift.model.types import BIGINT, CONTAINERS, STRING, Field, Kind
+from airflow_provider_drift.model.types import BIGINT, CONTAINERS, FREEFORM, STRING, DataType, Field, Kind
 from airflow_provider_drift.sources.arrow_cells import Columns, check_names
 from airflow_provider_drift.sources.base import Block, Job, Need, Opened, Problem, digest_of
 from airflow_provider_drift.sources.sql.columns import Relation, Shape, SqlColumn
@@ -111,16 +112,17 @@ class OpenedSql(Opened):
         }
 
     def stated_fields(self) -> tuple[Field, ...] | None:
-        return self.stated_as(())
+        fields = self.stated_as(()) or ()
+        return tuple(rewritten(field, "", lambda _, f: without_rules(f)) for field in fields) or None
 
     def stated_as(self, names: Iterable[str]) -> tuple[Field, ...] | None:
         columns = self.columns(names).items()
-        return tuple(replace(without_rules(column.field), name=name) for name, column in columns) or None
+        return tuple(replace(column.field, name=name) for name, column in columns) or None
 
     def as_contract(self) -> Contract | None:
         if not self.shape.columns:
             return None
-        fields = [column.field for column in self.shape.columns]
+        fields = list(map(_as_demanded, self.shape.columns))
         # Rows that leave a key to its default repeat nothing, and the key must stay omittable.
         comparable = {field.name for field in fields if field.type.kind not in CONTAINERS}
         keys = [key for key in (self.shape.primary_key, *self.shape.unique) if key and comparable >= set(key)]
@@ -131,7 +133,7 @@ class OpenedSql(Opened):
         fields, unstated = [], []
         for name, column in self.columns(need.by_name).items():
             type_ = column.as_expected(need.by_name.get(name))
-            if type_ != column.field.type and (column.field.type.kind is Kind.ANY or type_.fields):
+            if type_ != column.field.type and (column.field.type.kind in FREEFORM or type_.fields):
                 unstated.append(name)
             if type_.fields:
                 # SQL has no way to say that the items of an array are never null.
@@ -215,6 +217,11 @@ class OpenedSql(Opened):
 
 def _without_rows(columns: Mapping[str, SqlColumn]) -> Columns:
     return Columns((Field(name, column.held) for name, column in columns.items()), {}, 0)
+
+
+def _as_demanded(column: SqlColumn) -> Field:
+    takes_both = column.field.type.kind is Kind.TIMESTAMPTZ and Kind.TIMESTAMP in column.stands_for
+    return replace(column.field, type=DataType(Kind.DATETIME)) if takes_both else column.field
 
 
 def _as_required(field: Field) -> Field:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import closing
+from dataclasses import replace
 from typing import Any
 
 import sqlalchemy as sa
@@ -12,7 +13,7 @@ from sqlglot import Dialect as Spelling
 from airflow_provider_drift.connections import db_hook
 from airflow_provider_drift.dialects import dialect_for
 from airflow_provider_drift.dialects.base import Dialect, Sql
-from airflow_provider_drift.model.types import ANY, STRING, DataType, Field, Kind
+from airflow_provider_drift.model.types import ANY, JSON, STRING, DataType, Field, Kind
 from airflow_provider_drift.sources.arrow_cells import is_kept_as_text
 from airflow_provider_drift.sources.sql.columns import SHAPELESS, Shape, SqlColumn, constrained, declared
 from airflow_provider_drift.sources.sql.driver import Driver, no_such_table, table_named
@@ -75,7 +76,7 @@ class Other(Driver):
             own[column["name"]]: constrained(
                 self._column(own[column["name"]], column["type"]),
                 not_null=not column["nullable"],
-                has_default=any(map(column.get, ("default", "identity", "computed"))),
+                is_filled=any(map(column.get, ("default", "identity", "computed"))),
             )
             for column in reflected
             if column["name"] in own
@@ -85,7 +86,9 @@ class Other(Driver):
 
     def _column(self, name: str, reflected: Any) -> SqlColumn:
         field, value = Field(name, _type(reflected)), self.column(name)
-        if is_kept_as_text(field.type) or field.type == DataType(Kind.DECIMAL):
+        if field.type == ANY:
+            field = replace(field, unjudged=type(reflected).__name__.lower())
+        if is_kept_as_text(field.type) or field.type in (JSON, DataType(Kind.DECIMAL)):
             return SqlColumn(field, value, STRING, stands_for=SHAPELESS)
         if field.type.kind is Kind.TIMESTAMPTZ and "in_utc" in self.dialect.operations:
             value = self.dialect.call("in_utc", x=value)

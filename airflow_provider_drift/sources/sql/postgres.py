@@ -8,15 +8,15 @@ import socket
 from collections.abc import Sequence
 from contextlib import closing, suppress
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
+from airflow_provider_drift.checks.native import UNBOUNDED
 from airflow_provider_drift.connections import server_driver
 from airflow_provider_drift.dialects.base import Sql
 from airflow_provider_drift.dialects.postgres import POSTGRES
 from airflow_provider_drift.model.errors import UnreachableError, missing_extra
-from airflow_provider_drift.model.types import STRING, TEXTS, DataType, Field, Kind
-from airflow_provider_drift.sources.arrow_cells import is_kept_as_text
+from airflow_provider_drift.model.types import ANY, STRING, TEXTS, DataType, Field, Kind
 from airflow_provider_drift.sources.sql.columns import (
     SHAPELESS,
     Relation,
@@ -25,6 +25,7 @@ from airflow_provider_drift.sources.sql.columns import (
     constrained,
     declared,
     grouped,
+    native_text,
 )
 from airflow_provider_drift.sources.sql.driver import (
     Batches,
@@ -41,6 +42,7 @@ from airflow_provider_drift.sources.sql.postgres_rows import TableReader, copied
 _BEGIN = """
 BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;
 SELECT set_config(name, wanted, true) FROM pg_settings JOIN (VALUES
+    ('IntervalStyle', 'postgres'),
     ('DateStyle', 'ISO'), ('extra_float_digits', '3'), ('client_encoding', 'UTF8'), ('jit', 'off'),
     ('standard_conforming_strings', 'on'), ('idle_in_transaction_session_timeout', '0'),
     ('enable_tidscan', 'on')) AS settings(name, wanted) USING (name);
@@ -61,9 +63,10 @@ FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
 WHERE c.oid = COALESCE(to_regclass(%s), to_regclass(%s)) AND c.relkind IN ('r', 'p', 'v', 'm', 'f')
 """
 _COLUMNS = """
-SELECT attname, atttypid, atttypmod, attnotnull, atthasdef OR attidentity <> '',
-    has_column_privilege(attrelid, attnum, 'SELECT')
-FROM pg_attribute WHERE attrelid = %s AND attnum > 0 AND NOT attisdropped ORDER BY attnum
+SELECT attname, atttypid, atttypmod, attnotnull, atthasdef OR attidentity <> '', pg_get_expr(adbin, adrelid),
+    attndims, has_column_privilege(attrelid, attnum, 'SELECT')
+FROM pg_attribute LEFT JOIN pg_attrdef ON (adrelid, adnum) = (attrelid, attnum)
+WHERE attrelid = %s AND attnum > 0 AND NOT attisdropped ORDER BY attnum
 """
 _KEYS = """
 SELECT CASE WHEN indisprimary THEN 'primary' ELSE CAST(indexrelid AS TEXT) END, attname
@@ -72,19 +75,25 @@ LEFT JOIN pg_attribute ON attrelid = indrelid AND attnum = number
 WHERE indrelid = %s AND indisunique AND indisvalid AND indpred IS NULL AND place <= indnkeyatts
 ORDER BY indexrelid, place
 """
-# A domain is followed down to its base type.
+# A domain is followed down to its base type, and an array to that of its items.
 _TYPES = """
-WITH RECURSIVE walk(place, id, size, not_null, has_default) AS (
-    SELECT place, id, size, false, false
+WITH RECURSIVE walk(place, id, size, is_array, not_null, has_default, checked) AS (
+    SELECT place, id, size, false, false, false, CAST(NULL AS TEXT) COLLATE "C"
     FROM unnest(CAST(%s AS oid[]), CAST(%s AS int[])) WITH ORDINALITY AS given(id, size, place)
   UNION ALL
-    SELECT place, typbasetype, GREATEST(size, typtypmod), not_null OR typnotnull,
-        has_default OR typdefault IS NOT NULL
-    FROM walk JOIN pg_type ON oid = id WHERE typtype = 'd')
-SELECT format_type(id, size), not_null, has_default,
+    SELECT place, CASE typtype WHEN 'd' THEN typbasetype ELSE typelem END, GREATEST(size, typtypmod),
+        is_array OR typtype <> 'd', not_null OR typnotnull AND NOT is_array,
+        has_default OR typdefault IS NOT NULL AND NOT is_array,
+        COALESCE(checked, (
+            SELECT format_type(id, NULL) FROM pg_constraint WHERE contypid = id AND contype = 'c' LIMIT 1))
+    FROM walk JOIN pg_type ON oid = id WHERE typtype = 'd' OR typcategory = 'A')
+SELECT format_type(id, size), is_array, not_null, has_default, checked,
     ARRAY(SELECT CAST(enumlabel AS TEXT) FROM pg_enum WHERE enumtypid = id ORDER BY enumsortorder)
-FROM walk JOIN pg_type ON oid = id WHERE typtype <> 'd' ORDER BY place
+FROM walk JOIN pg_type ON oid = id WHERE typtype <> 'd' AND typcategory <> 'A' ORDER BY place
 """
+# The types that ``checks.native`` judges wholly, and those in which it finds only some faults.
+_JUDGED = re.compile(r"interval|inet|macaddr8?|money|time with time zone|bit(?: varying)?(?:\([0-9]{1,2}\))?")
+_PARTLY_JUDGED = re.compile(r"interval|cidr|(?:int[48]|num|ts|tstz|date)range")
 # A snapshot sees no row in a table that was truncated, rewritten or made after it. The catalog's row is
 # the snapshot's, and the functions tell of today. A new index hides no row.
 _REWRITTEN = """
@@ -158,7 +167,7 @@ class Postgres(Driver):
         self.fetch(f"SELECT FROM {POSTGRES.sql(table_named([schema, name]))} LIMIT 0")
         self._keep_locks()
         keys, described = grouped(self.fetch(_KEYS, [number])), self.fetch(_COLUMNS, [number])
-        forbidden, key = frozenset(row[0] for row in described if not row[5]), keys.pop("primary", ())
+        forbidden, key = frozenset(row[0] for row in described if not row[-1]), keys.pop("primary", ())
         # A grant on single columns leaves out ctid.
         has_ctid = kind in "rpm" and is_all_granted
         shape = Shape(
@@ -179,7 +188,7 @@ class Postgres(Driver):
         with closing(self.cursor()) as cursor:
             cursor.execute(*bind(f"SELECT * FROM ({query}) q LIMIT 0"))
             described = [
-                (column.name, column.type_code, cursor.pgresult.fmod(place), False, False)
+                (column.name, column.type_code, cursor.pgresult.fmod(place), False, False, None, 0)
                 for place, column in enumerate(cursor.description or ())
             ]
         self._keep_locks()
@@ -197,39 +206,70 @@ class Postgres(Driver):
         """A domain's NOT NULL proves nothing: an outer join gives nulls of it, which a table then takes."""
         types = self.fetch(_TYPES, [[row[1] for row in described], [row[2] for row in described]])
         columns = []
-        for (name, _, _, not_null, has_default, *_), type_ in zip(described, types, strict=True):
-            type_name, type_not_null, type_default, labels = type_
+        for (name, _, _, not_null, is_filled, default, depth, *_), type_ in zip(
+            described, types, strict=True
+        ):
+            type_name, is_array, type_not_null, type_default, checked, labels = type_
+            column = self._column(name, type_name, labels)
+            # A domain's CHECK is not consulted.
+            column = replace(column, field=replace(column.field, unjudged=checked or column.field.unjudged))
             columns.append(
                 constrained(
-                    self._column(name, type_name, labels),
+                    self._array(column, max(depth, 1)) if is_array else column,
                     not_null=not_null or (type_not_null and is_table),
-                    has_default=has_default or type_default,
+                    is_filled=is_filled or type_default,
+                    default=None if is_array else default,
                     is_enforced=not_null and is_enforced,
                 )
             )
         return columns
 
+    def _array(self, item: SqlColumn, depth: int) -> SqlColumn:
+        name, field = item.field.name, item.field
+        for _ in range(depth):
+            field = Field(name, DataType(Kind.LIST, fields=(replace(field, name="item"),)))
+        # Items of a type that we do not know stay as the database spells them.
+        items = "CAST(CAST(:x AS TEXT) AS TEXT[])" if item.field.type == ANY else ":x"
+        return SqlColumn(
+            field, POSTGRES.written(f"CAST(TO_JSON({items}) AS TEXT)", x=self.column(name)), STRING
+        )
+
     def _column(self, name: str, type_name: str, labels: list[str]) -> SqlColumn:
         read = partial(POSTGRES.written, x=self.column(name))
         text = read('CAST(:x AS TEXT) COLLATE "C"')
         if labels or type_name == "citext":
-            return SqlColumn(Field(name, STRING, allowed=tuple(labels) or None), text, STRING, None, TEXTS)
-        field = declared(name, item := type_name.removesuffix("[]"))
-        if item != type_name:
-            items = DataType(Kind.LIST, fields=(replace(field, name="item"),))
-            return SqlColumn(Field(name, items), read("CAST(TO_JSON(:x) AS TEXT)"), STRING)
+            field = Field(name, STRING, allowed=tuple(labels) or None, native=None if labels else "text")
+            return SqlColumn(field, text, STRING, None, TEXTS)
+        field = declared(name, type_name)
         type_ = field.type
+        if type_name == "money":
+            field = native_text(name, type_name, None if self._has_dollars else type_name)
+            amount = read('CAST(CAST(:x AS NUMERIC) AS TEXT) COLLATE "C"')
+            return SqlColumn(field, amount, STRING, stands_for=SHAPELESS | {Kind.DECIMAL})
         if type_.kind is Kind.ANY:
-            return SqlColumn(field, text, STRING, stands_for=SHAPELESS)
-        if type_.kind is Kind.DECIMAL and (type_.precision is None or is_kept_as_text(type_)):
-            return SqlColumn(field, text, STRING)
-        if type_.kind in TEXTS | {Kind.UUID}:
-            return SqlColumn(
-                field, text, type_, native=self.column(name) if type_.kind is Kind.UUID else None
-            )
+            # As COPY spells it. A cast gives an address its mask.
+            spelled = read('CASE WHEN NUM_NULLS(:x) = 0 THEN CONCAT(:x) END COLLATE "C"')
+            return SqlColumn(_own_type(name, type_name), spelled, STRING, stands_for=SHAPELESS)
+        if type_.kind is Kind.JSON:
+            return SqlColumn(replace(field, native=type_name), text, STRING, stands_for=SHAPELESS)
+        if type_ == DataType(Kind.DECIMAL):
+            return SqlColumn(replace(field, native=UNBOUNDED), text, STRING)
+        if type_.kind is Kind.UUID:
+            return SqlColumn(field, text, type_, native=self.column(name))
+        if type_.kind in TEXTS:
+            is_padded = type_name.startswith(("character(", "bpchar"))
+            field = replace(field, native="bpchar" if is_padded else "text")
+            return SqlColumn(field, text, type_, stands_for=frozenset({Kind.JSON}))
+        if coarse := re.match(r"time(?:stamp)?\([0-5]\)", type_name):
+            field = replace(field, native=coarse[0])
         value = read(":x AT TIME ZONE 'UTC'") if type_.kind is Kind.TIMESTAMPTZ else self.column(name)
         sound = {Kind.DECIMAL: ":x <> 'NaN'", Kind.TIME: ":x < '24:00'"}.get(type_.kind)
         return SqlColumn(field, value, type_, read(sound) if sound else None)
+
+    @cached_property
+    def _has_dollars(self) -> bool:
+        """In another locale, the same text is another amount."""
+        return self.fetch("SELECT CAST(CAST(1000.5 AS MONEY) AS TEXT)") == [("$1,000.50",)]
 
     def read(self, relation: Relation, shape: Shape, columns: Sequence[SqlColumn], bind: Bind) -> Batches:
         reader = TableReader(self.connection, relation, columns, lambda sql: self._spelled(bind(sql)))
@@ -240,6 +280,14 @@ class Postgres(Driver):
 
     def _spelled(self, statement: Statement) -> str:
         return str(self.cursor().mogrify(*statement))
+
+
+def _own_type(name: str, type_name: str) -> Field:
+    if _JUDGED.fullmatch(type_name) or re.fullmatch(r"numeric\([0-9]{2},[0-9]{1,2}\)", type_name):
+        return native_text(name, type_name)
+    partly = _PARTLY_JUDGED.match(type_name)
+    is_builtin = partly and type_name[partly.end() :][:1] in ("", " ", "(")
+    return native_text(name, partly[0] if partly and is_builtin else None, type_name)
 
 
 def _folded(name: str) -> str:

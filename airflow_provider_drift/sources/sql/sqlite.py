@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+from airflow_provider_drift.checks.canonical import json_text
 from airflow_provider_drift.connections import db_hook
 from airflow_provider_drift.dialects.base import Sql
 from airflow_provider_drift.dialects.sqlite import FUNCTIONS, SQLITE
@@ -49,10 +50,11 @@ _OWN_TYPES = {
     "real": ("double", FLOATS),
     "float": ("double", FLOATS),
     "numeric": ("decimal", NUMBERS),
-    "text": ("text", TEMPORAL | CONTAINERS),
+    "text": ("text", TEMPORAL | CONTAINERS | {Kind.JSON}),
     "datetime": ("datetime", INSTANTS),
     "timestamp": ("timestamp", INSTANTS),
-    "json": ("any", SHAPELESS),
+    # It takes any text, and its values are compared as JSON.
+    **dict.fromkeys(("json", "jsonb"), ("any native 'json'", SHAPELESS)),
 }
 # The rules of affinity, for a name that we do not know.
 _AFFINITIES = {"int": "integer", "char|clob|text": "text", "blob": "blob", "real|floa|doub": "real"}
@@ -86,6 +88,7 @@ class Sqlite(Driver):
         self.connection = sqlite3.connect(f"{path}?{'&'.join([*kept, 'mode=ro'])}", uri=True)
         for name, function in FUNCTIONS.items():
             self.connection.create_function(name, -1, function, deterministic=True)
+        self.connection.create_function("drift_json", 1, lambda x: x and json_text(x), deterministic=True)
         self.connection.create_function("drift_unicode", 2, self._decoded, deterministic=True)
         self.fetch("BEGIN")
         self.fetch("SELECT COUNT(*) FROM sqlite_master")
@@ -149,7 +152,8 @@ class Sqlite(Driver):
                 constrained(
                     self._column(column, type_name),
                     not_null=bool(not_null) or column in key,
-                    has_default=is_row_id or default is not None or bool(hidden),
+                    is_filled=is_row_id or (default or "NULL").upper() != "NULL" or bool(hidden),
+                    default=default,
                 )
             )
         has_row_id = kind == "table" and not definition.upper().startswith("CREATE VIRTUAL")

@@ -1,0 +1,50 @@
+"""The types that JSON states for columns which no contract has."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+
+from airflow_provider_drift.checks.canonical import Form
+from airflow_provider_drift.checks.plan import Slot
+from airflow_provider_drift.engines.embedded.key_walk import runs_of
+from airflow_provider_drift.engines.embedded.walk import JSON_ORIGINS
+from airflow_provider_drift.engines.workers import stop_if
+from airflow_provider_drift.gate.members import Member
+from airflow_provider_drift.model.tables import SqlSource
+from airflow_provider_drift.model.types import CONTAINERS, Kind
+from airflow_provider_drift.sources.base import Need
+from airflow_provider_drift.sources.cells import Origin, Run
+from airflow_provider_drift.sources.reading import done
+
+# Enough to find the type of most columns, without decoding a whole block for each.
+_FIRST_ROWS = 1000
+
+
+def json_forms(member: Member) -> Callable[[Slot], Form | None] | None:
+    """None for a source that is no JSON."""
+    opened = member.opened
+    is_other = isinstance(opened.source, SqlSource) or opened.merges_null_and_empty or member.stated
+    return None if is_other else partial(_json_form, member)
+
+
+def _json_form(member: Member, slot: Slot) -> Form | None:
+    """By the first block that has a value for it. None for strings."""
+    for head in (_FIRST_ROWS, None):
+        for block in done(member.opened.jobs(Need(slot.chain[:1], head=head))):
+            stop_if(member.workspace.cancel)
+            if block.records is None or not block.records.size:
+                continue
+            if block.records.origin not in JSON_ORIGINS:
+                return None
+            if forms := set(map(_form, runs_of(block.records, slot))):
+                return forms.pop() if len(forms) == 1 else Form.MIXED
+    return None
+
+
+def _form(run: Run) -> Form | None:
+    if run.type.kind in CONTAINERS:
+        return Form.JSON
+    if run.origin is Origin.JSON_NUMBER:
+        return Form.NUMBER
+    return Form.BOOLEAN if run.type.kind is Kind.BOOLEAN else None
