@@ -18,6 +18,7 @@ TRAILING = "a trailing delimiter, such as a comma, on each row"
 STRAY_QUOTES = "quotes inside unquoted cells, at which other readers join rows"
 _MIXED_LINE_ENDS = "mixed line ends"
 _EMPTY_QUOTES = 'empty cells in quotes (""), which are read as null'
+_TOTAL = re.compile(rb'"?(?:grand |sub)?totals?:?"?[,;\t|]', re.IGNORECASE)
 _FEED, _RETURN = b"\n\r"
 _CACHED_BYTES = 256 << 10
 Bytes = NDArray[np.uint8]
@@ -33,6 +34,8 @@ def oddities(
     notes = ["a NUL byte"] if b"\0" in chunk else []
     if b"\\" in chunk and re.search(rb"\\\.(?<![^\r\n]..)[\r\n]", chunk):
         notes.append("a line of just \\., at which PostgreSQL stops reading")
+    if records and ends_with_total(chunk):
+        notes.append("a row that looks like a total, and counts as data")
     has_quotes = b'"' in chunk
     values = (
         [data for column in table.columns for data in value_bytes(column)] if table and has_quotes else []
@@ -45,6 +48,11 @@ def oddities(
         return notes + _by_grammar(chunk, delimiter, line_end, is_regular=is_regular)
     notes += [_EMPTY_QUOTES] if _has_empty_cell(quotes) else []
     return notes if is_regular else notes + _of_lines(chunk, quotes, line_end)
+
+
+def ends_with_total(chunk: bytes) -> bool:
+    """Such a row is valid where its first column is text. It may be data, so it is only named."""
+    return bool(_TOTAL.match(chunk, chunk.rfind(b"\n", 0, -1) + 1))
 
 
 def _count(data: Bytes, sought: bytes) -> int:

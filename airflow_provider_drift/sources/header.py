@@ -12,7 +12,7 @@ from airflow_provider_drift.model.types import Field
 from airflow_provider_drift.sources.arrow_cells import check_names
 from airflow_provider_drift.sources.base import Need
 from airflow_provider_drift.sources.reading import Reading
-from airflow_provider_drift.sources.titles import Row, filled, first_of_data, is_figure
+from airflow_provider_drift.sources.titles import Row, filled, first_of_data, is_figure, unjoined
 
 # How far down a header is looked for.
 SEARCHED_ROWS = 30
@@ -72,7 +72,10 @@ def _by_shape(rows: Sequence[Row], candidates: list[int]) -> Header:
 
 
 def _data_above(rows: Sequence[Row], place: int, fields: Mapping[str, Field | None]) -> int | None:
-    above, names = rows[:place], list(map(folded, rows[place]))
+    above, names = (
+        [unjoined(row, filled(rows[place])) for row in rows[:place]],
+        list(map(folded, rows[place])),
+    )
     if not (taken := [at for at, row in enumerate(above) if filled(row)]):
         return None
     known = {*names, *fields} - {""}
@@ -80,7 +83,7 @@ def _data_above(rows: Sequence[Row], place: int, fields: Mapping[str, Field | No
     for at in taken[:-1]:
         if 2 * len(known.intersection(map(folded, above[at]))) > filled(above[at]):
             return at
-    return first_of_data(rows, place, list(map(fields.get, names)))
+    return first_of_data([*above, *rows[place:]], place, list(map(fields.get, names)))
 
 
 def is_header_again(row: Row, names: Collection[str]) -> bool:

@@ -28,6 +28,16 @@ def is_figure(cell: str) -> bool:
     return any(map(str.isdigit, cell)) and not any(map(str.isalpha, cell))
 
 
+def unjoined(row: Row, width: int) -> Row:
+    """The cells of a lone cell that is a whole line with another delimiter."""
+    if filled(row) == 1 < width:
+        for delimiter in "\t;|,":
+            cells = re.split(f"[{delimiter}](?! )", "".join(row))
+            if filled(cells) >= (width if delimiter == "," else 2):
+                return cells
+    return row
+
+
 def _fits(cell: str, field: Field | None) -> bool:
     looks = _LOOKS.get(field.type.kind) if field else None
     return looks is None or bool(re.fullmatch(looks, cell.strip(), re.IGNORECASE))

@@ -34,6 +34,8 @@ def saved(folder, suffix, text, fields, **options):
         "1,10.00,a,wider\n\n",
         "#1,10.00,a\n",
         "1, 10.00, a\n",
+        "1;10.00;a\n",
+        "id|amount\nn/a|n/a\n",
     ],
 )
 def test_data_above_the_header_is_no_title(tmp_path, suffix, fields, above):

@@ -62,6 +62,15 @@ def test_loose_value_is_named(tmp_path, type_, value, name):
     assert name in issue.message
 
 
+def test_total_row_that_is_valid_is_named(tmp_path):
+    for number in range(3):
+        write(tmp_path / f"{number}.csv", "item,id\na,1\nb,2\n" + "Total,3\n" * (number == 1))
+    assert (
+        "1.csv: a row that looks like a total"
+        in only(gate(Files(tmp_path, contract={"item": "string", "id": "int"}))).message
+    )
+
+
 def test_only_the_odd_one_of_many_tiny_files_is_named(tmp_path):
     for number in range(9):
         write(

@@ -18,7 +18,7 @@ from airflow_provider_drift.model.phrases import counted
 from airflow_provider_drift.sources.base import BLOCK_BYTES, Block, Job, Problem
 from airflow_provider_drift.sources.csv_chunks import BadRecordError, chunks, end_of_records
 from airflow_provider_drift.sources.csv_layout import Layout, bodies_under, find_layout
-from airflow_provider_drift.sources.csv_oddities import EMPTY_ROWS, TRAILING, oddities
+from airflow_provider_drift.sources.csv_oddities import EMPTY_ROWS, TRAILING, ends_with_total, oddities
 from airflow_provider_drift.sources.header import UNNAMED
 from airflow_provider_drift.sources.reading import SMALL_FILE_BYTES, Reading, done, require_utf8
 from airflow_provider_drift.sources.text_table import (
@@ -67,7 +67,11 @@ def _together(reading: Reading, parts: list[int]) -> Block | None:
         if layout is None or (bodies := bodies_under(layout, texts, reading)) is None:
             return None
         rows, counts = b"".join(bodies), [body.count(b"\n") for body in bodies]
-        if not rows or end_of_records(rows, layout.delimiter.encode()) < len(rows):
+        if (
+            not rows
+            or any(map(ends_with_total, bodies))
+            or end_of_records(rows, layout.delimiter.encode()) < len(rows)
+        ):
             return None
         (block,) = _parse(reading, rows, layout, Block(None, parts, counts))
     except (UnreadableError, UnicodeError, pa.ArrowException):
