@@ -57,7 +57,8 @@ def rows(issue):
 @pytest.mark.parametrize("type_", TEXTS)
 def test_text(tmp_path, type_):
     good, bad = TEXTS[type_]
-    issue = only(validate(tmp_path / "a.csv", "x\n" + "".join(f'"{t}"\n' for t in good + bad), {"x": type_}))
+    report = validate(tmp_path / "a.csv", "x\n" + "".join(f'"{t}"\n' for t in good + bad), {"x": type_})
+    (issue,) = (issue for issue in report.issues if issue.kind != "layout_changed")
     assert (issue.kind, [sample["values"]["x"] for sample in issue.samples]) == ("invalid_value", bad)
 
 
