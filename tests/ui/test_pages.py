@@ -118,6 +118,13 @@ def test_a_conflict_shows_both_values(web):
     assert "orders.csv row 1 7 day 2026-03-01 day null master.csv row 4" in words(web.get("/issues/1"))
 
 
+def test_a_key_is_shown_with_its_name(web):
+    issue = orphans("1010")
+    issue.samples[0].update(key_name="order_id", values={"customer": "1"})
+    store.record_report(report(issue), run=run())
+    assert "order_id=1010" in words(web.get("/issues/1")).replace(" ", "")
+
+
 def test_data_stays_text_on_every_page(web, tmp_path):
     text = HOSTILE + "\ud800"
     issue = orphans(text, source=text, field=text, message=text, contract=text)

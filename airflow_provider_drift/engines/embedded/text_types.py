@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -48,8 +50,10 @@ def spelled_type(text: pa.Array, *, in_quotes: bool = False) -> DataType:
     if not len(values):
         return NULL
     for type_, pattern in _IN_QUOTES if in_quotes else [*_NUMBERS, (BOOLEAN, "(?i)true|false"), *_IN_QUOTES]:
-        whole = f"^(?:{pattern})$"
-        if all(pc.all(pc.match_substring_regex(some, whole)).as_py() for some in (values[:1], values)):
+        # Python keeps its compiled patterns, and Arrow compiles one for each call.
+        if not re.fullmatch(pattern, values[0].as_py(), re.ASCII):
+            continue
+        if len(values) == 1 or pc.all(pc.match_substring_regex(values, f"^(?:{pattern})$")).as_py():
             return _for_fractions(values) or STRING if type_ == DOUBLE else type_
     return STRING
 

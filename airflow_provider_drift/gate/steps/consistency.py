@@ -51,6 +51,7 @@ class ConsistencyStep(KeyStep[CrossSourceConsistency], kind=CrossSourceConsisten
             total, keyed = queries.engine.count_keys(reference.rows)
             if keyless or total > keyed:
                 self._compare_null_keyed(queries, source, reference, steps)
+                source.scan.findings.note(self.name, "Rows with a null key were paired apart from those.")
 
     def _report_null_keys(self, queries: KeyQueries, source: Keyed, keyless: int) -> None:
         topic, findings = Topic(self.name, IssueKind.NULL_VALUE, source.field), source.scan.findings
