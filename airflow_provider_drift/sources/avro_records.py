@@ -53,7 +53,7 @@ _BY_COLUMN: dict[tuple[str, str], Callable[[list[Any]], pa.Array]] = {
     **{
         ("long", f"{local}timestamp-{name}"): partial(_counted, pa.timestamp(unit, zone), 86_400 * ticks)
         for local, zone in (("", "UTC"), ("local-", None))
-        for name, unit, ticks in (("millis", "ms", 10**3), ("micros", "us", 10**6))
+        for name, unit, ticks in (("millis", "ms", 10**3), ("micros", "us", 10**6), ("nanos", "ns", 10**9))
     },
 }
 

@@ -28,6 +28,11 @@ _LOGICAL = {
     **{("long", f"timestamp-{unit}"): Kind.TIMESTAMPTZ for unit in ("millis", "micros")},
     **{("long", f"local-timestamp-{unit}"): Kind.TIMESTAMP for unit in ("millis", "micros")},
 }
+# A column can hold nanoseconds, which the Python objects of a nested value cannot.
+_NANOSECONDS = {
+    ("long", "timestamp-nanos"): Kind.TIMESTAMPTZ,
+    ("long", "local-timestamp-nanos"): Kind.TIMESTAMP,
+}
 
 
 def record_fields(schema: Any, named: dict[str, Any]) -> tuple[Field, ...]:
@@ -61,4 +66,5 @@ def _type(schema: Any, named: dict[str, Any], within: tuple[str | None, ...]) ->
         return DataType(Kind.MAP, fields=(key, _field("value", schema["values"], named, within)))
     if logical == "decimal" and kind in ("bytes", "fixed"):
         return DataType(Kind.DECIMAL, precision=schema["precision"], scale=schema.get("scale", 0))
-    return DataType(_LOGICAL.get((kind, logical)) or _PLAIN[kind])
+    known = _LOGICAL | _NANOSECONDS if len(within) == 2 else _LOGICAL
+    return DataType(known.get((kind, logical)) or _PLAIN[kind])

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 
 import msgspec
 import numpy as np
@@ -12,6 +14,7 @@ from airflow_provider_drift.model.limits import MAX_RECORD_BYTES
 from airflow_provider_drift.sources.json_text import TOO_LONG, broken
 
 _ELEMENTS = msgspec.json.Decoder(list[msgspec.Raw])
+_BETWEEN = re.compile(rb"\}\s*(,)\s*\{")
 # A later piece starts at a comma. An element before that makes it an array again.
 _REOPENED = b"[0"
 
@@ -21,13 +24,14 @@ def pieces(read: Callable[[int], bytes], size: int) -> Iterator[tuple[list[msgsp
     rest, line, indent, skipped = read(size), 1, 0, 0
     while True:
         more = read(max(size, min(len(rest), MAX_RECORD_BYTES + size - len(rest))))
-        cut = _last_comma(rest) if more else len(rest)
+        cut, elements = _guessed(rest) if more else (len(rest), None)
+        cut = cut or _last_comma(rest)
         if not cut and len(rest) <= MAX_RECORD_BYTES:
             rest += more
             continue
         text = rest[:cut] + b"]" if more and cut else rest
         try:
-            elements = _ELEMENTS.decode(text)
+            elements = elements or _ELEMENTS.decode(text)
         except (msgspec.MsgspecError, RecursionError) as error:
             if not cut and "truncated" in str(error):
                 raise UnreadableError(f"line {line}: {TOO_LONG}") from None
@@ -40,6 +44,14 @@ def pieces(read: Callable[[int], bytes], size: int) -> Iterator[tuple[list[msgsp
         line, last = line + rest.count(b"\n", 0, cut), rest.rfind(b"\n", 0, cut)
         indent = (indent + cut if last < 0 else cut - last - 1) - len(_REOPENED)
         rest, skipped = _REOPENED + rest[cut:] + more, 1
+
+
+def _guessed(text: bytes) -> tuple[int, list[msgspec.Raw] | None]:
+    """A late comma between two objects is mostly between elements, and is if what precedes it decodes."""
+    if found := _BETWEEN.search(text, max(0, len(text) - 8192)):
+        with suppress(msgspec.MsgspecError, RecursionError):
+            return found.start(1), _ELEMENTS.decode(text[: found.start(1)] + b"]")
+    return 0, None
 
 
 def _last_comma(text: bytes) -> int:

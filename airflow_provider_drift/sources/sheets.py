@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
+from string import ascii_uppercase, digits
 from tempfile import TemporaryDirectory
 from typing import IO, Any
 from xml.etree import ElementTree
@@ -34,7 +35,7 @@ _LEAST_CELL_BYTES = len('<c t="s"><v>1</v></c>')
 _SPACE = "http://schemas.openxmlformats.org"
 _RELATIONS = f"{_SPACE}/officeDocument/2006/relationships"
 _DATA = re.compile(rb"<(\w+:)?sheetData(?:\s[^<>]*?)?(/)?>")
-_ADDRESS = re.compile(rb"""r=["']([A-Za-z]*)(\d+)["'][^<>]*+(?<!/)>""")
+_ADDRESS = re.compile(rb"""r=["']([A-Za-z]*\d+)["'][^<>]*+(?<!/)>""")
 _FORMULA = rb"<(?:\w+:)?f\b[^<>]*(?:/>|>[^<>]*</(?:\w+:)?f>)"
 _CALCULATED = re.compile(
     rb"(<((?:\w+:)?)c\b[^<>]*(?<!/)>)\s*%s\s*(?:(<\2v\b[^<>]*/>)|<\2v\b[^<>]*>([^<>]*)</\2v>|(<\2is>))?"
@@ -71,7 +72,7 @@ class Workbook:
             if cells.start is not None:
                 (top, left), rows = cells.start, cells.to_python(preserve_errors=True)
                 gap, end = [[""] * cells.width] * (top > end), top + len(rows)
-                yield [[""] * left + row for row in gap + rows]
+                yield [[""] * left + row for row in gap + rows] if left else gap + rows
 
 
 @contextmanager
@@ -212,12 +213,10 @@ def _is_set(book: ElementTree.Element, tag: str, name: str) -> bool:
 
 def _area(rows: bytes) -> int:
     """Of the rectangle around these rows. A row or cell without an address follows the one before."""
-    places = _ADDRESS.findall(rows)
-    if not places:
-        return 0
-    letters, digits = map(set, zip(*places, strict=True))
-    numbers = list(map(int, digits))
-    width = max(sum((letter & 31) * 26**at for at, letter in enumerate(name[::-1])) for name in letters)
+    places = b" ".join(_ADDRESS.findall(rows)).upper()
+    columns = set(places.translate(None, digits.encode()).split())
+    numbers = list(map(int, set(places.translate(None, ascii_uppercase.encode()).split()))) or [1]
+    width = max((sum((c - 64) * 26**at for at, c in enumerate(name[::-1])) for name in columns), default=0)
     return (width or rows.count(b"c>") // len(numbers) + 1) * (max(numbers) - min(numbers) + 1)
 
 

@@ -3,8 +3,8 @@ import datetime
 import pytest
 
 from airflow_provider_drift import Contract, DatatypeValidation, Files, run_checks
-from tests.files.support import avro, check, workbook
-from tests.support.gates import found, only
+from tests.files.support import avro, check, read, workbook
+from tests.support.gates import found, only, source
 
 
 @pytest.mark.parametrize("codec", ["null", "deflate", "snappy", "zstandard", "bzip2", "xz"])
@@ -43,3 +43,10 @@ def test_avro_duration_is_read(shared_data):
     path = shared_data / "formats/avro/duration_uuid.avro"
     contract = Contract("a", {"duration_field": "string", "uuid_field": "uuid"})
     assert not run_checks([DatatypeValidation(Files(path, contract=contract))]).issues
+
+
+def test_avro_nanoseconds_are_instants(tmp_path):
+    content = avro([1_704_412_800 * 10**9], type_={"type": "long", "logicalType": "timestamp-nanos"})
+    report, table = read(source(tmp_path / "a.avro", content, {"n": "timestamptz"}), tmp_path)
+    assert not report.issues
+    assert table["n"][0].as_py().isoformat() == "2024-01-05T00:00:00+00:00"

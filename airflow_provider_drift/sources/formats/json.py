@@ -22,6 +22,7 @@ from airflow_provider_drift.sources.formats.jsonl import CHUNK_BYTES, lines_of
 from airflow_provider_drift.sources.header import safe_to_show
 from airflow_provider_drift.sources.json_array import pieces
 from airflow_provider_drift.sources.json_columns import parsed_records
+from airflow_provider_drift.sources.json_groups import grouped_jobs
 from airflow_provider_drift.sources.json_text import (
     TOO_LONG,
     decode_all,
@@ -29,18 +30,14 @@ from airflow_provider_drift.sources.json_text import (
     decode_one,
     records_block,
 )
-from airflow_provider_drift.sources.reading import SMALL_FILE_BYTES, Reading, done
+from airflow_provider_drift.sources.reading import Reading, done
 from airflow_provider_drift.sources.texts import Texts
 
 _UNDECODED = msgspec.json.Decoder(msgspec.Raw)
 
 
 def jobs(reading: Reading) -> Iterator[Job]:
-    for group in reading.groups():
-        if reading.weight(group[0]) > SMALL_FILE_BYTES:
-            yield from reading.guarded(group[0], _file(reading, group[0]))
-        else:
-            yield partial(_small_files, reading, group)
+    return grouped_jobs(reading, _small_files, _together, _file)
 
 
 def _small_files(reading: Reading, parts: list[int]) -> list[Block]:

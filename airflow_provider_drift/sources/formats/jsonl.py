@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import codecs
+import io
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
@@ -15,8 +16,9 @@ from airflow_provider_drift.model.limits import MAX_RECORD_BYTES
 from airflow_provider_drift.sources.base import Block, Job, Problem
 from airflow_provider_drift.sources.cells import Structs
 from airflow_provider_drift.sources.json_columns import parsed_records
+from airflow_provider_drift.sources.json_groups import grouped_jobs
 from airflow_provider_drift.sources.json_text import TOO_LONG, decode_all, decode_each, records_block
-from airflow_provider_drift.sources.reading import SMALL_FILE_BYTES, Reading, done
+from airflow_provider_drift.sources.reading import Reading, done
 from airflow_provider_drift.sources.texts import Texts
 
 # Decoded JSON takes ten times the room of its text.
@@ -25,11 +27,12 @@ _ARRAY = "it starts with an array. If it is one JSON document, set format='json'
 
 
 def jobs(reading: Reading) -> Iterator[Job]:
-    for group in reading.groups():
-        if reading.weight(group[0]) > SMALL_FILE_BYTES:
-            yield from reading.guarded(group[0], _file(reading, group[0]))
-        else:
-            yield partial(_small_files, reading, group)
+    return grouped_jobs(reading, _small_files, _unpacked_files, _file)
+
+
+def _unpacked_files(reading: Reading, parts: list[int], contents: Texts) -> list[Block]:
+    files = (reading.guarded(p, lines_of(p, io.BytesIO(contents[at]).read)) for at, p in enumerate(parts))
+    return [block for file in files for block in done(file)]
 
 
 def _small_files(reading: Reading, parts: list[int]) -> list[Block]:

@@ -56,12 +56,15 @@ def jobs(reading: Reading) -> Iterator[Job]:
             yield partial(_footers, reading, list(reading.parts[start : start + step]), known)
         return
     shapes: list[_Shape] = []
-    for is_small, parts in groupby(reading.parts, lambda part: reading.weight(part) <= SMALL_FILE_BYTES):
-        if is_small:
-            yield from _small_files(reading, list(parts), shapes)
-            continue
-        for part in parts:
-            yield from reading.guarded(part, _file(reading, part, shapes))
+    for is_small, groups in groupby(
+        reading.groups(most=250), lambda g: reading.weight(g[0]) <= SMALL_FILE_BYTES
+    ):
+        # Only its footer tells whether a small file also decodes to little, and a job cannot stream.
+        threads = (32 if reading.storage.is_remote else 2) if is_small else 1
+        for blocks, left in ahead(partial(_small_files, reading, shapes), groups, threads):
+            yield partial(list, blocks)
+            for part in left:
+                yield from reading.guarded(part, _file(reading, part, shapes))
 
 
 @contextmanager
@@ -159,34 +162,22 @@ def _footers(reading: Reading, parts: list[int], known: list[_Shape]) -> list[Bl
     return [Block(Columns(fields, {}, 0), same, [0] * len(same)) for fields, same in alike] + failures
 
 
-def _small_files(reading: Reading, parts: list[int], known: list[_Shape]) -> Iterator[Job]:
-    """They are checked together. Only its footer tells whether a small file also decodes to little."""
-    held: list[Block] = []
-    size = 0
-    read = ahead(partial(_whole, reading, known), parts, 32 if reading.storage.is_remote else 1)
-    for part, (block, own) in zip(parts, read, strict=True):
-        if held and (block is None or size + own > BLOCK_BYTES or len(held) == 250):
-            yield partial(list, merged(held))
-            held, size = [], 0
-        if block is None:
-            yield from reading.guarded(part, _file(reading, part, known))
-        else:
-            held.append(block)
-            size += own
-    yield partial(list, merged(held))
-
-
-def _whole(reading: Reading, known: list[_Shape], part: int) -> tuple[Block | None, int]:
-    """A file's one block and its size, or None if it must be streamed."""
-    try:
-        with _open(reading, part) as stream:
-            file, block = _prepared(reading, part, stream, known)
-            size, rows = file.size(file.groups), sum(map(file.rows, file.groups))
-            if size > BLOCK_BYTES or rows > BLOCK_ROWS:
-                return None, 0
-            return block(file.whole(file.groups), rows, whole=True), size
-    except Exception as error:
-        return reading.failure(part, error), 0
+def _small_files(reading: Reading, known: list[_Shape], parts: list[int]) -> tuple[list[Block], list[int]]:
+    """The blocks of the first files, as far as there is room, and the files that are left to be streamed."""
+    blocks: list[Block] = []
+    room = BLOCK_BYTES if reading.storage.is_remote else GROUP_BYTES // 2
+    for part in parts if reading.weight(parts[0]) <= SMALL_FILE_BYTES else ():
+        try:
+            with _open(reading, part) as stream:
+                file, block_of = _prepared(reading, part, stream, known)
+                room, rows = room - file.size(file.groups), sum(map(file.rows, file.groups))
+                if room < 0 or rows > BLOCK_ROWS:
+                    break
+                block = block_of(file.whole(file.groups), rows, whole=True)
+        except Exception as error:
+            block = reading.failure(part, error)
+        blocks.append(block)
+    return list(merged(blocks)), parts[len(blocks) :]
 
 
 def _prepared(

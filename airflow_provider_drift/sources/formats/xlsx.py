@@ -26,6 +26,7 @@ from airflow_provider_drift.sources.text_table import repeated_headers, text_col
 from airflow_provider_drift.sources.titles import filled
 
 Rows = list[list[Any]]
+_EXACT = INTEGERS | {Kind.DECIMAL}
 _KINDS = {"number": r"[-+]?\d[\d.,]*", "date": r"\d[\d.:/T +-]*", "formula": "="}
 
 
@@ -179,14 +180,13 @@ def _digits(number: float, field: Field | None) -> str:
     """All that the cell holds, without the noise that arithmetic leaves after a spreadsheet's 15 digits."""
     if number.is_integer() and abs(number) <= 2**53:
         return str(int(number))
-    exact, shown = Decimal(repr(number)).normalize(), Decimal(f"{number:.15g}").normalize()
-    places = None
-    if field and (field.type.kind in INTEGERS or field.type.kind is Kind.DECIMAL):
-        places = field.type.digits[1] if field.type.kind is Kind.DECIMAL else 0
+    exact, shown = repr(number), f"{number:.15g}"
     # Five zeros at the end are no accident. Nor is a value that fits its field only when it is rounded.
-    is_round = len(shown.as_tuple().digits) <= 10 and abs(number) < 1e10
-    is_too_fine = places is not None and exact.scaleb(places) != exact.scaleb(places).to_integral_value()
-    return f"{shown if is_round or (is_too_fine and abs(number) < 1e13) else exact:f}"
+    is_noisy = abs(number) < 1e10 and shown == f"{number:.10g}"
+    if field and field.type.kind in _EXACT and exact != shown and abs(number) < 1e13:
+        is_noisy |= round(number, field.type.digits[1] if field.type.kind is Kind.DECIMAL else 0) != number
+    text = shown if is_noisy else exact.removesuffix(".0")
+    return f"{Decimal(text):f}" if "e" in text else text
 
 
 def _text(cell: Any, field: Field | None = None) -> str:
