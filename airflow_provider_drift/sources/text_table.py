@@ -61,7 +61,7 @@ def repeated_headers(
     worded = (name for name in named if any(map(str.isalpha, name)))
     if any(all(data.max(initial=0) < ord("A") for data in value_bytes(table[name])) for name in worded):
         return []
-    if not named or (table.num_columns == 1 and not reading.source.header):
+    if not named or not reading.source.header:
         return []
     names = set(map(folded, [*named, *(expected_names(reading.need) if len(named) > 1 else ())]))
     known = pa.array([*names, *(name.lower() for name in named)], pa.string())
@@ -77,11 +77,7 @@ def repeated_headers(
         rows = rows[np.asarray(held) > 1]
     cells = zip(*(column.fill_null("").to_pylist() for column in table.take(rows).columns), strict=True)
     rows = pick(numbers, rows[np.array([is_header_again(row, names) for row in cells], bool)])
-    cause = (
-        "it is a header among the rows. Remove it, or make two files if two exports were joined"
-        if reading.source.header
-        else "it is a header, though header=False"
-    )
+    cause = "it is a header among the rows. Remove it, or make two files if two exports were joined"
     return [Problem(IssueKind.UNREADABLE, part, cause, int(rows[0]), len(rows))] if len(rows) else []
 
 

@@ -89,10 +89,6 @@ def test_header_among_the_rows_of_one_column_and_of_one_tiny_file(tmp_path):
     assert "3.csv row 2" in refusal(gate(Files(tmp_path, contract={"v": "string"})))
 
 
-def test_header_of_a_file_that_should_have_none(tmp_path):
-    assert "header=False" in refusal(check(tmp_path / "a.csv", TABLE, TEXTS, header=False))
-
-
 def test_value_that_equals_a_name_is_data(tmp_path):
     assert not check(tmp_path / "a.csv", "id,amount,note\nid,a,b\nnote,note,c\n", TEXTS).issues
 
