@@ -24,6 +24,7 @@ from airflow_provider_drift.engines.embedded.decimal_marks import (
 from airflow_provider_drift.engines.embedded.duck import Duck
 from airflow_provider_drift.engines.embedded.judge import Judged, judge, without_exponents
 from airflow_provider_drift.engines.embedded.loose_values import loose_values
+from airflow_provider_drift.engines.embedded.neighbours import Neighbours
 from airflow_provider_drift.engines.embedded.observations import RowFault, SchemaFault
 from airflow_provider_drift.engines.embedded.proofs import text_bytes
 from airflow_provider_drift.engines.embedded.respelling import (
@@ -76,6 +77,7 @@ def _refused(judged: Judged, at: Positions, reason: str) -> Judged:
 class Inspection:
     def __init__(self, block: Block, duck: Duck, whole_files: WholeFiles) -> None:
         self.block, self.duck, self._whole_files = block, duck, whole_files
+        self._judge = Neighbours(block.records, whole_files.expected, duck).judge
         self.row_faults: list[RowFault] = []
         self.schema_faults: list[SchemaFault] = []
         self.problems = list(block.problems)
@@ -103,7 +105,7 @@ class Inspection:
         if run.origin is Origin.JSON_NUMBER and is_exact and text_bytes(values).max(initial=0) > ord("9"):
             values = without_exponents(values)
         if run.origin is not Origin.TEXT or run.rows is not None:
-            judged = judge(values, run.type, field, self.duck)
+            judged = self._judge(values, run.type, field)
             may_advise = run.origin is Origin.JSON_STRING and len(judged.bad) and may_be_respelled(field)
             return self._with_advice(values, field, judged) if may_advise else judged
         judged = (self._numbers if field.type.kind in NUMBERS else self._others)(values, field, path)
@@ -129,13 +131,13 @@ class Inspection:
         """A file has one decimal mark, also where a block holds several files."""
         has_comma, has_point = has_byte(values, ","), has_byte(values, ".")
         if field.decimal_mark or not (has_comma or has_point):
-            judged = judge(values, STRING, field, self.duck)
+            judged = self._judge(values, STRING, field)
             if field.decimal_mark == "," and has_point:
                 return judged.explained(_POINT_IN_DOUBT, matching(values, UNSURE_POINT))
             return judged
         marks = self._marks_for(field, path) if self._needs_marks(values, field, has_comma) else None
         if marks is None:
-            judged = judge(values, STRING, field, self.duck)
+            judged = self._judge(values, STRING, field)
         else:
             judged = self._by_marks(values, field, path, marks)
         if not (has_comma and len(judged.bad)):
@@ -175,7 +177,7 @@ class Inspection:
         return self._marks[own]
 
     def _by_marks(self, values: pa.Array, field: Field, path: str, marks: list[Marks]) -> Judged:
-        read_as = cache(lambda mark: judge(values, STRING, replace(field, decimal_mark=mark), self.duck))
+        read_as = cache(lambda mark: self._judge(values, STRING, replace(field, decimal_mark=mark)))
         pieces, done = [], 0
         for is_comma, files in groupby(file.show_comma for file in marks):
             start, done = self._starts[done], done + len(list(files))
@@ -195,7 +197,7 @@ class Inspection:
     def _others(self, values: pa.Array, field: Field, path: str) -> Judged:
         """Each file has its own spelling of dates, also where a block holds several."""
         block, starts = self.block, self._starts
-        read_as = cache(lambda spelled: judge(values, STRING, spelled, self.duck))
+        read_as = cache(lambda spelled: self._judge(values, STRING, spelled))
         if self._is_piece and (known := self._whole_files.decided(block, (path, field))) and known.field:
             return read_as(known.field)
         standard = read_as(field)

@@ -120,7 +120,8 @@ class WholeFiles:
     """One decision for all the blocks of a large file, from another pass over it."""
 
     def __init__(self, expected: Iterable[Field] = ()) -> None:
-        fields = ((path, chain[-1]) for path, chain in descendants(struct_of(tuple(expected))))
+        self.expected = tuple(expected)
+        fields = ((path, chain[-1]) for path, chain in descendants(struct_of(self.expected)))
         self.numbers = {path: field for path, field in fields if field.type.kind in NUMBERS}
         self._lock = threading.Lock()
         self._decided: dict[tuple[int, Hashable], Any] = {}
