@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from datetime import date
@@ -16,7 +15,8 @@ import pyarrow.compute as pc
 from airflow_provider_drift.model.types import CONTAINERS, DataType, Field, Kind
 
 JSON = msgspec.json.Encoder(decimal_format="number")
-_PLAIN_BYTES = re.compile(rb"[ -\[\]-~]*")
+# With more places than this, Arrow and Python give a small decimal an exponent.
+_PLAIN_SCALE = 6
 
 
 class CannotHoldError(Exception):
@@ -54,18 +54,19 @@ class Spelling:
             return _texts(self._bytes, column.to_pylist())
         if pa.types.is_date(type_) or pa.types.is_timestamp(type_):
             _python_values(pa.array(pc.min_max(column).values(), type_))
-        # Arrow gives a decimal an exponent from the seventh place on.
-        if pa.types.is_decimal(type_) and type_.scale > 6:
-            return _texts("{:f}".format, column.to_pylist())
+        if pa.types.is_decimal(type_) and type_.scale > _PLAIN_SCALE:
+            return _texts(_digits, column.to_pylist())
         return column
 
     def _bytes(self, value: bytes) -> str:
-        if self.in_postgres and not _PLAIN_BYTES.fullmatch(value):
-            return f"\\x{value.hex()}"
+        """As text, where we and ``COPY`` would read the same bytes from it."""
         try:
-            return value.decode()
+            if b"\\" not in value and b"\0" not in value:
+                return value.decode()
         except UnicodeError:
-            raise CannotHoldError("bytes that are not text") from None
+            if not self.in_postgres:
+                raise CannotHoldError("bytes that are not text") from None
+        return f"\\x{value.hex()}"
 
     def _array(self, value: Any) -> str:
         if value is None:
@@ -76,12 +77,14 @@ class Spelling:
             value = self._bytes(value)
         if isinstance(value, str | date):
             return '"{}"'.format(str(value).replace("\\", "\\\\").replace('"', '\\"'))
-        return f"{value:f}" if isinstance(value, Decimal) else str(value)
+        return _digits(value) if isinstance(value, Decimal) else str(value)
 
     def _finisher(self, type_: DataType, *, is_nested: bool) -> Callable[[Any], Any] | None:
         """What a value needs before it is encoded, if anything."""
         if self.is_json(type_, is_nested=is_nested):
             return _unless_null(lambda text: msgspec.Raw(msgspec.json.format(text, indent=-1)))
+        if type_.kind is Kind.DECIMAL and type_.digits[1] > _PLAIN_SCALE:
+            return _unless_null(lambda number: msgspec.Raw(_digits(number)))
         if type_.kind is Kind.BINARY:
             return _unless_null(self._bytes)
         needed = [self._finisher(child.type, is_nested=True) for child in type_.fields]
@@ -100,6 +103,12 @@ class Spelling:
                 if value is not None or name not in omitted
             }
         )
+
+
+def _digits(number: Decimal) -> str:
+    """A column without a scale of its own would keep the zeros that pad ours."""
+    whole, _, fraction = f"{number:f}".partition(".")
+    return f"{whole}.{fraction.rstrip('0')}".removesuffix(".")
 
 
 def _same(value: Any) -> Any:

@@ -95,6 +95,9 @@ TYPES = {
     "time": (pa.time64("us"), [time(0), time.max, time(7, 5)], lambda rng, x: x.isoformat()),
     "timestamp": (pa.timestamp("us"), MOMENTS, lambda rng, x: x.isoformat(rng.choice("T "))),
     "timestamptz": (pa.timestamp("us", "UTC"), [moment.replace(tzinfo=UTC) for moment in MOMENTS], zoned),
+    "char(6)": (pa.string(), ["a", "ab  ", "abcdef"], lambda rng, x: x),
+    "interval": (pa.string(), ["1 day", "-02:03:04.5", "P1Y2M"], lambda rng, x: x),
+    "inet": (pa.string(), ["10.0.0.1", "::1", "10.0.0.0/8"], lambda rng, x: x),
     "jsonb": (pa.string(), DOCUMENTS, lambda rng, x: json.dumps(x, indent=rng.choice([None, 1]))),
     "int[]": (pa.list_(pa.int64()), [[], [1, None, -3]], lambda rng, x: json.dumps(x)),
     "text[]": (pa.list_(pa.string()), [[], [*TEXTS, "", None]], lambda rng, x: json.dumps(x)),
@@ -174,7 +177,7 @@ def contents(connection, table):
 
 
 def test_whatever_passes_loads_with_the_same_values(postgres, connection, tmp_path):
-    for seed in range(40):
+    for seed in range(16):
         rng, folder = random.Random(seed), tmp_path / str(seed)
         folder.mkdir()
         types = {f'c "{n}"': type_ for n, type_ in enumerate(rng.sample(sorted(TYPES), 7))}

@@ -202,7 +202,7 @@ def test_nan_does_not_become_a_json_null(tmp_path, values):
     [
         ("decimal", [Decimal(0), Decimal("1e-9")]),
         ("list<decimal>", [[Decimal(0), Decimal("1e-9")]]),
-        ("binary", [b"a\\b"]),
+        ("binary", [b"a\\b", b"\\x41", b"\0", b"text"]),
         ("double", [1e-320, 1e300, -0.1]),
         ("timestamptz", [datetime(1, 1, 1, tzinfo=UTC), datetime(2024, 1, 5, 1, 2, 3, 4, tzinfo=UTC)]),
     ],

@@ -49,6 +49,11 @@ def _is_finite(value: Any) -> bool:
     return not isinstance(value, float) or math.isfinite(value)
 
 
+def with_nul(text: pa.Array, *, is_json: bool) -> Positions:
+    pattern = r"(?:^|[^\\])(?:\\\\)*\\u0000" if is_json else r"\x00"
+    return where(pc.match_substring_regex(text, pattern))
+
+
 def as_json(run: Run) -> pa.Array:
     text = run_text(run)
     is_bare = run.origin is Origin.JSON_NUMBER or run.type.kind in NUMBERS | {Kind.BOOLEAN, Kind.JSON}

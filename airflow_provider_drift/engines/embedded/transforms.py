@@ -19,7 +19,6 @@ from airflow_provider_drift.dialects.duckdb import DUCKDB
 from airflow_provider_drift.engines.embedded.inspection import Inspection
 from airflow_provider_drift.engines.embedded.judge import without_exponents
 from airflow_provider_drift.engines.embedded.observations import RowFault, SchemaFault, Shown
-from airflow_provider_drift.engines.embedded.postgres_text import respelled_columns
 from airflow_provider_drift.engines.embedded.proofs import proven
 from airflow_provider_drift.engines.embedded.raw_text import cells_text
 from airflow_provider_drift.engines.embedded.walk import JSON_ORIGINS
@@ -40,7 +39,7 @@ from airflow_provider_drift.sources.cells import NOWHERE, Cells, Extended, Origi
 
 
 def transformed(inspection: Inspection, records: Structs, validation: Validation) -> Structs:
-    columns = respelled_columns(records, validation)
+    columns = {}
     for name in validation.transforms:
         cells = _transform(inspection, records, validation, name)
         if name in records.names or not 0 < cells.size == len(cells.absent):

@@ -18,9 +18,14 @@ from airflow_provider_drift.checks.severity import of_other_type
 from airflow_provider_drift.checks.values import broken, value_rules, without_rules
 from airflow_provider_drift.engines.embedded.drift_walk import json_change
 from airflow_provider_drift.engines.embedded.inspection import Inspection
-from airflow_provider_drift.engines.embedded.json_values import as_json, broken_json, is_text, not_finite
+from airflow_provider_drift.engines.embedded.json_values import (
+    as_json,
+    broken_json,
+    is_text,
+    not_finite,
+    with_nul,
+)
 from airflow_provider_drift.engines.embedded.observations import RowFault, SchemaFault, Shown
-from airflow_provider_drift.engines.embedded.postgres_text import with_nul
 from airflow_provider_drift.engines.embedded.raw_text import finer_than_microseconds, run_text, scattered
 from airflow_provider_drift.engines.embedded.walk import JSON_ORIGINS, Walk, described, rows_of, shaped
 from airflow_provider_drift.engines.outputs import format_of
