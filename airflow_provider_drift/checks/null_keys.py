@@ -11,10 +11,12 @@ from dataclasses import replace
 
 from sqlglot import exp
 
+from airflow_provider_drift.checks.canonical import Canonical
+from airflow_provider_drift.checks.conversion import ANY_NUMBER
 from airflow_provider_drift.checks.keys import AT, Kept, Rows, comparable, named
 from airflow_provider_drift.dialects.base import Dialect, Sql, all_of, column, fill
 from airflow_provider_drift.model.checks import Tolerance
-from airflow_provider_drift.model.types import BIGINT, TEXTS, Kind
+from airflow_provider_drift.model.types import BIGINT, DOUBLE, NUMBERS, TEXTS, Kind
 
 # What stands in for the key: the number of the null key, and the row's place among those that have it.
 PAIR = (Kept("null_key", BIGINT), Kept("place", BIGINT))
@@ -37,12 +39,17 @@ def numbered(
 
     :param columns: for each side, those to carry along.
     """
-    # Rows pair by what must be equal before they pair by what may differ.
-    order = sorted(range(len(tolerances)), key=lambda number: bool(tolerances[number]))
+    exact = [number for number, tolerance in enumerate(tolerances) if not tolerance]
     selects = []
     for side, (own, other) in enumerate((sides, sides[::-1])):
         key = _sortable(own.key, other.key, side, dialect)
-        values = _sortable([own.values[n] for n in order], [other.values[n] for n in order], side, dialect)
+        # Rows pair by what must be equal before they pair by what may differ.
+        values = _sortable([own.values[n] for n in exact], [other.values[n] for n in exact], side, dialect)
+        values += [
+            _size(one, theirs, dialect)
+            for one, theirs, tolerance in zip(own.values, other.values, tolerances, strict=True)
+            if tolerance
+        ]
         selected = [
             exp.alias_(exp.convert(side), _SIDE),
             *(exp.alias_(value, f"by{number}") for number, value in enumerate([*key, *values])),
@@ -87,6 +94,15 @@ def _sortable(own: Sequence[Kept], others: Sequence[Kept], side: int, dialect: D
             dialect.call("lookup_key", x=value) if is_long and "lookup_key" in dialect.operations else value,
         ]
     return values
+
+
+def _size(one: Kept, other: Kept, dialect: Dialect) -> Sql:
+    """A value to sort by. Some numbers are held as text, in which 10 comes before 9."""
+    if one.type == ANY_NUMBER or isinstance(one.type, Canonical):
+        return dialect.call("double_of_text", x=dialect.call("text_of", x=one.value("s")))
+    if one.type.kind in NUMBERS:
+        return dialect.cast(one.value("s"), DOUBLE)
+    return comparable(one.value("s"), one.type, other.type, dialect)
 
 
 def _without_twins(rows: Sql, by: Sequence[Sql]) -> exp.Select:

@@ -2,6 +2,9 @@
 
 import random
 from collections import Counter
+from decimal import Decimal
+
+import pytest
 
 from airflow_provider_drift import CrossSourceConsistency, ReferentialIntegrity
 from tests.support.gates import only
@@ -75,10 +78,13 @@ def test_null_keys_against_plain_python(backend):
     ]
 
 
-def test_null_keys_pair_within_a_tolerance(backend):
-    columns = {"k": "date", "v": "double", "site": "text"}
-    a = backend.source("a", columns, [(None, 1.0, "x"), (None, 2.0, "x"), (None, 1.5, "y")])
-    b = backend.source("b", columns, [(None, 3.0, "x"), (None, 0.5, "y"), (None, 2.0, "x")])
+@pytest.mark.parametrize(("stored", "held"), [("double", float), ("decimal", Decimal), ("text", str)])
+def test_null_keys_pair_within_a_tolerance(backend, stored, held):
+    columns = {"k": "date", "v": stored, "site": "text"}
+    a, b = (
+        backend.source(name, columns, [(None, held(v), site) for v, site in zip(values, "xxy", strict=True)])
+        for name, values in (("a", ["8", "9", "8.5"]), ("b", ["10", "9", "7.5"]))
+    )
     check = CrossSourceConsistency(a, b, on="k", columns=["v", "site"], tolerance={"v": 1}, complete=True)
     assert verdicts(backend.run(check)) == [("a", "null_value", "low", 3)]
 
