@@ -89,4 +89,7 @@ class Engines:
             return f"checks run in {session.driver.title} only on request"
         engine = self._databases.setdefault(session, DatabaseEngine(session, self._workspace))
         plans, pairing = draft(engine)
-        return engine.obstacle(list(zip(plans, tables, strict=True)), pairing) or engine
+        return (
+            engine.obstacle(list(zip(plans, tables, strict=True)), pairing, is_asked=bool(self._asked))
+            or engine
+        )
