@@ -60,7 +60,7 @@ def _blocks(reading: Reading, part: int, book: Workbook, sheet: Sheet, notes: li
     top = _top(slices)
     # Without a header, only all its rows show where the table lies.
     used = _used_columns([top] if reading.source.header else _slices(reading, book, sheet))
-    head = _texts(top[: header.SEARCHED_ROWS], used.start)
+    head = _texts(top[: header.SEARCHED_ROWS], used)
     found = header.find_header(head, header.expected_names(reading.need))
     if found is None:
         yield [Block.failed(part, "its sheet is blank", IssueKind.EMPTY_SOURCE)]
@@ -94,28 +94,27 @@ def _used_columns(slices: Iterable[Rows]) -> range:
     used: set[int] = set()
     for rows in slices:
         columns = enumerate(zip_longest(*filter(_is_filled, rows), fillvalue=""))
-        used.update(at for at, cells in columns if cells.count("") < len(cells))
+        used.update(at for at, cells in columns if _is_filled(cells))
     return range(min(used, default=0), max(used, default=-1) + 1)
 
 
-def _texts(rows: Rows, left: int) -> list[list[str]]:
-    width = max(map(len, rows), default=0)
-    return [[*map(_text, row), *[""] * (width - len(row))][left:] for row in rows]
+def _texts(rows: Rows, columns: range) -> list[list[str]]:
+    return [[_text(row[at]) if at < len(row) else "" for at in columns] for row in rows]
 
 
 def _table(reading: Reading, rows: Rows, names: Sequence[str], left: int) -> pa.Table:
     fields = {path: steps[-1] for path, steps in descendants(struct_of(reading.need.expected))}
     columns = dict.fromkeys(names, pa.nulls(len(rows), pa.string()))
     for at, cells in enumerate(zip_longest(*rows, fillvalue=""), -left):
-        if cells.count("") < len(cells):
-            name = names[at] if 0 <= at < len(names) else f"{header.UNNAMED}{at + 1})"
+        if (is_named := 0 <= at < len(names)) or _is_filled(cells):
+            name = names[at] if is_named else f"{header.UNNAMED}{at + 1})"
             field = fields.get(name)
             columns[name] = pa.array([_text(cell, field) or None for cell in cells], pa.string())
     return pa.table(columns)
 
 
-def _is_filled(row: list[Any]) -> bool:
-    return any(not isinstance(cell, str) or cell.strip() for cell in row)
+def _is_filled(cells: Sequence[Any]) -> bool:
+    return cells.count("") < len(cells) and any(not isinstance(c, str) or c.strip() for c in cells)
 
 
 def _chosen(book: Workbook, reading: Reading) -> tuple[Sheet, list[str]]:
@@ -133,7 +132,8 @@ def _chosen(book: Workbook, reading: Reading) -> tuple[Sheet, list[str]]:
         return (used or book.sheets)[0], []
     expected, tables = header.expected_names(reading.need), []
     for sheet in used:
-        top = _texts(_top(book.slices(sheet))[: 10 * header.SEARCHED_ROWS], 0)
+        rows = _top(book.slices(sheet))[: 10 * header.SEARCHED_ROWS]
+        top = _texts(rows, range(_used_columns([rows]).stop))
         found = header.find_header(top[: header.SEARCHED_ROWS], expected)
         if reading.source.header and found and found.matches:
             tables.append((sheet, top[found.row :]))
