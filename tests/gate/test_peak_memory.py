@@ -14,6 +14,9 @@ import pytest
 from deltalake import convert_to_deltalake
 from pyiceberg.catalog import load_catalog
 
+from airflow_provider_drift import CrossSourceConsistency, Files, run_checks
+from tests.support.gates import only
+
 ROWS, LONG = 80_000, "x" * 8000
 GATE = """
 import re, sys
@@ -95,3 +98,16 @@ def test_peak_stays_under_600_mb(tmp_path, sources):
     for path, count, (blocked, rows, peak) in zip(paths, counts, results, strict=True):
         assert (blocked, int(rows)) == ("False", count), path
         assert int(peak) < 600, path
+
+
+def test_long_texts_are_compared_in_little_memory(tmp_path):
+    for name, odd in {"a": {5: 2}, "b": {5: 2, 70: 1, 13_000: 2}}.items():
+        column = repeated([odd.get(row, 0) for row in range(14_000)], (LONG, LONG + "y", "z"))
+        pq.write_table(
+            pa.table({"id": range(14_000), "t": column}), tmp_path / f"{name}.parquet", store_schema=False
+        )
+    check = CrossSourceConsistency(
+        Files(tmp_path / "a.parquet"), Files(tmp_path / "b.parquet"), on="id", columns="t"
+    )
+    issue = only(run_checks(check, memory_limit="256MB"))
+    assert [sample["row"] for sample in issue.samples] == [71, 13_001]

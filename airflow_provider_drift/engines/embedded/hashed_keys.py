@@ -24,6 +24,7 @@ from airflow_provider_drift.sources.cells import Positions
 
 # What an index takes for each row, while it is made and used.
 _BYTES_A_ROW = 32
+_LONG_TEXT, _DIGEST_BYTES = 256, 36
 # After so many entries of a bucket, a binary search is quicker.
 _STEPS = 5
 
@@ -98,6 +99,13 @@ class HashedKeys:
         query = f"SELECT hash({', '.join(columns)}) FROM block"
         return self._sifter.spools.duck.over(pa.table(columns), query)[0].to_numpy()
 
+    def _digests(self, texts: pa.Array) -> pa.Array:
+        query = "SELECT unhex(sha256(t)) FROM block"
+        return self._sifter.spools.duck.over(pa.table({"t": texts}), query)[0].combine_chunks()
+
+    def _all_digests(self, spool: Spool, name: str) -> pa.Array:
+        return pa.concat_arrays(list(self._sifter.each(spool, lambda p: self._digests(p.columns[name]))))
+
     def _index(self, rows: Rows) -> _Index | None:
         spool, key = self._sifter.spools.behind(rows.relation), [part.name for part in rows.key]
         if spool is None or not 0 < spool.size * _BYTES_A_ROW <= self._room:
@@ -134,7 +142,13 @@ class HashedKeys:
         ours, theirs = ([part.name for part in (*side.key, *side.values)] for side in (rows, reference))
         if own is None or other is None:
             return rows, reference
-        if sum(other.nbytes[name] for name in theirs) + other.size * _BYTES_A_ROW > self._room:
+        sizes, room = [other.nbytes[name] for name in theirs], self._room - other.size * _BYTES_A_ROW
+        # Long texts that do not fit are compared by their digests. DuckDB could not join them either.
+        are_long = [sum(sizes) > room and size > other.size * _LONG_TEXT for size in sizes]
+        if (
+            sum(other.size * _DIGEST_BYTES if long else n for n, long in zip(sizes, are_long, strict=True))
+            > room
+        ):
             return rows, reference
         ours_types, theirs_types = (
             [_widened(pa.nulls(0, spool.types[name])).type for name in names]
@@ -144,14 +158,16 @@ class HashedKeys:
             return rows, reference
         # Any of the rows that are alike may be the true partner of a suspect.
         jobs: list[Callable[[], Any]] = [lambda: index.alike.copy(), index.directory]
-        jobs += [partial(other.column, name) for name in theirs]
+        for name, is_long in zip(theirs, are_long, strict=True):
+            jobs.append(partial(self._all_digests, other, name) if is_long else partial(other.column, name))
         wanted, directory, *known = self._sifter.all(jobs)
 
         def is_suspect(piece: Piece) -> Any:
             columns = [piece.columns[name] for name in ours]
             partners = index.likely_partners(self._hashes(key := columns[: len(rows.key)]), directory)
             suspect = np.zeros(piece.size, bool)
-            for here, column in zip(columns, known, strict=True):
+            for values, column, is_long in zip(columns, known, are_long, strict=True):
+                here = self._digests(values) if is_long else values
                 differs = pc.not_equal(here, there := pc.take(column, partners, boundscheck=False))
                 if differs.null_count:
                     differs = pc.coalesce(differs, pc.xor(here.is_null(), there.is_null()))
