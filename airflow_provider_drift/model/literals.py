@@ -139,7 +139,8 @@ def nested_value(decoded: Any, of: DataType, freeform: Callable[[Any, DataType],
     if of.kind not in CONTAINERS:
         value = freeform(decoded, of) if of.kind in FREEFORM else literal_value(decoded, of)
         return str(value) if of.kind is Kind.UUID else value
-    if type(decoded) is not (list if of.kind is Kind.LIST else dict):
+    has_shape = isinstance(decoded, list if of.kind is Kind.LIST else dict)
+    if not has_shape:
         raise ValueError(f"{decoded!r} is no JSON {'array' if of.kind is Kind.LIST else 'object'}")
     if not of.fields:
         return freeform(decoded, of)
