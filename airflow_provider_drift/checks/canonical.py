@@ -16,6 +16,7 @@ from typing import Any
 import msgspec
 
 from airflow_provider_drift.checks import grammar
+from airflow_provider_drift.checks.native import AS_DURATION
 from airflow_provider_drift.model.types import ANY, CALENDAR, CONTAINERS, NUMBERS, DataType, Field, Kind
 
 
@@ -59,6 +60,8 @@ _NATIVE_FORMS = {
 def form_of(field: Field) -> Form | None:
     if field.type.kind in CONTAINERS | {Kind.JSON}:
         return Form.JSON
+    if (field.native or "").endswith(AS_DURATION):
+        return Form.INTERVAL
     return _NATIVE_FORMS.get((field.native or "").partition(" ")[0])
 
 

@@ -34,6 +34,10 @@ ANY_NUMBER = DataType(Kind.DECIMAL, precision=2000, scale=1000)
 _KEPT_AS_TEXT = TEXTS | FREEFORM
 
 
+class Endless(DataType):
+    """For comparing: a float, date or instant whose text may be infinite or NaN, as in an export."""
+
+
 def prepared(raw: Sql, found: DataType, field: Field, dialect: Dialect) -> tuple[Sql, DataType]:
     """The first step: what has no direct conversion becomes text in the standard spelling."""
     source, target = found.kind, field.type.kind
@@ -99,7 +103,9 @@ def converted(value: Sql, found: DataType, target: DataType, dialect: Dialect) -
         return _resized(value, found, target, dialect)
     if found.kind in INSTANTS and target.kind is Kind.DATE:
         day = dialect.cast(value, target)
-        return only_if(fill(":x = :midnight", x=value, midnight=dialect.cast(day, found)), day)
+        is_fragile = "midnight" in dialect.operations
+        midnight = dialect.call("midnight", day=day) if is_fragile else dialect.cast(day, found)
+        return only_if(fill(":x = :midnight", x=value, midnight=midnight), day)
     return dialect.cast(value, target) if found.kind is Kind.DATE and target.kind in INSTANTS else value
 
 
@@ -198,7 +204,12 @@ def _parsed(text: Sql, target: DataType, dialect: Dialect) -> Sql:
         is_true, is_false = word.isin(*grammar.TRUE_WORDS), word.isin(*grammar.FALSE_WORDS)
         return fill("CASE WHEN :yes THEN TRUE WHEN :no THEN FALSE END", yes=is_true, no=is_false)
     well_spelled = dialect.call("matches", x=text, pattern=grammar.pattern_of(target))
-    return only_if(well_spelled, _value_of(text, target, dialect))
+    value = only_if(well_spelled, _value_of(text, target, dialect))
+    if isinstance(target, Endless) and dialect.reads_infinity:
+        words = grammar.NOT_FINITE if target.kind in FLOATS else "-?infinity"
+        is_word = dialect.call("matches", x=text, pattern=words)
+        return fill("COALESCE(:x, :word)", x=value, word=only_if(is_word, dialect.cast(text, target)))
+    return value
 
 
 def _has_shortcut(found: DataType, target: DataType, dialect: Dialect) -> bool:

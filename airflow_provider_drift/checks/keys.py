@@ -103,7 +103,7 @@ def comparable(value: Sql, own: DataType, other: DataType, dialect: Dialect) -> 
         return converted(value, STRING, other, dialect) if own == ANY_NUMBER else value
     if kinds & TEXTS or Kind.UUID in kinds:
         return dialect.call("exact", x=dialect.text_of(value, own.kind) if own.kind in INTEGERS else value)
-    if own == other or kinds <= INTEGERS:
+    if own == other or kinds <= INTEGERS or (own.kind is other.kind and own.kind is not Kind.DECIMAL):
         return value
     if own.kind is Kind.BOOLEAN:
         return fill("CASE WHEN :x THEN 1 WHEN NOT :x THEN 0 END", x=value)

@@ -15,6 +15,8 @@ from airflow_provider_drift.model.types import DataType, Field, Kind
 
 # PostgreSQL's decimal without a precision, which takes more digits than ours.
 UNBOUNDED = "numeric"
+# Follows the name of MariaDB's TIME, which may be negative or longer than a day.
+AS_DURATION = " as a duration"
 WITHOUT_NUL = r"[^\x00]*"
 
 
@@ -149,7 +151,7 @@ def demand_of(native: str) -> Demand:
     name, sizes = native.partition("(")[0], [int(size) for size in re.findall("[0-9]+", native)]
     if name in ("time", "timestamp", "datetime") and sizes:
         kept = f"[^.]*(?:[.][0-9]{{0,{sizes[0]}}}0*Z?)?"
-        return Demand(f"finer than {native} keeps", (kept,), fraction=sizes[0])
+        return Demand(f"finer than {name}({sizes[0]}) keeps", (kept,), fraction=sizes[0])
     if name in ("bit", "bit varying") and sizes:
         return Demand(invalid, (f"[bB]?[01]{{{sizes[0] if name == 'bit' else 0},{sizes[0]}}}",))
     if name in ("numeric", "decimal") and len(sizes) == 2:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from datetime import timedelta
 
 from airflow_provider_drift.checks.canonical import Canonical, Form, form_of
-from airflow_provider_drift.checks.conversion import ANY_NUMBER
+from airflow_provider_drift.checks.conversion import ANY_NUMBER, Endless
 from airflow_provider_drift.checks.plan import Compared, Pairing, Slot, SourcePlan, as_spelled_by
 from airflow_provider_drift.checks.values import without_rules
 from airflow_provider_drift.model.checks import CrossSourceConsistency, KeyCheck, Tolerance
@@ -18,6 +18,7 @@ from airflow_provider_drift.model.types import (
     BIGINT,
     CALENDAR,
     CONTAINERS,
+    FLOATS,
     INSTANTS,
     INTEGERS,
     MAX_PRECISION,
@@ -33,7 +34,7 @@ from airflow_provider_drift.model.types import (
 )
 
 _SHAPELESS = TEXTS | {Kind.ANY, Kind.NULL}
-# Besides text, the kinds that can be compared in a form. JSON holds any.
+# Besides text, the kinds that can be compared in a form.
 _FELLOWS = {Form.MONEY: NUMBERS, Form.INTERVAL: {Kind.TIME}}
 
 
@@ -43,8 +44,8 @@ class Side:
     # The schema that the source itself states, which counts where no contract does.
     stated: tuple[Field, ...] | None
     merges_null_and_empty: bool
-    # For JSON, what a column's own values show of its type. It reads some, so it is asked last.
-    json_form: Callable[[Slot], Form | None] | None = None
+    # Where each value states its own type, what those of a column show. It reads some, so it is asked last.
+    shown_form: Callable[[Slot], Form | None] | None = None
 
     def stated_field(self, path: str) -> Field | None:
         chain = dict(descendants(struct_of(self.stated or ()))).get(path)
@@ -107,12 +108,13 @@ def _slots(
     source: Side, left: str, reference: Side, right: str, implied: DataType | None = None
 ) -> tuple[Slot, Slot]:
     own, other = _known(source, left), _known(reference, right)
-    if form := _stated_form([(source, own), (reference, other)]) or (
-        None if implied else _json_form([(source, own), (reference, other)])
+    columns = [(source, own), (reference, other)]
+    form = _stated_form(columns) or (None if implied else _shown_form(columns))
+    # A tolerance or a contract asks for a time of day.
+    if form and not any(
+        slot.field.type.kind is Kind.TIME and (implied or slot.declared) for _, slot in columns
     ):
-        return _canonical(form, own, source, other, reference), _canonical(
-            form, other, reference, own, source
-        )
+        return _canonical(form, columns), _canonical(form, columns[::-1])
     own, other = _typed(own, other, source, implied), _typed(other, own, reference, implied)
     kinds = {own.field.type.kind, other.field.type.kind}
     families = (NUMBERS, CALENDAR, TEXTS | INTEGERS, INTEGERS | {Kind.BOOLEAN})
@@ -129,37 +131,37 @@ def _stated_form(columns: list[tuple[Side, Slot]]) -> Form | None:
     kinds = [slot.field.type.kind for _, slot in columns]
     if forms == [Form.PADDED] * 2:
         return None
-    for form, own, other, others_form in zip(forms, kinds, kinds[::-1], forms[::-1], strict=True):
-        if own in CONTAINERS and other not in _SHAPELESS | CONTAINERS | {Kind.JSON}:
-            return None
-        if form is Form.JSON and (own in CONTAINERS or other in _SHAPELESS or others_form is form):
-            return form
-        is_fellow = other in _SHAPELESS or others_form is form or (form and other in _FELLOWS.get(form, ()))
-        if form and is_fellow and others_form in (None, form, Form.PADDED):
+    for form, other, others_form in zip(forms, kinds[::-1], forms[::-1], strict=True):
+        is_fellow = other in _SHAPELESS or (form and other in _FELLOWS.get(form, ()))
+        if form and (others_form is form or (is_fellow and others_form in (None, Form.PADDED))):
             return form
     return None
 
 
 def _own_form(side: Side, slot: Slot) -> Form | None:
-    """That of the source's own type, unless a contract reads the column as something else than text."""
+    """That of the source's own type, unless a contract reads the column as another kind of thing."""
     field = side.stated_field(slot.path)
-    return form_of(field) if field and slot.field.type.kind in _SHAPELESS | {field.type.kind} else None
+    if field is None or (form := form_of(field)) is None:
+        return None
+    return form if slot.field.type.kind in {*_SHAPELESS, field.type.kind, *_FELLOWS.get(form, ())} else None
 
 
-def _json_form(columns: list[tuple[Side, Slot]]) -> Form | None:
+def _shown_form(columns: list[tuple[Side, Slot]]) -> Form | None:
     """Where neither side has a type. Declared text stays exact, and so do JSON's strings."""
     if any(s.field.type.kind not in _SHAPELESS or (s.declared and s.field.type != ANY) for _, s in columns):
         return None
-    forms = {side.json_form(slot) for side, slot in columns if side.json_form}
+    forms = {side.shown_form(slot) for side, slot in columns if side.shown_form}
     if len(forms) > 1 and forms & {Form.JSON, Form.MIXED}:
         return Form.MIXED
     return Form.BOOLEAN if forms == {Form.NUMBER, Form.BOOLEAN} else forms.pop() if len(forms) == 1 else None
 
 
-def _canonical(form: Form, slot: Slot, side: Side, other: Slot, other_side: Side) -> Slot:
+def _canonical(form: Form, columns: list[tuple[Side, Slot]]) -> Slot:
+    """The first of two columns, in the form."""
+    (side, slot), (other_side, other) = columns
     leaf = slot.field
     known = [leaf, side.stated_field(slot.path), other.field, other_side.stated_field(other.path)]
-    is_json = [one.json_form is not None for one in (side, other_side)]
+    is_json = [one.shown_form is not None and not one.stated for one in (side, other_side)]
     type_ = Canonical(
         form=form,
         shape=next((field.type for field in known if field and field.type.kind in CONTAINERS), ANY),
@@ -173,17 +175,22 @@ def _known(side: Side, path: str) -> Slot:
     """A column with the type that its own side knows, or with the type ``null``."""
     declared = side.plan.contract.paths if side.plan.contract else {}
     if path in declared:
-        return Slot(tuple(map(without_rules, declared[path])))
+        return _as_number_if_wide(Slot(tuple(map(without_rules, declared[path]))), declared[path][-1])
     stated = dict(descendants(struct_of(side.stated or ())))
     if path in stated:
         slot = _undeclared([(field.name, field.type) for field in stated[path]])
-        is_wide = (stated[path][-1].native or "").startswith(("numeric", "decimal"))
-        return _ending_in(slot, replace(slot.field, type=ANY_NUMBER)) if is_wide else slot
+        return _as_number_if_wide(slot, stated[path][-1])
     steps = re.findall(r"\[\]|[^.[]+", path)
     if "".join(step if step == "[]" else f".{step}" for step in steps) != f".{path}":
         steps = [path]
     kinds = [*(Kind.LIST if step == "[]" else Kind.STRUCT for step in steps[1:]), Kind.NULL]
     return _undeclared([("item" if s == "[]" else s, DataType(k)) for s, k in zip(steps, kinds, strict=True)])
+
+
+def _as_number_if_wide(slot: Slot, field: Field) -> Slot:
+    """A decimal that is wider than ours goes by the name of text."""
+    is_wide = (field.native or "").startswith(("numeric", "decimal"))
+    return _ending_in(slot, replace(slot.field, type=ANY_NUMBER)) if is_wide else slot
 
 
 def _undeclared(steps: list[tuple[str, DataType]]) -> Slot:
@@ -223,6 +230,8 @@ def _typed(slot: Slot, other: Slot, side: Side, implied: DataType | None) -> Slo
     else:
         # Beside an integer, a tolerance is there for fractions.
         type_ = ANY_NUMBER if implied == ANY_NUMBER and others.kind in INTEGERS else widened(others)
+    if own.kind in _SHAPELESS and not slot.declared and type_.kind in FLOATS | CALENDAR:
+        type_ = Endless(type_.kind)
     leaf = slot.field
     if type_ != leaf.type:
         mark = leaf.decimal_mark if type_.kind in NUMBERS else None

@@ -55,6 +55,7 @@ OPERATIONS = {
 #   is_plain_integer: a cheap proof that text is the standard spelling of a bigint.
 #   canonical_<form>: of text, values that are equal just where those of ``checks.canonical`` are.
 #   without_exponent: spares an engine the many steps of ``checks.conversion.without_exponent``.
+#   midnight: the start of a day, for an engine whose cast fails on its own earliest one.
 #   meant_by_float: the double with the fewest digits that rounds to a float.
 #   shown_binary: any bytes as text.
 #   stored, lookup_key: for an engine that joins quickly only on short, plain columns. The first makes it
@@ -89,6 +90,8 @@ class Dialect:
     verbatim: bool = False
     # Whether its parser takes only a few queries and expressions inside each other.
     is_shallow: bool = False
+    # Whether it casts such text as 'infinity' to floats, dates and instants.
+    reads_infinity: bool = False
     # Respells a contract's RE2 pattern, or raises a ConfigError.
     pattern: Callable[[str], str] = str
 

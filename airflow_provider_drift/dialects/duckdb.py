@@ -26,10 +26,12 @@ DUCKDB = Dialect(
         "meant_by_float": shortest_float(
             [f"CAST(PRINTF('%.{n}g', CAST(:x AS DOUBLE)) AS DOUBLE)" for n in range(6, 10)], "REAL", "DOUBLE"
         ),
+        "midnight": "TRY_CAST(:day AS TIMESTAMP)",
         # TRIM builds a set of the characters for every value.
         "trim": (
             "CASE WHEN CONTAINS(:characters, LEFT(:x, 1)) OR CONTAINS(:characters, RIGHT(:x, 1)) "
             "THEN TRIM(:x, :characters) ELSE :x END"
         ),
     },
+    reads_infinity=True,
 )

@@ -69,6 +69,7 @@ def _dialect(collation: str, group_sign: str, **own: str) -> Dialect:
                 "CASE WHEN LOWER(:x) IN ('true', 't', 'yes', 'y') THEN '1' "
                 f"WHEN LOWER(:x) IN ('false', 'f', 'no', 'n') THEN '0' ELSE {text(':x')} END"
             ),
+            "canonical_interval": ":x",
             "fewest_digits": digits,
             # The cast gives the largest double for anything larger, so only its own digits may yield it.
             "double_of_text": (

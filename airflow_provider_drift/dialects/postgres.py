@@ -67,5 +67,6 @@ POSTGRES = Dialect(
         "times_microseconds_apart": _APART,
     },
     verbatim=True,
+    reads_infinity=True,
     pattern=partial(portable, end_of_text="$", backtracks=False),
 )

@@ -48,6 +48,7 @@ SQLITE = Dialect(
         "shown_binary": "drift_text(:x)",
         "binary_of_text": "CAST(:x AS BLOB)",
         "binary_of_hex": "drift_unhex(:x)",
+        "canonical_number": "drift_number(:x)",
         "canonical_json": "drift_json(:x)",
         "without_exponent": "drift_plain(:x)",
         "fewest_digits": "CAST(drift_exact(:x) AS TEXT)",
@@ -133,7 +134,7 @@ def _apart(one: str, other: str) -> int:
     return abs(x - y - timedelta(days=146_097) * ((moved_x - moved_y) // _CYCLE)) // timedelta.resolution
 
 
-def _keeping_null(function: Callable[..., Any]) -> Callable[..., Any]:
+def keeping_null(function: Callable[..., Any]) -> Callable[..., Any]:
     return lambda *arguments: None if None in arguments else function(*arguments)
 
 
@@ -156,7 +157,7 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "minus_minutes": _minus_minutes,
     "apart": _apart,
 }
-FUNCTIONS = {f"drift_{name}": _keeping_null(function) for name, function in _FUNCTIONS.items()} | {
+FUNCTIONS = {f"drift_{name}": keeping_null(function) for name, function in _FUNCTIONS.items()} | {
     # Only some builds have it.
-    "floor": _keeping_null(lambda x: x // 1 if math.isfinite(x) else x)
+    "floor": keeping_null(lambda x: x // 1 if math.isfinite(x) else x)
 }

@@ -40,6 +40,9 @@ POSTGRES = SHARED | {
     "numeric ": ("NaN", "1e30"),
     "timestamp": ("2024-01-01 10:00", "2024-01-01 10:00:00.000001"),
     "timestamptz": ("2024-01-01 10:00+02", "2024-01-01 10:00+03"),
+    "float8": ("NaN", "-Infinity"),
+    "date ": ("infinity", "-infinity"),
+    "timestamptz ": ("infinity", "2024-01-01 10:00Z"),
     "timetz": ("10:00+02", "10:00+03"),
     "interval": ("1 year 2 mons -3 days 04:05:06.5", "1 year 2 mons -3 days 04:05:06.500001"),
     "interval ": ("1 mon", "30 days"),
@@ -69,6 +72,7 @@ POSTGRES = SHARED | {
 MARIADB = SHARED | {
     "boolean ": ("2", "3"),
     "bigint unsigned": (str(2**64 - 1), str(2**64 - 2)),
+    "time": ("100:00:00", "-100:00:00"),
     "mediumint": ("1", "2"),
     "year": ("2024", "2025"),
     "datetime(6)": ("2024-01-01 10:00", "2024-01-01 10:00:00.000001"),
@@ -179,6 +183,20 @@ def test_other_spellings_in_one_database(postgres, engine):
     other = query("""'ab '::text, '{"a":"\u00e4","b":1.5}'::jsonb, '24:00'::interval, 1234.500""")
     check = CrossSourceConsistency(one, other, on="id", columns=["doc", "span", "cost"], complete=True)
     assert found(run_checks(check, engine=engine)) == []
+
+
+def test_the_types_of_a_querys_results_are_used(database, tmp_path):
+    database.execute("CREATE TABLE t (qty int)", "INSERT INTO t VALUES (1), (2)")
+
+    def query(mean):
+        sql = f"SELECT count(*) AS n, {mean} AS mean, max('007') AS code FROM t"
+        return Query(sql, conn_id=database.conn_id)
+
+    others = [(query("sum(qty) / 2.00"), []), (source(tmp_path / "a.csv", "n,mean,code\n2,1.5000,007"), [])]
+    others.append((source(tmp_path / "b.csv", "n,mean,code\n2,1.51,7"), ["code", "mean"]))
+    for other, differing in others:
+        check = CrossSourceConsistency(query("avg(qty)"), other, on="n", columns=["mean", "code"])
+        assert found(run_checks(check)) == [("conflict", name, 1) for name in differing]
 
 
 def test_the_deepest_comparison_fits_the_parser_of_sqlite(sqlite):

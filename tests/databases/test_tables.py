@@ -189,6 +189,8 @@ def test_a_column_may_hold_what_its_type_does_not(request, kind, declared, good,
     database.execute(*lax, f"CREATE TABLE t (x {declared})", f"INSERT INTO t VALUES ({rows})")
     table = Table("t", conn_id=database.conn_id, contract={"x": declared})
     assert found(run_checks(sources=table, engine=engine)) == [("invalid_value", "x", len(bad))]
+    as_text = Table("t", conn_id=database.conn_id, contract={"x": "string min_length 1"})
+    assert not run_checks(DatatypeValidation(as_text), engine=engine).blocked
 
 
 @ENGINES

@@ -253,7 +253,7 @@ def test_a_comparison_cannot_pass_on_optional_columns_that_are_nowhere(tmp_path)
     ("left", "right", "options", "complaint"),
     [
         ("date", "int", {}, "cannot be compared"),
-        ("list<int>", "list<int>", {}, "fields inside"),
+        ("list<int>", "int", {}, "cannot be compared"),
         ("date", "date", {"tolerance": 1}, "timedelta"),
         ("string", "string", {"tolerance": 1}, "does not fit"),
     ],

@@ -94,7 +94,9 @@ class Queries:
         raw = found.value
         if blank_is_null and found.held.kind in TEXTS:
             raw = only_if(fill(":n > 0", n=self._dialect.call("characters", x=raw)), raw)
-        reading = Reading(raw, found.held, Field("", field.type, **field.rules), found.sound)
+        # Text holds whatever the column does.
+        sound = None if field.type.kind in TEXTS else found.sound
+        reading = Reading(raw, found.held, Field("", field.type, **field.rules), sound)
         return self._readings.setdefault(reading, f"x{len(self._readings)}")
 
     def _probes(self) -> Iterator[tuple[Topic, Probe]]:

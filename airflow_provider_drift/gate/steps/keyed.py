@@ -10,11 +10,11 @@ from typing import Any, TypeVar
 from airflow_provider_drift.checks.findings import RowFaults, Topic
 from airflow_provider_drift.checks.pairing import Side, pair
 from airflow_provider_drift.checks.plan import Pairing
-from airflow_provider_drift.gate.json_forms import json_forms
 from airflow_provider_drift.gate.key_queries import KeyQueries
 from airflow_provider_drift.gate.members import Members
 from airflow_provider_drift.gate.offenders import Keyed
 from airflow_provider_drift.gate.own_keys import keep_own_key
+from airflow_provider_drift.gate.shown_forms import shown_forms
 from airflow_provider_drift.gate.steps.base import Covered, Pass, Step
 from airflow_provider_drift.model.checks import KeyCheck
 from airflow_provider_drift.model.issue import IssueKind
@@ -30,7 +30,7 @@ def side_of(pass_: Pass, names: Sequence[str]) -> Side:
     undeclared = [name for name in names if not (member.contract and name in member.contract.paths)]
     stated = member.opened.stated_as(names) or (member.stated_by_all if undeclared else None)
     stated = stated or tuple(Field(name, NULL) for name in member.headings_among(undeclared))
-    return Side(pass_.plan, stated, member.opened.merges_null_and_empty, json_forms(member))
+    return Side(pass_.plan, stated, member.opened.merges_null_and_empty, shown_forms(member))
 
 
 class KeyStep(Step[Declared]):

@@ -10,7 +10,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from airflow_provider_drift.checks.native import CHARACTER_SETS, TEXT_BYTES, labels_of
+from airflow_provider_drift.checks.native import AS_DURATION, CHARACTER_SETS, TEXT_BYTES, labels_of
 from airflow_provider_drift.connections import server_driver
 from airflow_provider_drift.dialects.base import Sql
 from airflow_provider_drift.dialects.mysql import MARIADB, MARIADB_COLLATION, MYSQL, MYSQL_COLLATION
@@ -245,7 +245,9 @@ def _demanded(name: str, type_name: str, characters: str) -> Field:
         return replace(field, unjudged=type_name)
     if base in ("set", "year") or type_name == "tinyint(1)":
         return replace(field, native="year" if base == "year" else type_name)
-    if base in ("time", "datetime", "timestamp") and size != "6":
+    if base == "time":
+        return replace(field, native=f"time({size or 0}){AS_DURATION}")
+    if base in ("datetime", "timestamp") and size != "6":
         field = replace(field, native=f"{base}({size or 0})")
     if base == "bit" and size != "1":
         return replace(field, maximum=str(2 ** int(size) - 1))
@@ -271,6 +273,7 @@ def _type(field: Any) -> str:
     if field.type_code == _BIT or (field.type_code, field.length) == (1, 1):
         return f"{'bit' if field.type_code == _BIT else 'tinyint'}({field.length})"
     if name := _TYPE_CODES.get(field.type_code):
+        name += f"({min(field.scale, 6)})" if "time" in name else ""
         return f"{name} unsigned" if is_unsigned and name.endswith("int") else name
     if field.charsetnr == _BINARY:
         return "longblob"

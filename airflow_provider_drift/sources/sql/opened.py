@@ -5,6 +5,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from decimal import Decimal
 from functools import partial
 
 import pyarrow as pa
@@ -21,12 +22,13 @@ from airflow_provider_drift.model.tables import Query, Table
 from airflow_provider_drift.model.types import BIGINT, CONTAINERS, FREEFORM, STRING, DataType, Field, Kind
 from airflow_provider_drift.sources.arrow_cells import Columns, check_names
 from airflow_provider_drift.sources.base import Block, Job, Need, Opened, Problem, digest_of
-from airflow_provider_drift.sources.sql.columns import Relation, Shape, SqlColumn
+from airflow_provider_drift.sources.sql.columns import EVERY_KIND, Relation, Shape, SqlColumn
 from airflow_provider_drift.sources.sql.row_keys import RowKeys
 from airflow_provider_drift.sources.sql.session import SHARED, Session, Sessions
 from airflow_provider_drift.sources.sql.statements import marked, name_parts
 from airflow_provider_drift.sources.sql.values import typed
 
+_PROBED = 1000
 # Stands in where rows are only counted.
 _ANY_COLUMN = SqlColumn(Field("", BIGINT), exp.convert(1), BIGINT, is_never_null=True)
 
@@ -95,6 +97,23 @@ class OpenedSql(Opened):
 
     def columns(self, names: Iterable[str]) -> dict[str, SqlColumn]:
         return self.shape.named(names, self.session.driver.means) if self.session else {}
+
+    def holds_numbers(self, name: str) -> bool:
+        """Whether the first values of a column without a stated type are all numbers."""
+        column = self.columns([name]).get(name)
+        if not (column and column.stands_for == EVERY_KIND and self.session and self.relation):
+            return False
+        value, dialect = self.session.driver.column(column.field.name), self.session.driver.dialect
+        rows = exp.Var(this=f"{self.relation.sql()} {self.relation.alias}")
+        first = (
+            exp.select(value).from_(exp.Table(this=rows)).where(value.is_(exp.null()).not_()).limit(_PROBED)
+        )
+        try:
+            found = self.session.fetch(dialect.sql(first))
+        except (UnreachableError, UnreadableError):
+            # The scan reports it.
+            return False
+        return bool(found) and all(type(value) in (int, float, Decimal) for (value,) in found)
 
     def pinned(self) -> Pinned:
         source = self.source

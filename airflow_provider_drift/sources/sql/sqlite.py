@@ -8,10 +8,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from airflow_provider_drift.checks.canonical import json_text
+from airflow_provider_drift.checks.canonical import SPELLINGS, Form
 from airflow_provider_drift.connections import db_hook
 from airflow_provider_drift.dialects.base import Sql
-from airflow_provider_drift.dialects.sqlite import FUNCTIONS, SQLITE
+from airflow_provider_drift.dialects.sqlite import FUNCTIONS, SQLITE, keeping_null
 from airflow_provider_drift.model.errors import UnreadableError
 from airflow_provider_drift.model.types import (
     CONTAINERS,
@@ -88,7 +88,9 @@ class Sqlite(Driver):
         self.connection = sqlite3.connect(f"{path}?{'&'.join([*kept, 'mode=ro'])}", uri=True)
         for name, function in FUNCTIONS.items():
             self.connection.create_function(name, -1, function, deterministic=True)
-        self.connection.create_function("drift_json", 1, lambda x: x and json_text(x), deterministic=True)
+        for form in (Form.JSON, Form.NUMBER):
+            spelled = keeping_null(SPELLINGS[form])
+            self.connection.create_function(f"drift_{form}", 1, spelled, deterministic=True)
         self.connection.create_function("drift_unicode", 2, self._decoded, deterministic=True)
         self.fetch("BEGIN")
         self.fetch("SELECT COUNT(*) FROM sqlite_master")

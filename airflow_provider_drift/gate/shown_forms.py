@@ -1,4 +1,4 @@
-"""The types that JSON states for columns which no contract has."""
+"""The types that values state themselves, in JSON and in the untyped columns of a query."""
 
 from __future__ import annotations
 
@@ -11,21 +11,24 @@ from airflow_provider_drift.engines.embedded.key_walk import runs_of
 from airflow_provider_drift.engines.embedded.walk import JSON_ORIGINS
 from airflow_provider_drift.engines.workers import stop_if
 from airflow_provider_drift.gate.members import Member
-from airflow_provider_drift.model.tables import SqlSource
 from airflow_provider_drift.model.types import CONTAINERS, Kind
 from airflow_provider_drift.sources.base import Need
 from airflow_provider_drift.sources.cells import Origin, Run
 from airflow_provider_drift.sources.reading import done
+from airflow_provider_drift.sources.sql.columns import EVERY_KIND
+from airflow_provider_drift.sources.sql.opened import OpenedSql
 
 # Enough to find the type of most columns, without decoding a whole block for each.
 _FIRST_ROWS = 1000
 
 
-def json_forms(member: Member) -> Callable[[Slot], Form | None] | None:
-    """None for a source that is no JSON."""
+def shown_forms(member: Member) -> Callable[[Slot], Form | None] | None:
+    """None for a source whose values do not."""
     opened = member.opened
-    is_other = isinstance(opened.source, SqlSource) or opened.merges_null_and_empty or member.stated
-    return None if is_other else partial(_json_form, member)
+    if isinstance(opened, OpenedSql):
+        is_untyped = any(column.stands_for == EVERY_KIND for column in opened.shape.columns)
+        return (lambda slot: Form.NUMBER if opened.holds_numbers(slot.path) else None) if is_untyped else None
+    return None if opened.merges_null_and_empty or member.stated else partial(_json_form, member)
 
 
 def _json_form(member: Member, slot: Slot) -> Form | None:
