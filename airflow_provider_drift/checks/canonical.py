@@ -16,8 +16,18 @@ from typing import Any
 import msgspec
 
 from airflow_provider_drift.checks import grammar
-from airflow_provider_drift.checks.native import AS_DURATION
-from airflow_provider_drift.model.types import ANY, CALENDAR, CONTAINERS, NUMBERS, DataType, Field, Kind
+from airflow_provider_drift.checks.conversion import ANY_NUMBER
+from airflow_provider_drift.checks.native import AS_DURATION, IN_ANY_CASE, UNBOUNDED
+from airflow_provider_drift.model.types import (
+    ANY,
+    CALENDAR,
+    CONTAINERS,
+    NUMBERS,
+    TEXTS,
+    DataType,
+    Field,
+    Kind,
+)
 
 
 class Form(StrEnum):
@@ -30,6 +40,8 @@ class Form(StrEnum):
     INTERVAL = "interval"
     # Without the spaces that fill a char(n).
     PADDED = "padded"
+    # And in lower case, as a unique key that ignores case sees it.
+    FOLDED = "folded"
 
 
 @dataclass(frozen=True)
@@ -63,6 +75,18 @@ def form_of(field: Field) -> Form | None:
     if (field.native or "").endswith(AS_DURATION):
         return Form.INTERVAL
     return _NATIVE_FORMS.get((field.native or "").partition(" ")[0])
+
+
+def key_type(field: Field) -> DataType:
+    """The type in which a unique key repeats wherever its database would find that it does."""
+    native = field.native or ""
+    if native.endswith(IN_ANY_CASE):
+        return Canonical(form=Form.FOLDED)
+    if native.startswith((UNBOUNDED, "decimal")):
+        return ANY_NUMBER
+    form = Form.JSON if native == "jsonb" else form_of(Field("", ANY, native=field.native))
+    is_spelled = field.type.kind in TEXTS | {Kind.JSON}
+    return Canonical(form=form) if form and is_spelled else field.type
 
 
 _EXACT = Context(prec=MAX_PREC, Emin=MIN_EMIN, Emax=MAX_EMAX)

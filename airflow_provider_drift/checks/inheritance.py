@@ -9,9 +9,9 @@ import sqlglot
 from sqlglot import exp
 from sqlglot.optimizer.annotate_types import annotate_types
 
-from airflow_provider_drift.checks.conversion import ANY_NUMBER
+from airflow_provider_drift.checks.canonical import key_type
 from airflow_provider_drift.checks.matrix import Matrix
-from airflow_provider_drift.checks.native import UNBOUNDED, as_written
+from airflow_provider_drift.checks.native import as_written
 from airflow_provider_drift.checks.plan import (
     Slot,
     SourcePlan,
@@ -108,7 +108,7 @@ def plan_validation(
 
 
 def _as_key(field: Field) -> Field:
-    return without_rules(replace(field, type=ANY_NUMBER) if field.native == UNBOUNDED else field)
+    return without_rules(replace(field, type=key_type(field)))
 
 
 def _listed(columns: Mapping[str, Column], name: str, headings: Collection[str]) -> Contract:

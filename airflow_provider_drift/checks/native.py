@@ -17,6 +17,8 @@ from airflow_provider_drift.model.types import DataType, Field, Kind
 UNBOUNDED = "numeric"
 # Follows the name of MariaDB's TIME, which may be negative or longer than a day.
 AS_DURATION = " as a duration"
+# Follows the name of text whose unique key ignores case and trailing spaces.
+IN_ANY_CASE = " in any case"
 WITHOUT_NUL = r"[^\x00]*"
 
 
@@ -133,6 +135,7 @@ _ESCAPED = {"''": "'", "\\\\": "\\", "\\n": "\n", "\\r": "\r", "\\0": "\0"}
 @cache
 def demand_of(native: str) -> Demand:
     """:param native: as the database spells the type."""
+    native = native.removesuffix(IN_ANY_CASE)
     invalid = f"not a valid {native}"
     if native.startswith("set("):
         member = f"(?:{'|'.join(map(re.escape, labels_of(native)))})"

@@ -35,6 +35,7 @@ OPERATIONS = {
     "binary_of_text": "ENCODE(:x)",
     "binary_of_hex": "UNHEX(:x)",
     "canonical_padded": "RTRIM(:x)",
+    "canonical_folded": "RTRIM(LOWER(:x))",
     "zeros": "REPEAT('0', :count)",
     # Of a number in plain digits: no plus, no zero that says nothing, and no sign of zero.
     "fewest_digits": (

@@ -170,6 +170,27 @@ def test_long_numbers_repeat_and_are_not_lost_by_a_split(postgres, tmp_path):
     assert long in (tmp_path / "bad.csv").read_text()
 
 
+@pytest.mark.parametrize(
+    ("kind", "type_", "texts"),
+    [
+        ("mariadb", "varchar(5)", ["Ab", "aB ", "b"]),
+        ("postgres", "char(5)", ["a", "a ", "A"]),
+        ("postgres", "interval", ["1 day", "24:00", "1:00"]),
+        ("postgres", "numeric(50,2)", ["1.5", "1.50", "2"]),
+    ],
+)
+def test_a_key_repeats_where_the_table_finds_that_it_does(request, kind, type_, texts, tmp_path):
+    database = request.getfixturevalue(kind)
+    rows = "'), ('".join(texts)
+    database.execute(
+        f"CREATE TABLE t (k {type_} UNIQUE)", "CREATE TABLE s (k text)", f"INSERT INTO s VALUES ('{rows}')"
+    )
+    assert [is_taken(database, "k", text) for text in texts] == [True, False, True]
+    target, staged = (Table(name, conn_id=database.conn_id) for name in "ts")
+    for batch in (staged, source(tmp_path / "a.parquet", {"k": texts})):
+        assert found(run_checks(DatatypeValidation(batch, inherit=target))) == [("duplicate_key", "k", 2)]
+
+
 def test_a_key_that_is_left_out_repeats_its_default(database, tmp_path):
     database.execute(
         "CREATE TABLE t (id int, tenant varchar(5) DEFAULT 'x', UNIQUE (tenant, id))",

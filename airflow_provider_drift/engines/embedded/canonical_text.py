@@ -29,8 +29,8 @@ def canonical_text(cells: Cells, run: Run, type_: Canonical) -> tuple[pa.Array, 
         text = pa.array(map(encoded, values), pa.string())
         return text, text
     raw = run_text(run)
-    if type_.form is Form.PADDED:
-        return pc.ascii_rtrim(raw, " "), raw
+    if type_.form in (Form.PADDED, Form.FOLDED):
+        return pc.ascii_rtrim(pc.utf8_lower(raw) if type_.form is Form.FOLDED else raw, " "), raw
     if run.origin is Origin.JSON_STRING and type_.form in (Form.NUMBER, Form.BOOLEAN):
         return raw, raw
     if run.origin is Origin.JSON_STRING and type_.form is Form.JSON and type_.shape == ANY:

@@ -128,8 +128,12 @@ def _has_default(slot: Slot, chain: Sequence[Field]) -> bool:
 
 
 def _defaults(inspection: Inspection, slot: Slot, size: int) -> tuple[pa.Array, pa.Array]:
-    default = judge(pa.array([slot.field.default]), STRING, Field("", slot.field.type), inspection.duck)
-    return pa.repeat(default.typed[0], size), nulls(size, pa.string())
+    text, type_ = pa.array([slot.field.default]), slot.field.type
+    if isinstance(type_, Canonical):
+        typed, _ = canonical_text(Cells(1, None, []), Scalars(STRING, Origin.TYPED, 1, text), type_)
+    else:
+        typed = judge(text, STRING, Field("", type_), inspection.duck).typed
+    return pa.repeat(typed[0], size), nulls(size, pa.string())
 
 
 def _canonical(cells: Cells, run: Run, slot: Slot, type_: Canonical) -> tuple[pa.Array, pa.Array]:

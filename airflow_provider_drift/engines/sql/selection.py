@@ -155,11 +155,10 @@ class Queries:
     def _kept(self, slot: Slot) -> tuple[Sql, Sql]:
         type_ = slot.field.type
         found = self._selection.columns.get(slot.path)
+        if found is None and slot.is_key and slot.field.default is not None:
+            found = SqlColumn(slot.field, self._dialect.call("exact", x=slot.field.default), STRING)
         if isinstance(type_, Canonical):
             return self._canonical(slot, type_.form, found)
-        if found is None and slot.is_key and slot.field.default is not None:
-            default = SqlColumn(slot.field, exp.convert(slot.field.default), STRING)
-            return column(self._reading(default, Field("", type_))), self._no_text
         if found is None:
             # The missing column has been reported, and must not conflict as nulls too.
             return self._dialect.null(type_), exp.convert("")

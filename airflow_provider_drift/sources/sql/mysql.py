@@ -10,7 +10,13 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from airflow_provider_drift.checks.native import AS_DURATION, CHARACTER_SETS, TEXT_BYTES, labels_of
+from airflow_provider_drift.checks.native import (
+    AS_DURATION,
+    CHARACTER_SETS,
+    IN_ANY_CASE,
+    TEXT_BYTES,
+    labels_of,
+)
 from airflow_provider_drift.connections import server_driver
 from airflow_provider_drift.dialects.base import Sql
 from airflow_provider_drift.dialects.mysql import MARIADB, MARIADB_COLLATION, MYSQL, MYSQL_COLLATION
@@ -168,21 +174,20 @@ class MySql(Driver):
         # MySQL's own JSON is a type, and it does not quote a default.
         checks = {clause for (clause,) in self.fetch(_CHECKS, place)} if self.is_proven else set()
         defaults: dict[str, str | None] = dict(self.fetch(_DEFAULTS, place)) if self.is_proven else {}
-        columns = []
+        keys = grouped((row[2], row[4]) for row in self.fetch(f"SHOW INDEX FROM {name}") if not int(row[1]))
+        keyed, columns = {column for key in keys.values() for column in key}, []
         for column, type_name, collation, nullable, _, default, extra, *_ in described:
             is_json = f"json_valid(`{column.replace('`', '``')}`)" in checks and type_name == "longtext"
+            own = self._column(column, "json" if is_json else type_name, (collation or "").partition("_")[0])
             columns.append(
                 constrained(
-                    self._column(
-                        column, "json" if is_json else type_name, (collation or "").partition("_")[0]
-                    ),
+                    _collated(own, collation or "") if column in keyed else own,
                     not_null=nullable == "NO",
                     is_filled=default is not None or bool(re.search("auto_increment|GENERATED", extra)),
                     default=defaults.get(column),
                     is_enforced=is_table,
                 )
             )
-        keys = grouped((row[2], row[4]) for row in self.fetch(f"SHOW INDEX FROM {name}") if not int(row[1]))
         return table, Shape(columns, keys.pop("PRIMARY", ()), tuple(keys.values()), states_nulls=is_table)
 
     def describe_query(self, query: str, bind: Bind) -> Shape:
@@ -259,6 +264,15 @@ def _demanded(name: str, type_name: str, characters: str) -> Field:
     # In the other sets a character is one byte.
     room = None if characters.startswith("utf8") else TEXT_BYTES.get(base)
     return replace(field, max_length=room, native=f"{base} character set {characters}" if demands else None)
+
+
+def _collated(column: SqlColumn, collation: str) -> SqlColumn:
+    field = column.field
+    is_loose = collation.endswith("_ci") and not re.search("nopad|0900|turkish", collation)
+    if not is_loose or field.type.kind not in TEXTS or field.allowed or field.unjudged:
+        return column
+    native = field.native or "varchar character set utf8mb4"
+    return replace(column, field=replace(field, native=native + IN_ANY_CASE))
 
 
 def _is_null(field: Any) -> bool:
