@@ -122,7 +122,8 @@ def test_a_table_is_a_target_to_inherit_from(lake, tmp_path):
 
 def test_drift_needs_no_data_file_and_a_lost_one_blocks_validation(lake):
     next(lake.folder.rglob("region=us/*.parquet")).unlink()
-    assert not run_checks([SchemaDrift(lake.source(contract=STRICT))]).blocked
+    same_types = {"id": "bigint not null", "region": "string not null"}
+    assert not run_checks([SchemaDrift(lake.source(contract=same_types))]).blocked
     assert ("unreadable", None, 1) in found(validate(lake.source(contract=STRICT)))
 
 
@@ -254,3 +255,13 @@ def test_delta_follows_mapped_columns_whose_names_were_swapped(tmp_path, mode):
     (tmp_path / "_delta_log" / f"{1:020}.json").write_text(json.dumps(commit))
     table = Delta(tmp_path, contract={"a b": "bigint >= 0", "c": "bigint >= 0"})
     assert found(validate(table)) == [("invalid_value", "c", 1)]
+
+
+def test_delta_files_are_found_whatever_their_partition_is_called(tmp_path, s3):
+    regions = ["a/b", "50% off", "São Paulo", "x=1&y", "%2F", "a+b:c?#", None]
+    rows = pa.table({"region": regions, "n": range(len(regions))})
+    for location, conn_id in (str(tmp_path / "t"), None), (s3.url("t"), s3.conn_id):
+        options = conn_id and connections.storage_options(conn_id)
+        write_deltalake(location, rows, partition_by="region", storage_options=options)
+        table = Delta(location, conn_id=conn_id, contract={"region": "string not null", "n": "bigint"})
+        assert found(validate(table)) == [("null_value", "region", 1)]

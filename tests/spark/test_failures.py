@@ -182,3 +182,13 @@ def test_no_request_that_spark_may_log_holds_a_password(postgres, spark_session,
     assert b"airflow_provider_drift" in sent
     assert not any(b"s3cret" in text for text in readable)
     assert not any("drift" in name for name in spark_session.conf.getAll)
+
+
+def test_a_damaged_parquet_page_is_unreadable(tmp_path, spark_session):
+    files = source(tmp_path / "a.parquet", {"id": range(50_000)}, {"id": "bigint not null"})
+    with (tmp_path / "a.parquet").open("r+b") as stream:
+        stream.seek(5000)
+        stream.write(bytes(4000))
+    assert (
+        only(run_checks(DatatypeValidation(files), engine=Spark(session=spark_session))).kind == "unreadable"
+    )
