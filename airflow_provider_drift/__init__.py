@@ -6,7 +6,7 @@ Names load on first use, so that declaring a gate in a DAG file imports no engin
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 if TYPE_CHECKING:
     from airflow_provider_drift.gate.manifest import changed_files as changed_files

@@ -81,7 +81,7 @@ def _at_their_place(
 
 def _anchors(names: Iterable[str], kept: Collection[str]) -> Mapping[str, str | None]:
     """For each name, the last one before it that both the contract and the data have."""
-    anchors, last = {}, None
+    anchors, last = dict[str, str | None](), None
     for name in names:
         anchors[name] = last
         last = name if name in kept else last
