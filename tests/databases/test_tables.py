@@ -82,6 +82,14 @@ def test_a_sensitive_primary_key_is_not_in_a_location(orders, engine):
     assert "30" not in json.dumps(only(run_checks(DatatypeValidation(table), engine=engine)).to_dict())
 
 
+def test_a_condition_on_a_sensitive_column_shows_no_values(orders):
+    where = "note IN (:wanted, '123-45-6789')"
+    table = orders(contract={"note": "text sensitive"}, where=where, parameters={"wanted": "987-65-4321"})
+    report = run_checks(DatatypeValidation(table))
+    shown = json.dumps(report.manifest) + str(report)
+    assert ("note IN" in shown, "123-45" in shown, "987-65" in shown) == (True, False, False)
+
+
 @ENGINES
 def test_a_query_has_a_schema_and_rows(database, orders, engine):
     query = Query(

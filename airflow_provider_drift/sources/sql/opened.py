@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import re
 import threading
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from decimal import Decimal
 from functools import partial
@@ -29,6 +30,7 @@ from airflow_provider_drift.sources.sql.statements import marked, name_parts
 from airflow_provider_drift.sources.sql.values import typed
 
 _PROBED = 1000
+_LITERAL = re.compile(r"'(?:[^']|'')*'|\b[0-9]+\b")
 # Stands in where rows are only counted.
 _ANY_COLUMN = SqlColumn(Field("", BIGINT), exp.convert(1), BIGINT, is_never_null=True)
 
@@ -115,19 +117,27 @@ class OpenedSql(Opened):
             return False
         return bool(found) and all(type(value) in (int, float, Decimal) for (value,) in found)
 
-    def pinned(self) -> Pinned:
+    def _location(self, hides: Callable[[str], bool]) -> str:
         source = self.source
         location = source.table if isinstance(source, Table) else source.sql
         location += f" WHERE {source.where}" if source.where else ""
+        # Any value in a condition on a sensitive column may be one of its values.
+        start, *condition = re.split(r"(?i)(\bWHERE\b)", location, maxsplit=1)
+        if is_secret := any(map(hides, re.findall(r"\w+", "".join(condition)))):
+            location = start + _LITERAL.sub(MASK, "".join(condition))
         if parameters := source.parameters:
             items = parameters.items() if isinstance(parameters, Mapping) else enumerate(parameters, 1)
-            shown = (f"{name}={MASK if self._hides(str(name)) else value}" for name, value in items)
+            shown = (f"{name}={MASK if is_secret or hides(str(name)) else value}" for name, value in items)
             location += f" [{', '.join(shown)}]"
+        return location
+
+    def pinned(self) -> Pinned:
+        source = self.source
         return {
             "kind": "table" if isinstance(source, Table) else "query",
             "conn_id": source.conn_id,
-            "location": [location],
-            "digest": digest_of([source.conn_id, location, source.parameters]),
+            "location": [self._location(self._hides)],
+            "digest": digest_of([source.conn_id, self._location(lambda _: False), source.parameters]),
         }
 
     def stated_fields(self) -> tuple[Field, ...] | None:
