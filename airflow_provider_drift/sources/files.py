@@ -156,6 +156,8 @@ class OpenedFiles(Opened):
 
     def _reading(self, parts: Sequence[int], format_: str, need: Need) -> Reading:
         secrets = [*self.source.sensitive, *(filter(self.hides, need.flat_names) if self.hides else ())]
+        # A sensitive field within a list or map has no column of its own.
+        secrets = secrets or (need.flat_names if self.is_sensitive else [])
         return Reading(self.source, self.storage, self.files, parts, format_, need, secrets)
 
     def stated_fields(self) -> tuple[Field, ...] | None:

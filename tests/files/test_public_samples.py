@@ -112,7 +112,13 @@ def test_avro(tmp_path, name, expected):
         assert table.to_pylist() == list(map(json.loads, path.with_name(upstream).read_text().splitlines()))
     else:
         with path.open("rb") as stream:
-            assert comparable(table.to_pylist()) == comparable(list(fastavro.reader(stream)))
+            records = list(fastavro.reader(stream))
+        # fastavro leaves these as counts.
+        for column in (column for column in table.column_names if column.endswith("ts_nanos")):
+            counts = [record.pop(column) for record in records]
+            assert table[column].cast(pa.int64()).to_pylist() == [count // 1000 for count in counts]
+            table = table.drop_columns(column)
+        assert comparable(table.to_pylist()) == comparable(records)
 
 
 SHEETS = {

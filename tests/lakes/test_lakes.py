@@ -122,7 +122,7 @@ def test_a_table_is_a_target_to_inherit_from(lake, tmp_path):
 
 def test_drift_needs_no_data_file_and_a_lost_one_blocks_validation(lake):
     next(lake.folder.rglob("region=us/*.parquet")).unlink()
-    same_types = {"id": "bigint not null", "region": "string not null"}
+    same_types = {"id": "int not null", "region": "string"}
     assert not run_checks([SchemaDrift(lake.source(contract=same_types))]).blocked
     assert ("unreadable", None, 1) in found(validate(lake.source(contract=STRICT)))
 
