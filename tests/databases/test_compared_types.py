@@ -11,6 +11,7 @@ from airflow_provider_drift import (
     Files,
     Query,
     ReferentialIntegrity,
+    SchemaDrift,
     Table,
     run_checks,
 )
@@ -144,6 +145,14 @@ def test_a_table_against_its_export(database, tables, tmp_path):
         for sides in ((table, export), (export, table)):
             check = CrossSourceConsistency(*sides, on="id", columns=list(names))
             assert faults(names, check) == {(type_, "conflict", 1) for type_ in differing}
+
+
+def test_a_table_fits_its_stored_baseline(tables, tmp_path, monkeypatch):
+    monkeypatch.setenv("AIRFLOW_HOME", str(tmp_path))
+    for _ in range(2):
+        report = run_checks(SchemaDrift(tables[1]), persist=True)
+        assert found(report) == []
+    assert "no baseline" not in " ".join(report.coverage[0]["notes"])
 
 
 def test_every_type_is_a_key(database, tables, tmp_path):

@@ -59,7 +59,9 @@ def test_openflights_has_the_same_orphans_in_files_and_tables(shared_data, datab
         tables[name] = InTables(database, None).source(name, used, rows)
     for child, parent in ((files, files), (tables, tables), (files, tables)):
         report = run_checks([integrity(case, child, parent) for case in cases])
-        assert {issue.field: (issue.count, issue.details["keys"]) for issue in report.issues} == {
+        # airports.dat has empty cells in quotes.
+        issues = [issue for issue in report.issues if issue.kind != "layout_changed"]
+        assert {issue.field: (issue.count, issue.details["keys"]) for issue in issues} == {
             ",".join(case["child_columns"]): (case["orphan_rows"], case["distinct_orphan_keys"])
             for case in cases
             if case["orphan_rows"]
