@@ -119,7 +119,7 @@ class OpenedSql(Opened):
 
     def _location(self, hides: Callable[[str], bool]) -> str:
         source = self.source
-        location = source.table if isinstance(source, Table) else source.sql
+        location: str = source.table if isinstance(source, Table) else source.sql
         location += f" WHERE {source.where}" if source.where else ""
         # Any value in a condition on a sensitive column may be one of its values.
         start, *condition = re.split(r"(?i)(\bWHERE\b)", location, maxsplit=1)
