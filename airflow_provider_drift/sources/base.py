@@ -131,7 +131,7 @@ class Opened(ABC):
     notes: Sequence[str] = ()
     # Whether a field is sensitive, for a source that names its rows by their values.
     hides: Callable[[str], bool] | None = None
-    # Whether any of its fields is sensitive. Raw input, which may hold a misplaced secret, is then not quoted.
+    # Whether any field is sensitive. Raw input, which may hold a misplaced secret, is then not quoted.
     is_sensitive: bool = False
 
     @abstractmethod

@@ -53,7 +53,7 @@ def cli(capsys):
         ("good.csv --contract orders.yaml", 0, []),
         ("bad.csv --contract orders.yaml", 1, ["invalid_value"]),
         ("bad.csv --contract orders.yaml --null-value n/a", 0, []),
-        ("bad.csv --contract orders.yaml --schema-only", 0, ["type_changed"]),
+        ("bad.csv --contract orders.yaml --schema-only", 1, ["type_changed"]),
         ("bad.csv --contract orders.yaml --severity low", 1, []),
         ("wide.csv --contract orders.yaml", 0, ["extra_field"]),
         ("wide.csv --contract orders.yaml --fail-on low", 1, ["extra_field"]),

@@ -79,7 +79,7 @@ def test_partition_folders_give_declared_columns(tmp_path, suffix):
     for folder in folders:
         write(tmp_path / f"in/{folder}/other=1/a.{suffix}", content_of(suffix, [1, 2], tmp_path))
     files = Files(tmp_path / "in", contract=Contract("a", {"n": "bigint", "day": "date", "city": "string"}))
-    report, table = read(files, tmp_path)
+    report, table = read(files, tmp_path, max_rejected_share=1)
     assert faults(report) == [("invalid_value", "day", 2, [1, 2])]
     assert table["city"].to_pylist() == ["São/P", "São/P", None, None]
     assert [day.day for day in table["day"].to_pylist()] == [5, 5, 6, 6]

@@ -124,7 +124,8 @@ def test_a_new_fault_is_opened():
 def test_outputs_are_left_alone_and_rejects_keep_their_severity():
     outputs = ["good.csv", "rejected.csv", "evidence.csv"]
     source = Files(write("a.csv", "id\n2\nx\n"), contract=IDS)
-    (number,) = gate(DatatypeValidation(source, split=Split(*outputs[:2]), evidence=outputs[2]))
+    split = Split(*outputs[:2], max_rejected_share=1)
+    (number,) = gate(DatatypeValidation(source, split=split, evidence=outputs[2]))
     for name in outputs:
         write(name, "as it was")
     assert recheck(by="me").remaining == [number]

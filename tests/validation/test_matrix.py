@@ -211,7 +211,8 @@ TARGET = Contract("target", {"a": "tinyint", "b": "tinyint"})
 )
 def test_inherit(tmp_path, options, invalid, flowing):
     data = source(tmp_path / "a.parquet", {"a": [1, 300, 1], "b": [1, 1, 300]})
-    for split in (None, {"good": tmp_path / "good.parquet", "rejected": tmp_path / "bad.parquet"}):
+    outputs = {"good": tmp_path / "good.parquet", "rejected": tmp_path / "bad.parquet"}
+    for split in (None, outputs | {"max_rejected_share": 1}):
         report = run_checks([DatatypeValidation(data, split=split, **options)])
         assert found(report) == [("invalid_value", name, 1) for name in invalid]
     assert {f.name: str(f.type) for f in pq.read_schema(tmp_path / "good.parquet")} == flowing
