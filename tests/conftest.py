@@ -9,6 +9,11 @@ pytest_plugins = ["tests.support.services", "tests.support.spark"]
 SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 
 
+def pytest_addoption(parser):
+    parser.addoption("--xcom-in-files", action="store_true", help="tests/airflow keep XCom in object storage")
+    parser.addoption("--celery", action="store_true", help="tests/airflow use the Celery executor and Redis")
+
+
 def pytest_configure(config):
     # Keeps tests away from the connections and the store of whoever runs them.
     home = tempfile.TemporaryDirectory(prefix="drift-airflow-")

@@ -11,7 +11,6 @@ from airflow_provider_drift.connections.lookup import (
     find_connection,
     not_defined,
     require_connection,
-    task_secrets,
     without_secrets,
 )
 from airflow_provider_drift.connections.services import (
@@ -36,7 +35,6 @@ __all__ = [
     "server_driver",
     "spark_url",
     "storage_options",
-    "task_secrets",
     "text_extras",
     "without_secrets",
 ]

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import json
 import re
-import sys
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
+from airflow_provider_drift import compat
 from airflow_provider_drift.model.errors import ConfigError, DriftError, UnreachableError
 from airflow_provider_drift.model.issue import MASK
 from airflow_provider_drift.model.secrets import Secrets
@@ -34,9 +33,11 @@ def find_connection(conn_id: str, *, ask_metadata_database: bool = False) -> Any
             found = Connection.get(conn_id)
         except AirflowNotFoundException:
             # Only Airflow's own lookup knows the task's team, and masks the secrets in the log.
-            found = Connection.get(conn_id) if _some_backend_has(conn_id) else None
-        if found is None and ask_metadata_database and _supervisor() is None:
-            found = _ask_metadata_database(conn_id)
+            found = Connection.get(conn_id) if compat.some_backend_has(conn_id) else None
+        if found is None and ask_metadata_database and not compat.is_supervised():
+            found = compat.connection_in_metadata_database(conn_id)
+    except compat.UnsupportedAirflowError:
+        raise
     except Exception as error:
         # The text of the error may quote the connection, whose secrets we then cannot know.
         raise UnreachableError(
@@ -60,55 +61,6 @@ def not_defined(conn_id: str) -> ConfigError:
     )
 
 
-def _supervisor() -> Any | None:
-    """The channel through which a task, a trigger or a DAG file reaches Airflow."""
-    return getattr(sys.modules.get("airflow.sdk.execution_time.task_runner"), "SUPERVISOR_COMMS", None)
-
-
-def _some_backend_has(conn_id: str) -> bool:
-    """Look again and let errors through, for Airflow also says "isn't defined" when a backend fails."""
-    from airflow.sdk.execution_time.secrets.execution_api import ExecutionAPISecretsBackend
-    from airflow.sdk.execution_time.supervisor import ensure_secrets_backend_loaded
-
-    for backend in ensure_secrets_backend_loaded():
-        ask = _api_server_has if isinstance(backend, ExecutionAPISecretsBackend) else backend.get_connection
-        if ask(conn_id):
-            return True
-    return False
-
-
-def _api_server_has(conn_id: str) -> bool:
-    from airflow.sdk.exceptions import AirflowRuntimeError, ErrorType
-    from airflow.sdk.execution_time.comms import ErrorResponse, GetConnection
-
-    if (supervisor := _supervisor()) is None:
-        return False
-    try:
-        answer = supervisor.send(GetConnection(conn_id=conn_id))
-    except AirflowRuntimeError as error:
-        answer = error.error
-    if not isinstance(answer, ErrorResponse):
-        return True
-    if answer.error is not ErrorType.CONNECTION_NOT_FOUND:
-        raise AirflowRuntimeError(answer)
-    return False
-
-
-def _ask_metadata_database(conn_id: str) -> Any | None:
-    import sqlalchemy
-    from airflow import settings
-    from airflow.secrets.metastore import MetastoreBackend
-
-    if (engine := settings.engine) is None:
-        return None
-    # Connecting would create the file.
-    if engine.dialect.name == "sqlite" and not Path(engine.url.database or "").is_file():
-        return None
-    if not sqlalchemy.inspect(engine).has_table("connection"):
-        return None
-    return MetastoreBackend().get_connection(conn_id)
-
-
 def without_secrets(text: str, conn_id: str | None) -> str:
     """Mask a connection's password and secret extras, and the password of any URL, in a message."""
     if conn_id and conn_id not in _secrets:
@@ -116,15 +68,6 @@ def without_secrets(text: str, conn_id: str | None) -> str:
             find_connection(conn_id)
     text = Secrets(_secrets.get(conn_id or "", ())).hide(text)
     return re.sub(r"(?<=://)([^/:@\s]*):[^/\s]*@", rf"\1:{MASK}@", text)
-
-
-def task_secrets() -> list[str]:
-    """What Airflow masks in a task's log: the secrets of the connections and variables read so far."""
-    if _supervisor() is None:
-        return []
-    from airflow.sdk._shared.secrets_masker import _secrets_masker
-
-    return [re.sub(r"(?s)\\(.)", r"\1", escaped) for escaped in list(_secrets_masker().patterns)]
 
 
 def _secret_values(value: Any, name: str = "") -> Iterator[str]:

@@ -10,8 +10,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from airflow_provider_drift import compat
 from airflow_provider_drift.checks.plan import SourcePlan
-from airflow_provider_drift.connections import task_secrets
 from airflow_provider_drift.engines.base import Scan, Workspace
 from airflow_provider_drift.engines.outputs import Evidence, Output, split_outputs
 from airflow_provider_drift.gate import verdict
@@ -54,7 +54,7 @@ def run_gate(checks: Sequence[Check], sources: Sequence[Source], options: Option
         raise ConfigError("There are no checks, and a gate that checks nothing must not pass.")
     # Before any lookup adds to them. A recheck has made some, and what was stored holds no secret.
     if options.recheck_of is None:
-        options = replace(options, secrets=secrets_in([checks, sources], task_secrets()))
+        options = replace(options, secrets=secrets_in([checks, sources], compat.masked_secrets()))
 
     def once() -> Outcome:
         try:

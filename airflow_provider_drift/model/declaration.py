@@ -6,6 +6,8 @@ import os
 from dataclasses import MISSING, dataclass, fields
 from typing import Any, ClassVar
 
+from airflow_provider_drift import compat
+
 
 @dataclass(frozen=True, repr=False)
 class Declaration:
@@ -40,7 +42,7 @@ def label_of(value: Any) -> str:
     """A value as text that is the same in every process. An XComArg's own spelling may hold an address."""
     if not is_pending(value):
         return str(value)
-    if name := getattr(value, "_name", None) or getattr(value, "_key", None):
+    if name := compat.argument_name(value):
         return f"param:{name}"
     references = value.iter_references() if hasattr(value, "iter_references") else ()
     pulled = [task.task_id + ("" if key == "return_value" else f".{key}") for task, key in references]

@@ -13,7 +13,7 @@ from airflow.sdk import BaseOperator
 from airflow.sdk.exceptions import AirflowFailException
 from airflow.sdk.log import mask_secret
 
-from airflow_provider_drift.connections import task_secrets
+from airflow_provider_drift import compat
 from airflow_provider_drift.model.declaration import is_pending
 from airflow_provider_drift.model.errors import ConfigError, suggest
 from airflow_provider_drift.model.run import RunRef
@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 REPORT_KEY = "report"
 
 
-class BaseDriftOperator(BaseOperator):
+class BaseDriftOperator(compat.OperatorHooks, BaseOperator):
     """An operator whose arguments may be frozen declarations with templates and XComArgs inside."""
 
     # The template fields in which a path, or a dict of the arguments of ``Files``, stands for a source.
@@ -52,8 +52,7 @@ class BaseDriftOperator(BaseOperator):
     def _on_expanded(cls, mapped: Any) -> None:
         """Called in the DAG file, with the mapped operator."""
 
-    def _set_xcomargs_dependencies(self) -> None:
-        # Airflow calls this after the last constructor, and not when it builds one index of a mapped task.
+    def _on_built(self) -> None:
         for name in self.template_fields:
             setattr(self, name, labelled(getattr(self, name)))
         for producer in xcom_args([getattr(self, name) for name in self.template_fields]):
@@ -75,23 +74,23 @@ class BaseDriftOperator(BaseOperator):
             if name not in known and not name.startswith("_"):
                 raise TypeError(f"{cls.__name__} has no option {name!r}. {suggest(name, known)}")
 
-    def _do_render_template_fields(
+    def _render_arguments(
         self,
         parent: Any,
-        template_fields: Iterable[str],
+        names: Iterable[str],
         context: Context,
         jinja_env: jinja2.Environment,
-        seen_oids: set[int],
+        done: set[int],
     ) -> None:
         def render(value: Any) -> Any:
             template = value if is_pending(value) else template_text(value, jinja_env)
             return value if template is None else self.render_template(template, context, jinja_env)
 
         try:
-            for name in template_fields:
+            for name in names:
                 value = getattr(parent, name)
                 # What a mapped argument took from XCom is data, not a template.
-                if value is None or id(value) in seen_oids:
+                if value is None or id(value) in done:
                     continue
                 if name in self.source_fields:
                     setattr(parent, name, rendered_sources(labelled(value), render, many=name == "sources"))
@@ -108,7 +107,7 @@ class BaseDriftOperator(BaseOperator):
     @staticmethod
     def _declared_secrets(task: Any) -> Secrets:
         declared = [getattr(task, name) for name in task.template_fields if name != "store_conn_id"]
-        return secrets_in(declared, task_secrets())
+        return secrets_in(declared, compat.masked_secrets())
 
     def _require_rendered(self) -> None:
         if self._render_error is not None:

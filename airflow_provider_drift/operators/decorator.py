@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from airflow.sdk.bases.decorator import DecoratedOperator, _TaskDecorator
+from airflow.sdk.bases.decorator import DecoratedOperator
 
+from airflow_provider_drift import compat
 from airflow_provider_drift.model.declaration import listed
 from airflow_provider_drift.model.sources import Source
 from airflow_provider_drift.operators.gating import BaseGateOperator
@@ -29,12 +30,7 @@ class DecoratedGate(DecoratedOperator, BaseGateOperator):
         return [item for item in given if not isinstance(item, Source)], sources
 
 
-class _GateDecorator(_TaskDecorator[Any, Any, Any]):
-    def _expand(self, *args: Any, **kwargs: Any) -> Any:
-        # Airflow calls no code of an operator when it expands a decorated one.
-        output: Any = super()._expand(*args, **kwargs)
-        DecoratedGate._on_expanded(output.operator)
-        return output
+_GateDecorator = compat.task_decorator(DecoratedGate._on_expanded)
 
 
 def drift_gate_task(python_callable: Callable[..., Any] | None = None, **kwargs: Any) -> Any:
@@ -43,7 +39,7 @@ def drift_gate_task(python_callable: Callable[..., Any] | None = None, **kwargs:
     It takes the options of ``DriftGateOperator``, and its output is the report.
     """
 
-    def decorate(function: Callable[..., Any]) -> _GateDecorator:
+    def decorate(function: Callable[..., Any]) -> Any:
         return _GateDecorator(
             function=function, multiple_outputs=False, operator_class=DecoratedGate, kwargs=kwargs
         )

@@ -5,10 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
-from airflow.sdk import SkipMixin
-from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
+from airflow.sdk.exceptions import AirflowFailException
 
-from airflow_provider_drift.connections import task_secrets
+from airflow_provider_drift import compat
 from airflow_provider_drift.model.checks import require_positive
 from airflow_provider_drift.model.declaration import listed
 from airflow_provider_drift.model.errors import ConfigError, DriftError, UnreachableError, suggest
@@ -18,11 +17,15 @@ from airflow_provider_drift.model.report import Report
 from airflow_provider_drift.model.secrets import Secrets
 from airflow_provider_drift.operators.announcing import announce, describe_asset_events
 from airflow_provider_drift.operators.base import REPORT_KEY, BaseDriftOperator, run_of
-from airflow_provider_drift.operators.downstream import Downstream, guard_id, verdict_id
-from airflow_provider_drift.operators.escorts import BLOCKED_INDEX_KEY, DriftGuard
+from airflow_provider_drift.operators.blocking.graph import Downstream
+from airflow_provider_drift.operators.blocking.tasks import BLOCKED_INDEX_KEY
+from airflow_provider_drift.operators.blocking.wiring import (
+    add_verdict,
+    require_wiring,
+    skip_unless_wired,
+    verdict_id,
+)
 from airflow_provider_drift.operators.links import ReportLink
-from airflow_provider_drift.operators.skipping import is_final, skip_now, skip_when_done
-from airflow_provider_drift.operators.wiring import add_verdict
 from airflow_provider_drift.provider import gate_settings
 
 if TYPE_CHECKING:
@@ -31,7 +34,7 @@ if TYPE_CHECKING:
     from airflow_provider_drift.gate.options import Options, Outcome
 
 
-class BaseGateOperator(BaseDriftOperator, SkipMixin):
+class BaseGateOperator(BaseDriftOperator):
     """Run checks, publish the report, and stop the tasks downstream unless the batch passes.
 
     :param fail_on: the lowest severity that blocks.
@@ -51,8 +54,6 @@ class BaseGateOperator(BaseDriftOperator, SkipMixin):
     template_fields: Sequence[str] = ("store_conn_id", "engine")
     source_fields = ("source", "reference", "sources")
     operator_extra_links = (ReportLink(),)
-    # The scheduler reads the list of skipped tasks only with this flag, or, for a mapped task, the mixin.
-    inherits_from_skipmixin = True
 
     def __init__(
         self,
@@ -116,25 +117,22 @@ class BaseGateOperator(BaseDriftOperator, SkipMixin):
     def execute(self, context: Context) -> dict[str, Any]:
         ti: Any = context["ti"]
         below = Downstream(context["dag"].task_dict[self.task_id], self.let_through)
-        held = [task for task in below.to_skip_on_failure() if not isinstance(task, DriftGuard)]
-        if held:
-            # Closed until the batch passes, so that it stays closed if the worker dies.
-            skip_when_done(ti, held)
         try:
             report = self._judge(context, below)
-            if report.blocked and self.on_block == "fail":
+            # The DAG is wired for one mode, so an index cannot choose to skip by itself.
+            if report.blocked and "fail" in (self.on_block, below.on_block):
                 raise AirflowFailException(f"The batch is blocked. {_headline(report)}")
         except BaseException as error:
-            if held and is_final(error, context):
-                skip_now(ti, held, below)
+            if isinstance(error, AirflowFailException | ConfigError) or ti.try_number > ti.max_tries:
+                skip_unless_wired(ti, below)
             if isinstance(error, ConfigError):
                 raise AirflowFailException(str(error)) from error
             raise
         if report.blocked:
-            self._short_circuit(ti, below)
-            return report.to_dict()
-        if held:
-            skip_when_done(ti, [])
+            ti.xcom_push(key=BLOCKED_INDEX_KEY, value=ti.map_index)
+            skip_unless_wired(ti, below)
+            # A success would announce the batch to every DAG that waits on these assets.
+            self.outlets = []
         describe_asset_events(context, self.outlets, report)
         return report.to_dict()
 
@@ -150,13 +148,13 @@ class BaseGateOperator(BaseDriftOperator, SkipMixin):
             from airflow_provider_drift.gate.execution import run_gate
             from airflow_provider_drift.gate.recording import record
 
-            below.validate()
+            require_wiring(below)
             options = self._options(context, below.dag.folder)
             self._outcome = outcome = run_gate(*self._to_run(context), options)
         except BaseException as error:
             # Only our own messages are known to hold no sensitive value.
             cause = str(error) if isinstance(error, DriftError) else type(error).__name__
-            cause = portable(Secrets(task_secrets()).hide(cause))
+            cause = portable(Secrets(compat.masked_secrets()).hide(cause))
             ti.xcom_push(key=REPORT_KEY, value=Report(True, [], [], {}).to_dict() | {"error": cause})
             raise
         report = outcome.report
@@ -188,23 +186,6 @@ class BaseGateOperator(BaseDriftOperator, SkipMixin):
             cancel=self._cancel,
             **gate_settings(samples=self.samples, memory_limit=self.memory_limit, threads=self.threads),
         )
-
-    def _short_circuit(self, ti: Any, below: Downstream) -> None:
-        is_index = ti.map_index >= 0
-        # Another index may still fail, and the run must then end red.
-        tasks = [task for task in below.stoppable if not (is_index and task.task_id in below.escort_ids)]
-        self.log.info("Skipping %s.", ", ".join(task.task_id for task in tasks) or "nothing")
-        skip_when_done(ti, tasks)
-        skip_now(ti, tasks, below)
-        # A success would announce the batch to every DAG that waits on these assets.
-        self.outlets = []
-        if is_index:
-            # The scheduler reads no index's list for a task without that index, so the guard repeats it.
-            ti.xcom_push(key=BLOCKED_INDEX_KEY, value=ti.map_index)
-            guarded = getattr(below.dag.task_dict.get(guard_id(below.gate)), "downstream_task_ids", ())
-            if any(task.task_id not in guarded for task in below.outside(below.children)):
-                # Below a green gate, clearing would run them.
-                raise AirflowSkipException("The batch is blocked.")
 
 
 def _task_ids(tasks: Any) -> list[str]:

@@ -7,15 +7,9 @@ from functools import cached_property
 from typing import Annotated, Any, Literal
 from urllib.parse import urlsplit
 
-import sqlalchemy as sa
-from airflow.api_fastapi.app import API_BASE_URL, get_auth_manager
-from airflow.api_fastapi.auth.managers.models.resource_details import DagDetails
-from airflow.api_fastapi.core_api.security import bearer_scheme, get_user, oauth2_scheme
-from airflow.models.dag import DagModel
-from airflow.utils.session import create_session
 from fastapi import Depends, HTTPException, Request
 
-from airflow_provider_drift import registry, store
+from airflow_provider_drift import compat, registry, store
 from airflow_provider_drift.provider import setting
 from airflow_provider_drift.store import NotFoundError
 
@@ -32,13 +26,14 @@ class Caller:
 
     def _dag_ids(self, method: Literal["GET", "PUT"]) -> set[str] | None:
         """None for all DAGs, which includes what belongs to none, or to one that was deleted."""
-        manager = get_auth_manager()
-        allowed = manager.get_authorized_dag_ids(user=self._user, method=method)
-        if not manager.is_authorized_dag(method=method, user=self._user, details=DagDetails(id=_ANY_DAG)):
+        manager = compat.auth_manager()
+        allowed: set[str] = manager.get_authorized_dag_ids(user=self._user, method=method)
+        if not manager.is_authorized_dag(
+            method=method, user=self._user, details=compat.dag_details(_ANY_DAG)
+        ):
             return allowed
         # That permission does not reach the DAGs of other teams.
-        with create_session() as session:
-            return None if allowed.issuperset(session.scalars(sa.select(DagModel.dag_id))) else allowed
+        return None if allowed >= compat.all_dag_ids() else allowed
 
     @cached_property
     def readable(self) -> set[str] | None:
@@ -110,7 +105,7 @@ def forbidden(what: str = "the DAG") -> HTTPException:
 
 async def admit(request: Request) -> None:
     """Not a dependency of the routes, since FastAPI reads and parses the body before it runs those."""
-    request.scope[_USER] = await get_user(request, await oauth2_scheme(request), await bearer_scheme(request))
+    request.scope[_USER] = await compat.user_of(request)
     _refuse_cross_site(request)
 
 
@@ -123,7 +118,7 @@ def _refuse_cross_site(request: Request) -> None:
         is_own = headers["sec-fetch-site"] == "same-origin"
     elif "origin" in headers:
         # Over plain HTTP, browsers send only this one.
-        hosts = filter(None, (headers.get("host"), urlsplit(API_BASE_URL).netloc))
+        hosts = filter(None, (headers.get("host"), urlsplit(compat.api_base_url()).netloc))
         is_own = headers["origin"].partition("://")[2] in hosts
     else:
         is_own = headers.get("authorization", "").lower().startswith("bearer ")

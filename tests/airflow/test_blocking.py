@@ -1,17 +1,22 @@
 """Blocking, on a real scheduler. The DAGs are in dags/blocking.py."""
 
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
 from airflow_provider_drift import store
+from tests.support.airflow import airflow_command, airflow_env
 
 DATA = Path(__file__).parent / "dags" / "data"
 GOOD, BAD = str(DATA / "good.csv"), str(DATA / "bad.csv")
 MODES = ["fail", "skip"]
 HANDLERS = ["handler_direct", "handler_sequel", "handler_deep", "handler_behind_load"]
-UNUSUAL = ["mapped_gate_fail", "mapped_loads_fail", "fail_fast", "looped"]
+UNUSUAL = ["mapped_gate_fail", "mapped_loads_fail", "fail_fast", "looped_fail"]
+UNUSUAL += ["mapped_gate_skip", "mapped_loads_skip", "mapped_group_skip", "skip_fail_fast", "looped_skip"]
+TWO_GATES = {"first_blocks": (BAD, GOOD), "second_blocks": (GOOD, BAD), "both_pass": (GOOD, GOOD)}
 
 MISHAPS = {
     "empty_path": ("rules_skip", {"path": ""}),
@@ -33,12 +38,15 @@ def runs(airflow, tmp_path_factory):
     plans = MISHAPS | {"short_outage": ("rules_fail", {"path": GOOD, "outages": 1})}
     for mode in MODES:
         plans[f"good_{mode}"] = (f"rules_{mode}", {"path": GOOD})
-        for dag_id in ("rules", "mapped_gate", "mapped_loads", "mapped_group"):
+        for dag_id in ("rules", "mapped_gate", "mapped_loads", "mapped_group", "looped"):
             plans[f"{dag_id}_{mode}"] = (f"{dag_id}_{mode}", {"path": BAD})
-    for dag_id in ("plain", "fail_fast", "grouped", "looped"):
+        plans[f"branched_{mode}"] = (f"branched_{mode}", {"path": GOOD})
+        for name, (first, second) in TWO_GATES.items():
+            plans[f"{name}_{mode}"] = (f"two_gates_{mode}", {"path": first, "second": second})
+    for dag_id in ("plain", "fail_fast", "skip_fail_fast", "grouped"):
         plans[dag_id] = (dag_id, {"path": BAD})
     nothing = {"folder": str(tmp_path_factory.mktemp("nothing"))}
-    for dag_id in ("listed_fail", "listed_skip", "listed_group", "listed_fail_fast", "branched"):
+    for dag_id in ("listed_fail", "listed_skip", "listed_group", "listed_fail_fast"):
         plans[dag_id] = (dag_id, nothing)
     for name, path in {"good": GOOD, "bad": BAD}.items():
         shutil.copy(path, folder := tmp_path_factory.mktemp(name))
@@ -91,7 +99,7 @@ def test_teardowns_handlers_and_tasks_let_through_run_after_a_failed_gate(runs):
 
 def test_skip_mode_is_green_and_skips_all_but_teardowns_and_tasks_let_through(runs):
     run = runs["rules_skip"]
-    unskipped = {name: state for name, state in run.states.items() if state != "skipped"}
+    unskipped = {name: state for name, state in run.states.items() if state != "skipped" and "__" not in name}
     assert unskipped == dict.fromkeys(["setup", "other", "gate", "teardown", "notify"], "success")
     assert run.state == "success"
 
@@ -183,9 +191,20 @@ def test_an_empty_list_is_named_and_reaches_the_handlers(runs):
     assert {run.states[name] for name in ("handler_direct", "handler_behind_load", "notify")} == {"success"}
 
 
-def test_a_mapped_gate_that_a_branch_passes_by_blocks_nothing_though_its_list_is_empty(runs):
-    run = runs["branched"]
-    assert (run.state, run.states["join"], run.states["gate__empty"]) == ("success", "success", "skipped")
+@pytest.mark.parametrize("mode", MODES)
+def test_a_gate_that_a_branch_passes_by_or_that_passes_changes_no_join(runs, mode):
+    run = runs[f"branched_{mode}"]
+    assert (run.state, run.states["join"], run.states["idle_join"]) == ("success", "success", "skipped")
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_each_of_two_gates_stops_the_loads(runs, mode):
+    assert [len(loaded(runs[f"{name}_{mode}"])) for name in TWO_GATES] == [0, 0, 2]
+
+
+@pytest.mark.parametrize("dag_id", ["skip_fail_fast", "looped_skip"])
+def test_skip_mode_holds_in_any_dag(runs, dag_id):
+    assert (loaded(runs[dag_id]), runs[dag_id].state) == ([], "success")
 
 
 @pytest.mark.parametrize(("mode", "end"), [("fail", "failed"), ("skip", "success")])
@@ -206,14 +225,14 @@ def test_in_a_mapped_group_each_gate_stops_its_own_index_and_what_follows_the_gr
     assert run.states["each.gate[0]"] == end
 
 
-@pytest.mark.parametrize("dag_id", ["plain", "fail_fast", "bad_listed_fail_fast", "grouped", "looped"])
+@pytest.mark.parametrize("dag_id", ["plain", "fail_fast", "bad_listed_fail_fast", "grouped", "looped_fail"])
 def test_the_run_ends_red_whatever_its_leaves(runs, dag_id):
     assert (loaded(runs[dag_id]), runs[dag_id].state) == ([], "failed")
 
 
 def test_clearing_loads_keeps_them_stopped_and_clearing_a_mended_gate_runs_them(airflow, tmp_path):
     path = shutil.copy(BAD, tmp_path / "orders.csv")
-    dag_ids = ["rules_fail", "rules_skip", "mapped_gate_fail", "mapped_loads_skip"]
+    dag_ids = ["rules_fail", "rules_skip", "mapped_gate_fail", "mapped_gate_skip", "mapped_loads_skip"]
     runs = [airflow.trigger(dag_id, path=str(path)) for dag_id in dag_ids]
     empty, spoilt = tmp_path / "empty", tmp_path / "spoilt"
     empty.mkdir()
@@ -225,8 +244,7 @@ def test_clearing_loads_keeps_them_stopped_and_clearing_a_mended_gate_runs_them(
         airflow.trigger("listed_skip", folder=str(spoilt)),
     ]
     for run in runs + listed:
-        # Deep down, `all_skipped` asks to run exactly when the loads above it were skipped.
-        run.clear(*{name.partition("[")[0] for name in loads(run)} - {"load_deep_all_skipped"})
+        run.clear(*{name.partition("[")[0] for name in loads(run)})
     assert [loaded(run) for run in runs + listed] == [[]] * len(runs + listed)
 
     shutil.copy(GOOD, path)
@@ -238,3 +256,41 @@ def test_clearing_loads_keeps_them_stopped_and_clearing_a_mended_gate_runs_them(
         run.clear("listing", downstream=True)
     for run in runs + listed:
         assert_passed(run)
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_clearing_the_loads_of_a_mapped_group_runs_only_those_of_a_good_index(airflow, mode):
+    run = airflow.trigger(f"mapped_group_{mode}", path=BAD)
+    run.clear("each.load", "each.load_deep", "load_all")
+    assert loaded(run) == ["each.load[1]", "each.load_deep[1]"]
+
+
+def test_a_person_who_marks_the_gate_as_a_success_releases_the_loads(airflow):
+    run = airflow.trigger("grouped", path=BAD)
+    run.mark("checks.gate", "success")
+    assert_passed(run)
+
+
+def test_a_bare_dag_test_stops_the_loads_too(tmp_path):
+    """It runs the DAG as it was written, without the tasks that loading its file adds."""
+    (script := tmp_path / "script.py").write_text(f"""
+from airflow.sdk import DAG, task
+from airflow_provider_drift import DatatypeValidationOperator, Files
+@task
+def load(part=0): ...
+dags = []
+for mode in {MODES}:
+    with DAG(mode) as dag:
+        orders = Files({BAD!r}, contract={{"amount": "double"}})
+        gate = DatatypeValidationOperator(task_id="gate", source=orders, on_block=mode, persist=False)
+        gate >> load() >> load.override(task_id="load_mapped", trigger_rule="all_done").expand(part=[0, 1])
+    dags.append(dag)
+if __name__ == "__main__":
+    runs = [dag.test() for dag in dags]
+    ran = [ti.task_id for run in runs for ti in run.get_task_instances() if ti.state == "success"]
+    print([run.state.value for run in runs], [name for name in ran if "load" in name])
+""")
+    env = airflow_env(tmp_path / "home", tmp_path)
+    airflow_command(env, "db", "migrate")
+    done = subprocess.run([sys.executable, script], env=env, capture_output=True, text=True)
+    assert "['failed', 'success'] []" in done.stdout, done.stderr

@@ -1,5 +1,6 @@
 """What happens while a DAG file is parsed."""
 
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -8,6 +9,7 @@ import pytest
 from airflow.providers.standard.operators.empty import EmptyOperator
 from airflow.sdk import DAG, ObjectStoragePath, TaskGroup, task, task_group
 
+import airflow_provider_drift
 from airflow_provider_drift import (
     ConfigError,
     DatatypeValidationOperator,
@@ -168,8 +170,8 @@ def another_parent(**options):
     [gate(**options), step("other")] >> step("load", "one_success")
 
 
-def behind_an_early_task(let_through=()):
-    gate(let_through=["notify", *let_through]) >> step("notify", "always") >> step("load")
+def any_parents_success(**options):
+    [gate(**options) >> step("middle"), step("other")] >> step("load", "all_done_min_one_success")
 
 
 def first_good_index(**options):
@@ -178,7 +180,7 @@ def first_good_index(**options):
     )
 
 
-@pytest.mark.parametrize("wire", [always, another_parent, behind_an_early_task, first_good_index])
+@pytest.mark.parametrize("wire", [always, another_parent, any_parents_success, first_good_index])
 def test_a_load_that_no_gate_can_stop_is_named_unless_let_through(wire):
     with DAG("refused") as refused:
         wire()
@@ -212,12 +214,12 @@ def test_a_gate_that_joins_its_dag_late_is_wired_like_any_other():
         late >> step("load", "all_done")
     for _ in range(2):
         dag.resolve_template_files()
-    assert sorted(dag.task_ids) == ["gate", "gate__guard", "gate__verdict", "load"]
+    assert sorted(dag.task_ids) == ["gate", "gate__hold", "gate__passed", "gate__verdict", "load"]
 
 
 @pytest.mark.filterwarnings("error:.*depend on each other in a cycle")
 @pytest.mark.parametrize("prefix", [True, False])
-def test_what_follows_a_mapped_group_is_guarded_from_outside_it(prefix):
+def test_what_follows_a_mapped_group_is_held_from_outside_it(prefix):
     @task_group(prefix_group_id=prefix)
     def each(path):
         gate() >> step("load", "all_done")
@@ -228,6 +230,65 @@ def test_what_follows_a_mapped_group_is_guarded_from_outside_it(prefix):
         dag.resolve_template_files()
     dag.check_cycle()
     added = [task for task in last.upstream_list if "__" in task.task_id]
-    assert sorted(task.task_id.rpartition("__")[2] for task in added) == ["empty", "guard"]
+    assert sorted(task.task_id.rpartition("__")[2] for task in added) == ["hold"]
     assert {task.task_group.group_id for task in added} == {"outer"}
     assert not any(task.get_needs_expansion() for task in added)
+
+
+@pytest.mark.parametrize("on_block", ["fail", "skip"])
+def test_added_tasks_take_the_settings_of_their_gate_and_pass_a_cluster_policy(tmp_path, on_block):
+    settings = {"owner": "team", "queue": "data", "pool": "checks", "executor": "LocalExecutor", "retries": 3}
+    settings["executor_config"] = {"image": "drift"}
+    (tmp_path / "config").mkdir()
+    (tmp_path / "config/airflow_local_settings.py").write_text(f"""
+from airflow.exceptions import AirflowClusterPolicyViolation
+def task_policy(task):
+    if any(getattr(task, name) != value for name, value in {settings}.items()):
+        raise AirflowClusterPolicyViolation(task.task_id)
+""")
+    (tmp_path / "dag.py").write_text(f"""
+from airflow.providers.standard.operators.empty import EmptyOperator
+from airflow.sdk import DAG
+from airflow_provider_drift import SchemaDriftOperator
+own = {settings}
+with DAG("d"):
+    plain = SchemaDriftOperator(task_id="plain", source="a", on_block="{on_block}", **own)
+    mapped = SchemaDriftOperator.partial(task_id="mapped", on_block="{on_block}", **own).expand(source=["a"])
+    load = EmptyOperator(task_id="load", trigger_rule="none_failed_min_one_success", **own)
+    [plain, mapped] >> load >> EmptyOperator(task_id="alert", trigger_rule="one_failed", **own)
+""")
+    code = f"""
+from airflow.dag_processing.dagbag import DagBag
+bag = DagBag("{tmp_path}/dag.py", known_pools=None)
+assert not bag.import_errors, bag.import_errors
+bag.dags["d"].validate()
+print(len([name for name in bag.dags["d"].task_ids if "__" in name]))
+"""
+    assert int(python(code, tmp_path)) >= 10
+
+
+@pytest.mark.parametrize(
+    ("damage", "lack"),
+    [
+        ("del BaseOperator._set_xcomargs_dependencies", "BaseOperator._set_xcomargs_dependencies"),
+        ("del DAG.resolve_template_files", "DAG.resolve_template_files"),
+    ],
+)
+def test_an_airflow_without_a_hook_of_ours_refuses_the_dag(tmp_path, damage, lack):
+    code = f"""
+from airflow.sdk import DAG, BaseOperator
+{damage}
+try:
+    from airflow_provider_drift import SchemaDriftOperator
+except RuntimeError as error:
+    print(error)
+"""
+    assert f"lacks airflow.sdk.{lack}, which airflow-provider-drift needs" in python(code, tmp_path)
+
+
+def test_only_compat_uses_airflows_internals():
+    package = Path(airflow_provider_drift.__file__).parent
+    internal = re.compile(
+        r"airflow\.(sdk\.(execution_time|_shared)|models|utils|settings|secrets|api_fastapi)\b"
+    )
+    assert [path.name for path in package.rglob("*.py") if internal.search(path.read_text())] == ["compat.py"]

@@ -55,12 +55,13 @@ class Airflow:
     client: httpx.Client
     processes: list
 
-    def start(self, *arguments):
+    def start(self, *arguments, **variables):
         """Run one more of Airflow's services, which ends with the others."""
         with open(self.home / f"{arguments[0]}.log", "wb") as log:
             command = [sys.executable, "-m", "airflow", *arguments]
             options = {"stdout": log, "stderr": log, "stdin": subprocess.DEVNULL}
-            self.processes.append(subprocess.Popen(command, env=self.env, process_group=0, **options))
+            env = self.env | variables
+            self.processes.append(subprocess.Popen(command, env=env, process_group=0, **options))
 
     def call(self, method, path, **options):
         response = self.client.request(method, path, **options)
@@ -127,7 +128,9 @@ class Run:
     def xcom(self, task_id, key="report", map_index=-1):
         self.wait()
         path = f"{self._path}/taskInstances/{task_id}/xcomEntries/{key}"
-        return self.airflow.call("GET", path, params={"map_index": map_index})["value"]
+        value = self.airflow.call("GET", path, params={"map_index": map_index})["value"]
+        is_in_file = isinstance(value, str) and value.startswith("file://")
+        return json.loads(Path(value.removeprefix("file://")).read_text()) if is_in_file else value
 
     def log(self, task_id):
         """The messages of every try, with those of the exceptions."""
@@ -143,6 +146,11 @@ class Run:
         self.wait()
         wanted = {"source_dag_id": self.dag_id, "source_run_id": self.run_id}
         return self.airflow.call("GET", "/assets/events", params=wanted)["asset_events"]
+
+    def mark(self, task_id, state):
+        self.wait()
+        self.airflow.call("PATCH", f"{self._path}/taskInstances/{task_id}", json={"new_state": state})
+        vars(self).pop("_instances", None)
 
     def clear(self, *task_ids, downstream=False):
         self.wait()

@@ -88,9 +88,15 @@ def every_rule(gate, eager=True):
             gate >> step(f"load_direct_{rule}", rule)
     for rule in WAITING_RULES:
         [gate, other] >> step(f"load_joined_{rule}", rule)
+        if rule != "all_done_min_one_success":
+            [middle, other] >> step(f"load_deep_joined_{rule}", rule)
     gate >> step("handler_direct", "one_failed") >> step("handler_sequel")
     middle >> step("handler_deep", "all_failed")
-    gate.dag.get_task("load_deep_all_done") >> step("handler_behind_load", "one_failed")
+    (
+        gate.dag.get_task("load_deep_all_done")
+        >> step("handler_behind_load", "one_failed")
+        >> step("load_end", "all_done")
+    )
     setup, teardown = step("setup"), step("teardown")
     setup >> gate >> teardown.as_teardown(setups=setup)
     teardown >> step("load_after_teardown")
@@ -131,7 +137,12 @@ for mode in ("fail", "skip"):
         def group(part):
             step("load_first", "all_done") >> step("load_second", "all_done")
 
-        middle = Gate(task_id="gate", source=orders(), on_block=mode) >> step("middle")
+        gate, other = Gate(task_id="gate", source=orders(), on_block=mode), step("other")
+        middle = gate >> step("middle")
+        gate >> Load.partial(task_id="load_direct").expand(part=[0, 1])
+        gate >> Load.partial(task_id="load_direct_all_done", trigger_rule="all_done").expand(part=[0, 1])
+        joined = Load.partial(task_id="load_joined", trigger_rule="none_failed_min_one_success")
+        [middle, other] >> joined.expand(part=[0, 1])
         middle >> Load.partial(task_id="load_literal", trigger_rule="all_done").expand(part=[0, 1])
         middle >> Load.partial(task_id="load_pulled", trigger_rule="none_failed").expand(part=parts())
         middle >> group.expand(part=[0, 1])
@@ -149,6 +160,37 @@ for mode in ("fail", "skip"):
 
         each.expand(path=paths()) >> step("load_all", "none_failed")
 
+    with DAG(f"looped_{mode}"):
+
+        @task_group
+        def page(mode=mode):
+            Gate(task_id="gate", source=orders(), on_block=mode) >> step("load_page", "all_done")
+
+        # Loops came with Airflow 3.4.
+        pages = page.loop(max_iterations=2) if hasattr(page, "loop") else page()
+        pages >> [step("load", "all_done"), step("load_plain")]
+
+    with DAG(f"two_gates_{mode}"):
+        first = Gate(task_id="gate", source=orders(), on_block=mode)
+        second = Gate(task_id="second", source=orders("{{ dag_run.conf.second }}"), on_block=mode)
+        first >> second >> [step("load"), step("load_all_done", "all_done")]
+
+    with DAG(f"branched_{mode}"):
+
+        @task.branch
+        def choose(task_id):
+            return task_id
+
+        unchosen = [
+            Gate(task_id="gate", source=orders(), on_block=mode),
+            Gate.partial(task_id="mapped", on_block=mode).expand(source=[]),
+        ]
+        choose("other") >> [*unchosen, step("other")] >> step("join", "none_failed_min_one_success")
+        # What a gate adds must not count as the one success.
+        passing = Gate(task_id="passing", source=orders(), on_block=mode)
+        passing >> choose("left") >> [step("left"), right := step("right")]
+        [right, unchosen[0]] >> step("idle_join", "none_failed_min_one_success")
+
 with DAG("listed_group"):
 
     @task_group
@@ -156,15 +198,6 @@ with DAG("listed_group"):
         step("prepare") >> Gate(task_id="gate", source=orders(path)) >> step("load", "all_done")
 
     [each_listed.expand(path=listing()), step("other")] >> step("load_all", "none_failed_min_one_success")
-
-with DAG("branched"):
-
-    @task.branch
-    def choose():
-        return "other"
-
-    unchosen, other = Gate.partial(task_id="gate").expand(source=[]), step("other")
-    choose() >> [unchosen, other] >> step("join", "none_failed_min_one_success")
 
 with DAG("timeout"):
     limit = timedelta(seconds=2)
@@ -178,20 +211,14 @@ with DAG("never_checked"):
 
     every_rule(extract() >> Gate(task_id="gate", source=orders(), let_through="notify"))
 
-with DAG("looped"):
-
-    @task_group
-    def page():
-        Gate(task_id="gate", source=orders()) >> step("load_page", "all_done")
-
-    # Loops came with Airflow 3.4.
-    (page.loop(max_iterations=2) if hasattr(page, "loop") else page()) >> step("load", "all_done")
-
 with DAG("plain"):
     Gate(task_id="gate", source=orders()) >> step("load")
 
 with DAG("fail_fast", fail_fast=True):
     Gate(task_id="gate", source=orders()) >> step("load")
+
+with DAG("skip_fail_fast", fail_fast=True):
+    Gate(task_id="gate", source=orders(), on_block="skip") >> step("load")
 
 with DAG("listed_fail_fast", fail_fast=True):
     Gate.partial(task_id="gate", inherit=ORDERS).expand(source=listing()) >> step("load")
