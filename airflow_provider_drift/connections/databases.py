@@ -78,7 +78,7 @@ def server_driver(connection: Any) -> tuple[str, Callable[[], Any]]:
 
 def _postgres_driver(connection: Any) -> tuple[str, Callable[[], Any]]:
     try:
-        from airflow.providers.postgres.hooks.postgres import PostgresHook
+        from airflow.providers.postgres.hooks.postgres import USE_PSYCOPG3, PostgresHook
     except ImportError:
         raise missing_extra("PostgreSQL", "postgres") from None
     extra = {"connect_timeout": CONNECT_SECONDS, **connection.extra_dejson}
@@ -87,7 +87,7 @@ def _postgres_driver(connection: Any) -> tuple[str, Callable[[], Any]]:
     adapted = copy.copy(connection)
     adapted.extra = json.dumps(extra)
     hook = PostgresHook(postgres_conn_id=connection.conn_id, connection=adapted)
-    return hook.sqlalchemy_scheme, hook.get_conn
+    return "postgresql+psycopg" if USE_PSYCOPG3 else "postgresql+psycopg2", hook.get_conn
 
 
 def _mysql_driver(connection: Any) -> tuple[str, Callable[[], Any]]:

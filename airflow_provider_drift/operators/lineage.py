@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
+import attrs
 from airflow.providers.openlineage.extractors import OperatorLineage
 from openlineage.client.event_v2 import Dataset, InputDataset
 from openlineage.client.generated.data_quality_assertions_dataset import (
@@ -27,6 +28,15 @@ if TYPE_CHECKING:
 # A list of more paths than this would make an event too large to send.
 MAX_PLACES = 20
 _PORTS = {"postgres": 5432, "mysql": 3306}
+
+
+@attrs.define(kw_only=True)
+class _Assertion(Assertion):
+    """With the fields that the client of Airflow 3.2 lacks."""
+
+    name: str | None = None
+    expected: str | None = None
+    actual: str | None = None
 
 
 def lineage_of(outcome: Outcome | None) -> OperatorLineage[Any, Any]:
@@ -63,13 +73,19 @@ def _assertions(outcome: Outcome, source: str) -> Iterator[Assertion]:
             # A fault that two checks meet is listed under one of them.
             failed = any(i.check == entry["check"] or _is_shared(i, entry) for i in blocking)
             check = entry["check"].partition("(")[0]
-            yield Assertion(
+            yield _Assertion(
                 check, entry["status"] == "complete" and not failed, name=entry["check"], severity="error"
             )
     for issue in issues[:MAX_LISTED_ISSUES]:
         severity = "error" if issue in blocking else "warn"
-        yield Assertion(
-            issue.kind.value, False, issue.field, severity, issue.check, expected="0", actual=str(issue.count)
+        yield _Assertion(
+            issue.kind.value,
+            False,
+            issue.field,
+            severity,
+            name=issue.check,
+            expected="0",
+            actual=str(issue.count),
         )
 
 
