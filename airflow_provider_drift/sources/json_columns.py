@@ -41,6 +41,8 @@ def parsed_records(texts: Texts) -> JsonObjects | None:
     if (shape := shape_of(texts)) is None:
         return None
     try:
+        # The parser of older Arrow releases lets bytes through that are not UTF-8.
+        texts.array().validate(full=True)
         table = arrow_json.read_json(
             pa.BufferReader(texts.joined),
             arrow_json.ReadOptions(use_threads=False, block_size=len(texts.joined) + 1),
@@ -50,12 +52,24 @@ def parsed_records(texts: Texts) -> JsonObjects | None:
         return None
     if table.num_rows != len(texts):
         return None
+    records = table.combine_chunks().to_batches()[0].to_struct_array()
+    if not _is_finite(records):
+        return None
     again = _Again(
         cache(lambda: _skimmer(shape).decode_lines(texts.joined)),
         cache(lambda: Objects(DECODER.decode_lines(texts.joined))),
         cache(lambda: b"null" in texts.joined),
     )
-    return _Objects(table.combine_chunks().to_batches()[0].to_struct_array(), None, again)
+    return _Objects(records, None, again)
+
+
+def _is_finite(array: pa.Array) -> bool:
+    """Older Arrow releases take NaN and Infinity, which JSON lacks, for numbers."""
+    if pa.types.is_struct(array.type):
+        return all(map(_is_finite, array.flatten()))
+    if pa.types.is_list(array.type):
+        return _is_finite(array.flatten())
+    return array.type != pa.float64() or pc.all(pc.is_finite(array), min_count=0).as_py() is True
 
 
 @dataclass(frozen=True)

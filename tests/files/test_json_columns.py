@@ -130,6 +130,14 @@ def test_damage_outside_the_sample_is_never_parsed_over(monkeypatch):
     assert refused > 1000
 
 
+@pytest.mark.parametrize("record", [b'{"n":%s}', b'{"a":[{"n":[null,%s]}]}'])
+@pytest.mark.parametrize("number", [b"NaN", b"Inf", b"-Infinity"])
+def test_a_number_that_json_lacks_is_never_parsed_over(record, number):
+    clean = [record % b"1.5"] * 1000
+    assert json_columns.parsed_records(Texts.of(clean)) is not None
+    assert json_columns.parsed_records(Texts.of([clean[0], record % number, *clean])) is None
+
+
 @pytest.mark.parametrize(
     "odd",
     [

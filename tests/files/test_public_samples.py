@@ -81,7 +81,7 @@ def comparable(value):
         return [comparable(pair) for pair in value.items()]
     if isinstance(value, list | tuple | pa.ChunkedArray):
         return [comparable(item) for item in value]
-    return str(value) if value != value or isinstance(value, UUID | timedelta | Decimal) else value
+    return str(value) if value != value or isinstance(value, UUID | timedelta | Decimal | bytes) else value
 
 
 @cases("parquet")
