@@ -2,11 +2,13 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraints constraints.txt
+ON_A_SCHEDULER := tests/airflow tests/sensors tests/ui
+ON_OLD_LIBRARIES := tests/conformance tests/lakes tests/validation
 
 # Without cached bytecode every Airflow process takes several seconds longer to start.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo ui test install spark bench lint constraints
+.PHONY: demo ui test test-releases test-slow test-3.2 test-3.3 test-git install spark bench lint constraints
 
 demo: .venv/.core
 	$(BIN)/python dags_examples/demo.py
@@ -15,11 +17,27 @@ ui: install
 	exec $(BIN)/python -m scripts.ui
 
 test: install
-	$(BIN)/pytest --numprocesses 2 --dist loadgroup $(ARGS)
+	$(BIN)/pytest --numprocesses 2 --dist loadgroup -m 'not slow' $(ARGS)
+
+# What takes too long for `make test`, two jobs at a time and the longest first.
+test-releases: install spark
+	$(MAKE) --jobs 2 --keep-going --output-sync=target test-3.2 test-3.3 test-slow test-git
+
+test-3.2: install
+	scripts/test-release.sh 3.2.1 wheel --xcom-in-files $(ON_A_SCHEDULER) $(ON_OLD_LIBRARIES) -m 'not slow' $(ARGS)
+
+test-3.3: install
+	scripts/test-release.sh 3.3.1 wheel --celery $(ON_A_SCHEDULER) $(ARGS)
+
+test-slow: install spark
+	$(BIN)/pytest -m slow $(ARGS)
+
+test-git: install
+	scripts/test-release.sh 3.3.1 git
 
 install: .venv/.all
 
-# The server that the Spark tests start, which also needs Java. Without it they are skipped.
+# The server that the Spark tests start, which also needs Java.
 spark: .venv/.spark
 
 # For example `make bench ARGS='entities --scale 0.1'`. Data and the peers' environments go to .bench/.

@@ -7,6 +7,7 @@ import pytest
 pytest_plugins = ["tests.support.services", "tests.support.spark"]
 
 SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+SLOW = ("tests/spark/", "tests/gate/test_peak_memory.py")
 
 
 def pytest_addoption(parser):
@@ -26,6 +27,16 @@ def pytest_collection_modifyitems(items):
     # The tests of one folder share servers that are slow to start, so they go to one worker.
     for item in items:
         item.add_marker(pytest.mark.xdist_group(item.path.parent.name))
+        is_on_spark = hasattr(item, "callspec") and item.callspec.params.get("backend") == "spark"
+        if is_on_spark or item.nodeid.startswith(SLOW):
+            item.add_marker(pytest.mark.slow)
+
+
+def pytest_sessionfinish(session):
+    reporter = session.config.pluginmanager.get_plugin("terminalreporter")
+    if os.environ.get("CI") and reporter and reporter.stats.keys() & {"skipped", "xfailed"}:
+        reporter.write_line("\nSome tests were skipped. In CI every test must run.", red=True)
+        session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
 
 @pytest.fixture(scope="session")

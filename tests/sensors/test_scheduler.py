@@ -102,7 +102,10 @@ def test_propagation_fails_without_retry_until_its_proposal_is_accepted(airflow)
 
 def test_only_an_approval_accepts_the_drift_and_loads(airflow):
     def answer(run, option):
-        airflow.wait("the review", lambda: states_now(run)["review"] in ("awaiting_input", "failed"))
+        # Airflow 3.2 waits for the answer in the triggerer.
+        airflow.wait(
+            "the review", lambda: states_now(run)["review"] in ("awaiting_input", "deferred", "failed")
+        )
         details = f"{instances(run)}/review/-1/hitlDetails"
         assert "add:coupon" in airflow.call("GET", details)["body"]
         airflow.call("PATCH", details, json={"chosen_options": [option]})
