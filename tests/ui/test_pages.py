@@ -24,12 +24,13 @@ HOSTILE = "\"'><script>alert(1)</script>"
 
 @pytest.fixture
 def web(tmp_path, monkeypatch):
+    from airflow_provider_drift import compat
     from airflow_provider_drift.ui import access
     from airflow_provider_drift.ui.plugin import DriftApp
 
     monkeypatch.setenv("AIRFLOW_CONN_DRIFT_DEFAULT", store_connection(tmp_path / "drift.db"))
     monkeypatch.setattr(access.Caller, "_dag_ids", lambda self, method: None)
-    monkeypatch.setattr(access, "get_user", AsyncMock(return_value=SimpleNamespace(get_name=lambda: "ada")))
+    monkeypatch.setattr(compat, "user_of", AsyncMock(return_value=SimpleNamespace(get_name=lambda: "ada")))
     root = FastAPI()
     root.mount("/drift", DriftApp())
     with TestClient(
