@@ -7,6 +7,7 @@ import threading
 from collections.abc import Mapping
 from dataclasses import dataclass
 from dataclasses import field as default
+from datetime import UTC, datetime
 from typing import Any
 
 from airflow_provider_drift.model.checks import Check, require_positive
@@ -38,6 +39,8 @@ class Options:
     # Whether the store has a say: its waivers count, and the caller will record the outcome.
     persist: bool = False
     run: RunRef | None = None
+    # The time that the batch stands for, which orders it among the batches of its source.
+    logical_date: datetime = default(default_factory=lambda: datetime.now(UTC))
     # The id of the stored report whose checks these repeat. Such a run writes no output.
     recheck_of: int | None = None
     progress: OnProgress | None = None

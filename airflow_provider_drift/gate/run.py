@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import threading
 from collections.abc import Mapping
+from datetime import UTC, date, datetime
 from typing import Any
 
 from airflow_provider_drift.gate.execution import run_gate
@@ -12,6 +13,7 @@ from airflow_provider_drift.gate.options import Options
 from airflow_provider_drift.gate.recording import record
 from airflow_provider_drift.model.declaration import listed
 from airflow_provider_drift.model.report import Report
+from airflow_provider_drift.model.run import instant
 from airflow_provider_drift.model.sources import as_source
 
 
@@ -20,6 +22,7 @@ def run_checks(
     *,
     sources: Any = (),
     persist: bool = False,
+    logical_date: datetime | date | str | None = None,
     fail_on: str = "critical",
     engine: Any = None,
     severity: Any = None,
@@ -35,6 +38,7 @@ def run_checks(
 
     :param sources: sources whose contracts imply further checks: drift, values and relationships.
     :param persist: honour the waivers in the store behind ``store_conn_id``, and record the report there.
+    :param logical_date: the time that the batch stands for, in UTC unless it names a zone. By default now.
     :param fail_on: the lowest severity that blocks.
     :param engine: where the checks run.
     :param severity: report and store only issues of this severity, or of these. The verdict is unchanged.
@@ -56,6 +60,7 @@ def run_checks(
         store_conn_id=store_conn_id,
         base_dir=base_dir,
         persist=persist,
+        logical_date=instant("logical_date", logical_date) or datetime.now(UTC),
         cancel=cancel or threading.Event(),
     )
     outcome = run_gate(listed(checks), [as_source(source) for source in listed(sources)], options)

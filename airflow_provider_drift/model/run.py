@@ -1,6 +1,8 @@
-"""Who acts: a run, or a person."""
+"""Who acts, a run or a person, and for which time."""
 
 from dataclasses import dataclass
+from datetime import UTC, date, datetime
+from typing import Any
 
 from airflow_provider_drift.model.errors import ConfigError
 
@@ -27,3 +29,14 @@ def actor_of(run: RunRef | None) -> str:
 def require_person(by: object) -> None:
     if not isinstance(by, str) or not by.strip():
         raise ConfigError("by names the person who acts, and cannot be empty.")
+
+
+def instant(argument: str, value: Any) -> datetime | None:
+    """Read a datetime, a date or ISO 8601 text, in UTC unless it names a zone."""
+    if value is None:
+        return None
+    try:
+        moment = datetime.fromisoformat(value.isoformat() if isinstance(value, date) else value)
+    except (TypeError, ValueError):
+        raise ConfigError(f"{argument} is a datetime or ISO 8601 text, not {value!r}.") from None
+    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)

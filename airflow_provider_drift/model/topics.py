@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import KW_ONLY, dataclass
-from datetime import UTC, date, datetime
+from datetime import datetime
 from typing import Any, ClassVar
 
 from airflow_provider_drift.model.declaration import label_of
 from airflow_provider_drift.model.errors import ConfigError, suggest
+from airflow_provider_drift.model.run import instant
 from airflow_provider_drift.model.sources import Source
 
 MESSAGE_FORMATS = ("json", "avro")
@@ -64,17 +65,7 @@ class Topic(Source):
         """``latest``, ``since`` and ``until``, once any templates are rendered."""
         if self.latest is not None and not (str(self.latest).isdecimal() and int(self.latest) > 0):
             raise ConfigError(f"latest is a whole number above 0, not {self.latest!r}.")
-        since, until = _instant("since", self.since), _instant("until", self.until)
+        since, until = instant("since", self.since), instant("until", self.until)
         if since and until and since > until:
             raise ConfigError(f"since ({since}) is after until ({until}).")
         return None if self.latest is None else int(self.latest), since, until
-
-
-def _instant(argument: str, value: Any) -> datetime | None:
-    if value is None:
-        return None
-    try:
-        instant = datetime.fromisoformat(value.isoformat() if isinstance(value, date) else value)
-    except (TypeError, ValueError):
-        raise ConfigError(f"{argument} is a datetime or ISO 8601 text, not {value!r}.") from None
-    return instant if instant.tzinfo else instant.replace(tzinfo=UTC)

@@ -6,6 +6,7 @@ import inspect
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from datetime import UTC, datetime
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -16,7 +17,7 @@ from airflow.sdk.log import mask_secret
 from airflow_provider_drift import compat
 from airflow_provider_drift.model.declaration import is_pending
 from airflow_provider_drift.model.errors import ConfigError, suggest
-from airflow_provider_drift.model.run import RunRef
+from airflow_provider_drift.model.run import RunRef, instant
 from airflow_provider_drift.model.secrets import Secrets, secrets_in
 from airflow_provider_drift.operators.templating import (
     labelled,
@@ -136,6 +137,12 @@ class BaseDriftOperator(compat.OperatorHooks, BaseOperator):
 def run_of(context: Context) -> RunRef:
     ti: Any = context["ti"]
     return RunRef(ti.dag_id, ti.run_id, ti.task_id, ti.map_index, ti.try_number)
+
+
+def logical_date_of(context: Context) -> datetime:
+    """A run that an asset or a person triggered may have none, and stands for the time when it was due."""
+    due = context.get("logical_date") or getattr(context.get("dag_run"), "run_after", None)
+    return instant("logical_date", due) or datetime.now(UTC)
 
 
 class _Partial:

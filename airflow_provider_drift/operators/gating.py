@@ -16,7 +16,7 @@ from airflow_provider_drift.model.phrases import portable, printable
 from airflow_provider_drift.model.report import Report
 from airflow_provider_drift.model.secrets import Secrets
 from airflow_provider_drift.operators.announcing import announce, describe_asset_events
-from airflow_provider_drift.operators.base import REPORT_KEY, BaseDriftOperator, run_of
+from airflow_provider_drift.operators.base import REPORT_KEY, BaseDriftOperator, logical_date_of, run_of
 from airflow_provider_drift.operators.blocking.graph import Downstream
 from airflow_provider_drift.operators.blocking.tasks import BLOCKED_INDEX_KEY
 from airflow_provider_drift.operators.blocking.wiring import (
@@ -183,6 +183,7 @@ class BaseGateOperator(BaseDriftOperator):
             base_dir=base_dir,
             persist=self.persist,
             run=run_of(context),
+            logical_date=logical_date_of(context),
             cancel=self._cancel,
             **gate_settings(samples=self.samples, memory_limit=self.memory_limit, threads=self.threads),
         )
