@@ -38,4 +38,7 @@ def coverage_of(step: Step[Any], pass_: Pass) -> Coverage:
         "fields": list(covered.fields),
         "notes": notes,
     }
+    binding = pass_.member.binding
+    if contract and binding and binding.version and contract.name == binding.contract.name:
+        entry["contract_version"] = binding.version
     return entry if plan.label == stem(plan.source.name) else entry | {"label": plan.label}

@@ -15,6 +15,7 @@ from airflow_provider_drift.model.report import Pinned
 from airflow_provider_drift.model.sources import Source
 
 if TYPE_CHECKING:
+    from airflow_provider_drift.registry import Proposal
     from airflow_provider_drift.store import Recorded
 
 log = logging.getLogger(__name__)
@@ -65,16 +66,22 @@ def accepts_drift(outcome: Outcome, options: Options) -> bool:
         return False
     from airflow_provider_drift.registry.runs import accept_at_run_time
 
-    return accept_at_run_time(outcome.sightings, run=options.run, conn_id=options.store_conn_id)
+    return accept_at_run_time(
+        outcome.sightings, run=options.run, logical_date=options.logical_date, conn_id=options.store_conn_id
+    )
 
 
-def file_proposals(outcome: Outcome, options: Options) -> None:
+def file_proposals(outcome: Outcome, options: Options) -> list[Proposal]:
     if not outcome.sightings:
-        return
+        return []
     from airflow_provider_drift.registry.runs import record_sightings
 
-    for one in record_sightings(outcome.sightings, run=options.run, conn_id=options.store_conn_id):
+    filed = record_sightings(
+        outcome.sightings, run=options.run, logical_date=options.logical_date, conn_id=options.store_conn_id
+    )
+    for one in filed:
         log.info("Proposal %d to change the contract %r is %s.", one.id, one.name, one.state)
+    return filed
 
 
 def record(outcome: Outcome, options: Options, *, by: str | None = None) -> Recorded:
@@ -83,8 +90,8 @@ def record(outcome: Outcome, options: Options, *, by: str | None = None) -> Reco
     if outcome.store_failure:
         raise outcome.store_failure
     # First, so that whoever hears of an issue finds its proposal.
-    file_proposals(outcome, options)
-    return record_report(
+    filed = file_proposals(outcome, options)
+    recorded = record_report(
         outcome.report,
         conn_id=options.store_conn_id,
         run=options.run,
@@ -93,3 +100,4 @@ def record(outcome: Outcome, options: Options, *, by: str | None = None) -> Reco
         recheck_of=options.recheck_of,
         by=by,
     )
+    return replace(recorded, proposals={one.id: one.state.value for one in filed})

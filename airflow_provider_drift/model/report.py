@@ -28,6 +28,8 @@ class Coverage(TypedDict):
     # What messages call the source, where another has a name that reads the same.
     label: NotRequired[str]
     contract: NotRequired[str | None]
+    # Where the contract is a stored one.
+    contract_version: NotRequired[int]
     # "partial": some of the input could not be read. A sample that was asked for is "complete".
     status: Literal["complete", "partial", "not_run"]
     engine: str
@@ -189,5 +191,7 @@ def _covered(entry: Coverage) -> str:
             0, f"{entry['files_checked']:,} of {counted(entry['files'], entry.get('unit', 'file'))}"
         )
     what = f"{entry['check'].partition('(')[0]} on {entry.get('label') or short_name(entry['source'])}"
+    if "contract_version" in entry:
+        what += f" against {entry.get('contract')} version {entry['contract_version']}"
     status = entry["status"].replace("_", " ")
     return f"{status:<9} {what} ({entry['engine']}): {', '.join(extent)}. {' '.join(entry['notes'])}"

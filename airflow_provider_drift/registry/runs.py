@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from datetime import datetime
 from typing import Any
 
 from airflow_provider_drift.checks.amending import retyped, with_keys_of
@@ -39,7 +40,11 @@ def binding_of(declared: str | Stored, *, conn_id: str | None = None) -> Binding
 
 
 def record_sightings(
-    sightings: Sequence[Sighting], *, run: RunRef | None = None, conn_id: str | None = None
+    sightings: Sequence[Sighting],
+    *,
+    run: RunRef | None = None,
+    logical_date: datetime | None = None,
+    conn_id: str | None = None,
 ) -> list[Proposal]:
     """File the proposals of a run, record first baselines, and note who uses and wrote under what."""
     if not sightings:
@@ -97,7 +102,11 @@ def _snapshot(ledger: Ledger, binding: Binding, *, has_drifted: bool) -> int | N
 
 
 def accept_at_run_time(
-    sightings: Iterable[Sighting], *, run: RunRef | None = None, conn_id: str | None = None
+    sightings: Iterable[Sighting],
+    *,
+    run: RunRef | None = None,
+    logical_date: datetime | None = None,
+    conn_id: str | None = None,
 ) -> bool:
     """Accept the drift of contracts that opt in. Return whether the run should be judged again."""
     willing = [one for one in sightings if one.proposed and one.binding.auto_accept != "none"]

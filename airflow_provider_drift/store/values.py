@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, fields, is_dataclass
+from dataclasses import field as default
 from datetime import date, datetime
 from enum import StrEnum
 from typing import Any, Generic, Literal, TypeVar
@@ -133,6 +134,8 @@ class Recorded:
     opened: Sequence[StoredIssue] = ()
     reopened: Sequence[StoredIssue] = ()
     resolved: Sequence[StoredIssue] = ()
+    # The state of each proposal that the run has filed or met again, by its id.
+    proposals: dict[int, str] = default(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -126,6 +126,15 @@ def test_a_backfill_gets_its_version_and_proposes_nothing(tmp_path, gate):
     assert gate(path, Stored("c", as_of="2024-06-01")).blocked
 
 
+def test_a_report_names_the_version_that_it_checked_against(tmp_path, gate):
+    registry.register(Contract("c", ID), by="test")
+    registry.register(Contract("c", ID | {"n": "int"}), by="test")
+    for contract, version in (("c@1", 1), ("c", 2)):
+        report = gate(write(tmp_path / "a.csv", "id,n\n1,2\n"), contract)
+        assert {entry["contract_version"] for entry in report.coverage} == {version}
+        assert f"against c version {version}" in str(report)
+
+
 def test_the_first_batch_that_passes_is_the_baseline(tmp_path, gate):
     assert gate(write(tmp_path / "0.csv", ""), Baseline()).blocked
     assert gate(write(tmp_path / "0.csv", "a,b\n1,2\n3\n"), Baseline()).blocked
