@@ -20,6 +20,9 @@ if TYPE_CHECKING:
 # Not the loop's own few threads: the triggerer logs through those before it passes on any trigger's event.
 CONCURRENT_LOOKS = 8
 _threads = ThreadPoolExecutor(CONCURRENT_LOOKS, "drift-sensor")
+# A worker may take five seconds to report the end of a task that deferred. The scheduler fails a task that
+# was woken sooner, taking that report for the end of its second part.
+LEAST_FIRST_PAUSE_SECONDS = 10
 
 
 class ConditionTrigger(BaseTrigger):
@@ -53,13 +56,14 @@ class ConditionTrigger(BaseTrigger):
     async def _wait(self, cancel: threading.Event) -> None:
         # The context tells Airflow for which task a connection is looked up.
         loop, context = asyncio.get_running_loop(), contextvars.copy_context()
+        await asyncio.sleep(max(self.poke_interval, LEAST_FIRST_PAUSE_SECONDS))
         while True:
-            await asyncio.sleep(self.poke_interval)
             answer = await loop.run_in_executor(_threads, context.run, self._look, cancel)
             if answer["status"] != "waiting":
                 self.log.info("Waking the sensor. %s", answer["message"])
                 return
             self.log.info("Waiting. %s", answer["message"])
+            await asyncio.sleep(self.poke_interval)
 
     def _look(self, cancel: threading.Event) -> Answer:
         # These imports too would hold up the event loop.

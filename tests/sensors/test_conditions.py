@@ -55,6 +55,11 @@ def deferral(start):
     return raised.value
 
 
+@pytest.fixture(autouse=True)
+def _no_first_pause(monkeypatch):
+    monkeypatch.setattr("airflow_provider_drift.triggers.condition.LEAST_FIRST_PAUSE_SECONDS", 0)
+
+
 def trigger_of(deferred):
     return ConditionTrigger(**json.loads(json.dumps(deferred.trigger.serialize()[1])))
 
