@@ -9,7 +9,7 @@ from collections.abc import Callable
 from datetime import datetime, timedelta
 from typing import Any, NoReturn
 
-from airflow_provider_drift.cli.output import Output, complain
+from airflow_provider_drift.cli.output import Output, complain, note
 from airflow_provider_drift.model.errors import ConfigError
 
 BLOCKED, COULD_NOT_RUN = 1, 2
@@ -57,6 +57,11 @@ def add_command(commands: Any, name: str, handler: Handler, *, acts: bool = Fals
 
 def given(arguments: argparse.Namespace, *names: str) -> dict[str, Any]:
     """These options as arguments for the store or the registry, with the connection and who acts."""
+    from airflow_provider_drift import store
+
+    # An empty list must not pass for that of the gates' store.
+    if not arguments.acts and (absent := store.why_absent(conn_id=arguments.conn_id)):
+        note(absent)
     options = {name: getattr(arguments, name) for name in (*names, "conn_id")}
     return options | ({"by": _person(arguments)} if arguments.acts else {})
 

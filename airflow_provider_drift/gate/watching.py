@@ -44,11 +44,18 @@ def _answer(status: Literal["met", "waiting", "failed"], message: str, value: An
 
 def look(condition: Condition, options: Options) -> Answer:
     try:
+        # It would read as a store without issues, and without the baseline to compare with.
+        if _needs_store(condition) and (absent := store.why_absent(conn_id=condition.store_conn_id)):
+            return _answer("waiting", absent)
         return _look(condition, options)
     except ConfigError as error:
         return _answer("failed", str(error))
     except (StoreError, UnreachableError) as error:
         return _answer("waiting", str(error))
+
+
+def _needs_store(condition: Condition) -> bool:
+    return not isinstance(condition, SchemaCondition) or is_in_store(condition.source.contract)
 
 
 def with_contract_read(condition: Condition, base_dir: str | os.PathLike[str]) -> Condition:

@@ -6,6 +6,9 @@ from typing import Any
 
 from airflow_provider_drift.model.errors import ConfigError
 
+# A gate pushes an XCom of this key once its report is in the store.
+STORED_KEY = "drift_stored"
+
 
 @dataclass(frozen=True)
 class RunRef:

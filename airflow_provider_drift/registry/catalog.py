@@ -125,7 +125,7 @@ def register(
     loaded = load_contract(contract, base_dir=base_dir, name=name or "contract")
     name = check_name(loaded.name if name is None else name)
     odcs = storable(loaded, name)
-    with write(conn_id, by, dag_ids) as ledger:
+    with write(conn_id, by, dag_ids, create=True) as ledger:
         if base_version is not None:
             ledger.require_base(name, row.version if (row := ledger.find(name)) else 0, base_version)
         version = put(ledger, name, odcs, confirm_unreadable, effective_from=effective_from, note=note)

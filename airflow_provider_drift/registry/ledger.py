@@ -41,9 +41,9 @@ def read(conn_id: str | None, dag_ids: DagIds = None) -> Iterator[Ledger]:
 
 
 @contextmanager
-def write(conn_id: str | None, by: str, dag_ids: DagIds = None) -> Iterator[Ledger]:
+def write(conn_id: str | None, by: str, dag_ids: DagIds = None, *, create: bool = False) -> Iterator[Ledger]:
     require_person(by)
-    with writing(conn_id) as connection:
+    with writing(conn_id, create=create) as connection:
         yield Ledger(ContractRows(connection), dag_ids, by)
 
 

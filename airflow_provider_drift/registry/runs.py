@@ -49,7 +49,7 @@ def record_sightings(
     """File the proposals of a run, record first baselines, and note who uses and wrote under what."""
     if not sightings:
         return []
-    with write(conn_id, actor_of(run)) as ledger:
+    with write(conn_id, actor_of(run), create=True) as ledger:
         filed = [_record(ledger, sighting, run) for sighting in sightings]
         return [review.load(ledger, id_) for id_ in dict.fromkeys(filed) if id_ is not None]
 
@@ -147,7 +147,7 @@ def set_schema(
     :param dag_id: the task's DAG, which thereby uses the contract.
     """
     stated, partitions = contract_from_arrow(arrow_schema(schema), check_name(name)), listed(partition)
-    with write(conn_id, by) as ledger:
+    with write(conn_id, by, create=True) as ledger:
         if row := ledger.find(name):
             stated = _with_rules_of(ledger.latest(row).contract, stated)
             # What is being written anew cannot become unreadable.

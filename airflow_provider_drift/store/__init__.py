@@ -5,7 +5,7 @@ store cannot be used. Those that take ``dag_ids`` then reach only what these DAG
 """
 
 from airflow_provider_drift.store.actions import acknowledge, clear, reopen, waive
-from airflow_provider_drift.store.database import DEFAULT_CONN_ID, upgrade
+from airflow_provider_drift.store.database import DEFAULT_CONN_ID, upgrade, why_absent
 from airflow_provider_drift.store.filters import IssueFilter
 from airflow_provider_drift.store.pruning import prune
 from airflow_provider_drift.store.queries import (
@@ -24,6 +24,7 @@ from airflow_provider_drift.store.reports import (
     run_reports,
     source_history,
     source_states,
+    unrecorded,
 )
 from airflow_provider_drift.store.values import (
     UNRESOLVED,
@@ -78,6 +79,8 @@ __all__ = [
     "source_history",
     "source_states",
     "summary",
+    "unrecorded",
     "upgrade",
     "waive",
+    "why_absent",
 ]

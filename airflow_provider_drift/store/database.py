@@ -10,7 +10,7 @@ import copy
 import json
 import sqlite3
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from itertools import islice
 from pathlib import Path
 from typing import Any, TypeVar
@@ -19,7 +19,7 @@ import sqlalchemy as sa
 
 from airflow_provider_drift import connections
 from airflow_provider_drift.model.errors import ConfigError, DriftError, StoreError
-from airflow_provider_drift.store import schema
+from airflow_provider_drift.store import schema, tables
 
 DEFAULT_CONN_ID = "drift_default"
 LOCAL_FILE = "drift.db"
@@ -35,10 +35,24 @@ class StoreConfigError(StoreError, ConfigError):
     """The store's connection is missing or of no use, which no waiting mends."""
 
 
+class NoStoreError(StoreError):
+    """The store is a SQLite file that nothing has created yet, or that lies on another machine."""
+
+
 @contextmanager
 def reading(conn_id: str | None) -> Iterator[sa.Connection]:
-    """Yield a connection that sees one moment of an up-to-date store."""
-    with _opened(conn_id) as engine:
+    """Yield a connection that sees one moment of an up-to-date store.
+
+    A SQLite file that does not exist reads as empty and is not created: it may be on another machine.
+    """
+    with ExitStack() as stack:
+        try:
+            engine = stack.enter_context(_opened(conn_id, create=False))
+        except NoStoreError:
+            empty = stack.enter_context(_engine("sqlite", lambda: _connect_sqlite(":memory:")).connect())
+            tables.metadata.create_all(empty, checkfirst=False)
+            yield empty
+            return
         with _transaction(engine, write=False) as connection:
             if schema.is_current(connection):
                 yield connection
@@ -50,16 +64,28 @@ def reading(conn_id: str | None) -> Iterator[sa.Connection]:
 
 
 @contextmanager
-def writing(conn_id: str | None) -> Iterator[sa.Connection]:
-    """Yield the only writing connection to an up-to-date store. All of its work is kept, or none."""
-    with _opened(conn_id) as engine, _transaction(engine, write=True) as connection:
+def writing(conn_id: str | None, *, create: bool = False) -> Iterator[sa.Connection]:
+    """Yield the only writing connection to an up-to-date store. All of its work is kept, or none.
+
+    :param create: make the SQLite file if there is none. For those who add to the store.
+    """
+    with _opened(conn_id, create=create) as engine, _transaction(engine, write=True) as connection:
         yield connection
 
 
 def upgrade(*, conn_id: str | None = None) -> str:
-    """Create or upgrade the store, as its first use also does, and return its version."""
-    with writing(conn_id):
+    """Create or upgrade the store, as the first gate also does, and return its version."""
+    with writing(conn_id, create=True):
         return schema.REVISIONS[-1]
+
+
+def why_absent(*, conn_id: str | None = None) -> str | None:
+    """Explain that the store's SQLite file does not exist, for those who must not take that for no issue."""
+    try:
+        with _opened(conn_id, create=False):
+            return None
+    except NoStoreError as error:
+        return str(error)
 
 
 def chunks(values: Iterable[T], size: int = 500) -> Iterator[list[T]]:
@@ -87,7 +113,7 @@ def insert_all(connection: sa.Connection, table: sa.Table, rows: Iterable[dict[s
 
 
 @contextmanager
-def _opened(conn_id: str | None) -> Iterator[sa.Engine]:
+def _opened(conn_id: str | None, *, create: bool) -> Iterator[sa.Engine]:
     conn_id = conn_id or DEFAULT_CONN_ID
     where, engine = f"the connection {conn_id!r}", None
     try:
@@ -98,8 +124,19 @@ def _opened(conn_id: str | None) -> Iterator[sa.Engine]:
         else:
             path = _local_file(conn_id) if found is None else _sqlite_file(found)
             where = str(path)
+            if create and found is None:
+                path.parent.mkdir(parents=True, exist_ok=True)
+            # A connection that names a missing folder is broken, and fails as it connects.
+            elif not create and not path.exists() and (found is None or path.parent.is_dir()):
+                raise NoStoreError(
+                    f"There is no store at {path} yet. The first gate creates it, as does `airflow-drift db "
+                    f"upgrade`. If gates run on another machine or in another container, define the "
+                    f"connection {conn_id!r} for a PostgreSQL or MySQL database that all can reach."
+                )
             engine = _engine("sqlite", lambda: _connect_sqlite(path))
         yield engine
+    except NoStoreError:
+        raise
     except Exception as error:
         if engine is not None and not isinstance(error, sa.exc.SQLAlchemyError | OSError):
             raise
@@ -128,9 +165,7 @@ def _local_file(conn_id: str) -> Path:
             f"Tasks run under {executor}, where a SQLite file on each worker would lose issues. Define the "
             f"connection {DEFAULT_CONN_ID!r} for a PostgreSQL or MySQL database, or pass store_conn_id."
         )
-    home = connections.airflow_home()
-    home.mkdir(parents=True, exist_ok=True)
-    return home / LOCAL_FILE
+    return connections.airflow_home() / LOCAL_FILE
 
 
 def _sqlite_file(connection: Any) -> Path:
@@ -141,7 +176,7 @@ def _sqlite_file(connection: Any) -> Path:
     return Path(path).expanduser()
 
 
-def _connect_sqlite(path: Path) -> sqlite3.Connection:
+def _connect_sqlite(path: Path | str) -> sqlite3.Connection:
     # We begin transactions ourselves: the driver would leave reads and DDL outside them.
     opened = sqlite3.connect(path, timeout=LOCK_SECONDS, isolation_level=None)
     opened.execute("PRAGMA foreign_keys = ON")

@@ -63,7 +63,7 @@ def record_report(
         "outline": fingerprint(summary),
         "rerun": None if rerun is None else fingerprint(rerun),
     }
-    with writing(conn_id) as connection:
+    with writing(conn_id, create=True) as connection:
         now = clock.now()
         origin = find_origin(connection, run, recheck_of, now)
         if rerun is None and recheck_of is not None:

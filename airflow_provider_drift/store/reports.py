@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, replace
 from datetime import datetime, timedelta
 from typing import Any
@@ -17,7 +17,7 @@ from airflow_provider_drift.model.run import RunRef
 from airflow_provider_drift.store import clock, documents
 from airflow_provider_drift.store.database import reading, rows_among
 from airflow_provider_drift.store.filters import DagIds, IssueFilter, OneOrMore, is_id, of_dags
-from airflow_provider_drift.store.identity import dag_run_key, find_origin
+from airflow_provider_drift.store.identity import dag_run_key, find_origin, task_instance_key
 from airflow_provider_drift.store.queries import latest_occurrences
 from airflow_provider_drift.store.tables import issues, occurrences, reports, verdicts
 from airflow_provider_drift.store.values import (
@@ -83,6 +83,16 @@ def run_reports(
             latest = {row.task_instance: row.id for row in rows if not row.is_recheck}
             rows = [row for row in rows if latest.get(row.task_instance) == row.id]
         return [_assemble(connection, row) for row in rows]
+
+
+def unrecorded(runs: Iterable[RunRef], *, conn_id: str | None = None) -> list[RunRef]:
+    """Return those of these task instances of which the store has no report, from any try."""
+    runs = list(runs)
+    dag_runs = {dag_run_key(run.dag_id, run.run_id) for run in runs}
+    with reading(conn_id) as connection:
+        rows = rows_among(connection, sa.select(reports.c.task_instance), reports.c.dag_run, dag_runs)
+    known = {row.task_instance for row in rows}
+    return [run for run in runs if task_instance_key(run) not in known]
 
 
 def _assemble(connection: sa.Connection, row: Any) -> StoredReport:

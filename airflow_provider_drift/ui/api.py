@@ -8,7 +8,7 @@ from airflow_provider_drift import store
 from airflow_provider_drift.ui import actions, export, inputs, rechecks, runs, views
 from airflow_provider_drift.ui.access import CallerDep
 from airflow_provider_drift.ui.inputs import Days, Offset
-from airflow_provider_drift.ui.rendering import as_json
+from airflow_provider_drift.ui.rendering import as_json, with_notice
 
 router = APIRouter(prefix="/api")
 _NO_REMARK = inputs.Remark()
@@ -17,13 +17,13 @@ _NO_REMARK = inputs.Remark()
 @router.get("/overview")
 def overview(caller: CallerDep, days: Days = 30, offset: Offset = 0) -> Response:
     """Sources with their last verdict, 50 at a time; open issues by severity; batches by day."""
-    return as_json(views.overview(caller, days, offset))
+    return as_json(with_notice(caller.request, views.overview(caller, days, offset)))
 
 
 @router.get("/issues")
 def issues(caller: CallerDep, query: Annotated[inputs.IssueQuery, Query()]) -> Response:
     """A page of issues, their total, and the 50 largest groups. A filter may be repeated."""
-    return as_json(views.issues(caller, query))
+    return as_json(with_notice(caller.request, views.issues(caller, query)))
 
 
 @router.get("/issues.csv")
@@ -35,7 +35,7 @@ def issues_csv(caller: CallerDep, query: Annotated[inputs.IssueQuery, Query()]) 
 @router.get("/issues/{issue_id}")
 def issue(caller: CallerDep, issue_id: int, offset: Offset = 0) -> Response:
     """An issue with its evidence, history and proposals, and 20 of the runs that found it."""
-    return as_json(views.issue(caller, issue_id, offset))
+    return as_json(with_notice(caller.request, views.issue(caller, issue_id, offset)))
 
 
 @router.post("/issues/{issue_id}/acknowledge")
@@ -77,7 +77,7 @@ def recheck(caller: CallerDep, given: inputs.Recheck) -> Response:
 @router.get("/run")
 def run(caller: CallerDep, query: Annotated[inputs.RunQuery, Query()]) -> Response:
     """The latest report of each gate in a DAG run, 10 at a time and blocked ones first."""
-    return as_json(runs.run_report(caller, query))
+    return as_json(with_notice(caller.request, runs.run_report(caller, query)))
 
 
 @router.post("/run/rerun")
@@ -95,13 +95,13 @@ def report(caller: CallerDep, report_id: int) -> Response:
 @router.get("/contracts")
 def contracts(caller: CallerDep, offset: Offset = 0) -> Response:
     """Stored contracts, 50 at a time, with their pending proposals."""
-    return as_json(views.contracts(caller, offset))
+    return as_json(with_notice(caller.request, views.contracts(caller, offset)))
 
 
 @router.get("/contract")
 def contract(caller: CallerDep, name: str, old: int | None = None, new: int | None = None) -> Response:
     """A contract's versions, the changes between two (the last two by default), and what derives from it."""
-    return as_json(views.contract(caller, name, old, new))
+    return as_json(with_notice(caller.request, views.contract(caller, name, old, new)))
 
 
 @router.post("/contract/propagate")
@@ -113,7 +113,7 @@ def propagate(caller: CallerDep, given: inputs.Propagate) -> Response:
 @router.get("/proposals/{proposal_id}")
 def proposal(caller: CallerDep, proposal_id: int) -> Response:
     """A proposal, and what accepting it would reach."""
-    return as_json(views.proposal(caller, proposal_id))
+    return as_json(with_notice(caller.request, views.proposal(caller, proposal_id)))
 
 
 @router.post("/proposals/{proposal_id}/accept")

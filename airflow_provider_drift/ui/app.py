@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
-from fastapi import FastAPI, Request, Response
+from fastapi import Depends, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
@@ -15,7 +15,8 @@ from airflow_provider_drift.registry import UnreadablePartitionsError
 from airflow_provider_drift.store import NotFoundError, RefusedError
 from airflow_provider_drift.ui import api, pages
 from airflow_provider_drift.ui.access import admit
-from airflow_provider_drift.ui.rendering import as_json, page
+from airflow_provider_drift.ui.rendering import as_json, page, with_notice
+from airflow_provider_drift.ui.store_notice import ADVICE, note_store
 
 HEADERS = {
     "Content-Security-Policy": "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; "
@@ -35,6 +36,7 @@ def create_app() -> FastAPI:
         openapi_url=None,
         # Those redirects take their address from the Host header.
         redirect_slashes=False,
+        dependencies=[Depends(note_store)],
     )
     app.include_router(api.router)
     app.include_router(pages.router)
@@ -71,6 +73,8 @@ def _explain(request: Request, error: Any) -> Response:
     is_api = request.url.path.removeprefix(request.scope.get("root_path", "")).startswith("/api/")
     if isinstance(error, UnreadablePartitionsError):
         detail += " Give it with confirm_unreadable." if is_api else ' Go back and tick "Accept even so".'
+    if status == 503:
+        detail += f" {ADVICE}"
     if is_api:
-        return as_json({"detail": detail}, status)
+        return as_json(with_notice(request, {"detail": detail}), status)
     return page(request, "error", status, code=status, detail=detail)

@@ -78,8 +78,14 @@ class Links:
         return airflow_root(self.request) + (airflow_path(*ids) if ids else "/")
 
 
+def with_notice(request: Request, values: dict[str, Any]) -> dict[str, Any]:
+    return values | {"store_notice": getattr(request.state, "store_notice", None)}
+
+
 def page(request: Request, template: str, status: int = 200, /, **values: Any) -> Response:
-    html = _templates.get_template(f"{template}.html").render(values, links=Links(request))
+    html = _templates.get_template(f"{template}.html").render(
+        with_notice(request, values), links=Links(request)
+    )
     # A source's text may hold a lone surrogate.
     return HTMLResponse(html.encode(errors="backslashreplace"), status)
 

@@ -15,6 +15,7 @@ from airflow_provider_drift.ui import airflow_api
 from airflow_provider_drift.ui.access import Caller
 from airflow_provider_drift.ui.airflow_api import AirflowRefusal
 from airflow_provider_drift.ui.inputs import RunQuery, RunScope
+from airflow_provider_drift.ui.plugin import GATES
 from airflow_provider_drift.ui.remedies import proposals_for
 
 GATES_PER_PAGE = 10
@@ -60,6 +61,8 @@ class RunGates:
         self._path = ("dags", scope.dag_id, "dagRuns", scope.run_id)
         self.state: str | None = None
         self.store_error: str | None = None
+        # Gates whose report is not in the store, and of which XCom holds only a reference.
+        self.unreadable: list[RunRef] = []
         stored = []
         try:
             stored = store.run_reports(
@@ -93,6 +96,8 @@ class RunGates:
                 run, gate = RunRef(scope.dag_id, scope.run_id, *key, ti["try_number"]), self._gates.get(key)
                 if key in pushed and (gate is None or gate.run != run):
                     gate = self._from_xcom(run) or gate
+                    if gate is None and ti.get("operator_name") in GATES:
+                        self.unreadable.append(run)
                 if gate is not None:
                     gate.state = ti["state"] or "waiting"
                     gate.is_outdated = gate.run != run or gate.is_running
@@ -117,6 +122,7 @@ def run_report(caller: Caller, query: RunQuery) -> dict[str, Any]:
     return {
         "state": found.state,
         "store_error": found.store_error,
+        "unreadable": found.unreadable,
         "gates": shown,
         "total": len(gates),
         "may_rerun": caller.may_edit_dag(query.dag_id) and bool(to_rerun(gates)),

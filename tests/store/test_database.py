@@ -9,7 +9,11 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
 
-from airflow_provider_drift import store
+from airflow_provider_drift import Baseline, Contract, Files, SchemaDrift, registry, run_checks, store
+from airflow_provider_drift.cli.main import main
+from airflow_provider_drift.gate.options import Options
+from airflow_provider_drift.gate.watching import look
+from airflow_provider_drift.model.conditions import ContractAccepted, NoOpenIssues, SchemaMatches
 from airflow_provider_drift.model.errors import StoreError
 from airflow_provider_drift.store import schema, tables
 from airflow_provider_drift.store.database import writing
@@ -166,3 +170,35 @@ def test_a_file_that_is_no_database_is_left_alone(tmp_path, monkeypatch):
     with pytest.raises(StoreError, match=r"notes\.txt failed: file is not a database"):
         store.record_report(report(), conn_id="mine")
     assert path.read_text() == "not a database " * 20
+
+
+@pytest.mark.parametrize("is_named", [False, True])
+def test_reading_and_acting_create_no_file(home, monkeypatch, capsys, is_named):
+    if is_named:
+        named = {"conn_type": "sqlite", "host": str(home / "drift.db")}
+        monkeypatch.setenv("AIRFLOW_CONN_DRIFT_DEFAULT", json.dumps(named))
+    (feed := home / "feed.csv").write_text("id\n1\n")
+    assert (store.fetch_issues().total, store.source_states(), registry.list_contracts()) == (0, [], [])
+    assert not run_checks(SchemaDrift(Files(feed, contract=Baseline()))).blocked
+    with pytest.raises(StoreError, match=r"no store at.*'drift_default'"):
+        store.clear(issue_id=1, by="ada")
+    for command in ("issues list", "issues summary", "contracts list"):
+        assert main(command.split()) == 0
+        assert "There is no store" in capsys.readouterr().err
+    waiting = [
+        NoOpenIssues(),
+        ContractAccepted(proposal_id=1),
+        SchemaMatches(source=Files(feed, contract="ids")),
+        SchemaMatches(source=Files(feed, contract=Baseline())),
+    ]
+    assert [look(condition, Options())["status"] for condition in waiting] == ["waiting"] * 4
+    assert look(SchemaMatches(source=Files(feed, contract={"id": "int"})), Options())["status"] == "met"
+    assert not (home / "drift.db").exists()
+
+    run_checks(SchemaDrift(Files(feed, contract=Baseline())), persist=True)
+    assert (store.why_absent(), look(NoOpenIssues(), Options())["status"]) == (None, "met")
+
+
+def test_registering_a_contract_creates_the_file(home):
+    registry.register(Contract("ids", {"id": "int"}), by="ada")
+    assert (home / "drift.db").is_file()
