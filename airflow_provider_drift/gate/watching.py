@@ -29,16 +29,19 @@ from airflow_provider_drift.model.report import Report
 from airflow_provider_drift.model.sources import Source
 from airflow_provider_drift.registry import ProposalState
 
+Status = Literal["met", "waiting", "no_store", "failed"]
+
 
 class Answer(TypedDict):
-    # "failed": no waiting will help.
-    status: Literal["met", "waiting", "failed"]
+    # "failed": no waiting will help. "no_store": a sensor waits, and a triggerer leaves the look to its
+    # sensor, whose machine may have the file.
+    status: Status
     message: str
     # Plain JSON for XCom.
     value: Any
 
 
-def _answer(status: Literal["met", "waiting", "failed"], message: str, value: Any = None) -> Answer:
+def _answer(status: Status, message: str, value: Any = None) -> Answer:
     return {"status": status, "message": printable(message), "value": value}
 
 
@@ -46,7 +49,7 @@ def look(condition: Condition, options: Options) -> Answer:
     try:
         # It would read as a store without issues, and without the baseline to compare with.
         if _needs_store(condition) and (absent := store.why_absent(conn_id=condition.store_conn_id)):
-            return _answer("waiting", absent)
+            return _answer("no_store", absent)
         return _look(condition, options)
     except ConfigError as error:
         return _answer("failed", str(error))

@@ -186,17 +186,22 @@ def test_reading_and_acting_create_no_file(home, monkeypatch, capsys, is_named):
         assert main(command.split()) == 0
         assert "There is no store" in capsys.readouterr().err
     waiting = [
-        NoOpenIssues(),
-        ContractAccepted(proposal_id=1),
-        SchemaMatches(source=Files(feed, contract="ids")),
-        SchemaMatches(source=Files(feed, contract=Baseline())),
+        clean := NoOpenIssues(contract=None, source=None, severity=None),
+        ContractAccepted(contract=None, proposal_id=1, version=None),
+        SchemaMatches(fail_on="critical", source=Files(feed, contract="ids")),
+        SchemaMatches(fail_on="critical", source=Files(feed, contract=Baseline())),
     ]
-    assert [look(condition, Options())["status"] for condition in waiting] == ["waiting"] * 4
-    assert look(SchemaMatches(source=Files(feed, contract={"id": "int"})), Options())["status"] == "met"
+    assert [look(condition, Options())["status"] for condition in waiting] == ["no_store"] * 4
+    assert (
+        look(SchemaMatches(fail_on="critical", source=Files(feed, contract={"id": "int"})), Options())[
+            "status"
+        ]
+        == "met"
+    )
     assert not (home / "drift.db").exists()
 
     run_checks(SchemaDrift(Files(feed, contract=Baseline())), persist=True)
-    assert (store.why_absent(), look(NoOpenIssues(), Options())["status"]) == (None, "met")
+    assert (store.why_absent(), look(clean, Options())["status"]) == (None, "met")
 
 
 def test_registering_a_contract_creates_the_file(home):
