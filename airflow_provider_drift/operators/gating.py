@@ -14,6 +14,7 @@ from airflow_provider_drift.model.errors import ConfigError, DriftError, Unreach
 from airflow_provider_drift.model.issue import Severity
 from airflow_provider_drift.model.phrases import portable, printable
 from airflow_provider_drift.model.report import Report
+from airflow_provider_drift.model.run import STORED_KEY
 from airflow_provider_drift.model.secrets import Secrets
 from airflow_provider_drift.operators.announcing import announce, describe_asset_events
 from airflow_provider_drift.operators.base import REPORT_KEY, BaseDriftOperator, logical_date_of, run_of
@@ -161,7 +162,10 @@ class BaseGateOperator(BaseDriftOperator):
         (self.log.error if report.blocked else self.log.info)("%s", report)
         ti.xcom_push(key=REPORT_KEY, value=report.to_dict())
         if self.persist:
-            announce(context, listed(self.notify), report, record(outcome, options), self.log)
+            recorded = record(outcome, options)
+            # By this an API server that has another store can tell that it lacks the report.
+            ti.xcom_push(key=STORED_KEY, value=True)
+            announce(context, listed(self.notify), report, recorded, self.log)
         if report.unreachable:
             raise UnreachableError(f"A source cannot be reached. {_headline(report)}")
         return report

@@ -13,8 +13,10 @@ from airflow_provider_drift import __version__
 from airflow_provider_drift.model.errors import DriftError, StoreError
 from airflow_provider_drift.registry import UnreadablePartitionsError
 from airflow_provider_drift.store import NotFoundError, RefusedError
-from airflow_provider_drift.ui import api, pages
+from airflow_provider_drift.ui import routes
 from airflow_provider_drift.ui.access import admit
+from airflow_provider_drift.ui.contracts import routes as contract_routes
+from airflow_provider_drift.ui.issues import routes as issue_routes
 from airflow_provider_drift.ui.rendering import as_json, page, with_notice
 from airflow_provider_drift.ui.store_notice import ADVICE, note_store
 
@@ -25,6 +27,7 @@ HEADERS = {
     "Referrer-Policy": "same-origin",
     "Cache-Control": "no-store",
 }
+ROUTERS = [router for part in (routes, issue_routes, contract_routes) for router in (part.api, part.pages)]
 _STATUS = {NotFoundError: 404, RefusedError: 409, StoreError: 503, DriftError: 422}
 
 
@@ -38,8 +41,8 @@ def create_app() -> FastAPI:
         redirect_slashes=False,
         dependencies=[Depends(note_store)],
     )
-    app.include_router(api.router)
-    app.include_router(pages.router)
+    for router in ROUTERS:
+        app.include_router(router)
     app.middleware("http")(_guarded)
     for kind in (DriftError, HTTPException, RequestValidationError):
         app.add_exception_handler(kind, _explain)

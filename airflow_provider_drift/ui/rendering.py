@@ -22,8 +22,8 @@ from airflow_provider_drift.store import State
 from airflow_provider_drift.ui import layout
 from airflow_provider_drift.ui.airflow_api import airflow_root
 from airflow_provider_drift.ui.inputs import PAGE_SIZE
+from airflow_provider_drift.ui.issues.views import MAX_GROUPS, OCCURRENCES_PER_PAGE
 from airflow_provider_drift.ui.runs import GATES_PER_PAGE, ISSUES_PER_GATE
-from airflow_provider_drift.ui.views import MAX_GROUPS, OCCURRENCES_PER_PAGE
 
 _HERE = Path(__file__).parent
 STATIC_FILES = {path.name: path for path in (_HERE / "static").iterdir()}

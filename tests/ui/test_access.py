@@ -46,9 +46,9 @@ class Owned:
 
 
 def test_every_route_needs_a_login(client):
-    from airflow_provider_drift.ui import api, pages
+    from airflow_provider_drift.ui.app import ROUTERS
 
-    nobody, routes = client(None), [*api.router.routes, *pages.router.routes]
+    nobody, routes = client(None), [route for router in ROUTERS for route in router.routes]
     asked = {(method, re.sub(r"\{\w+\}", "1", route.path)) for route in routes for method in route.methods}
     assert {("GET", "/docs"), ("GET", "/api/openapi.json"), ("POST", "/api/run/rerun")} <= asked
     assert {nobody.request(method, path).status_code for method, path in asked} == {401}

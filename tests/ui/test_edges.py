@@ -166,7 +166,7 @@ def test_an_export_that_loses_the_store_is_an_error_and_no_short_file(web, monke
             raise StoreError("The store went away.")
         return fetch(*where, **options)
 
-    monkeypatch.setattr("airflow_provider_drift.ui.export.ISSUES_AT_ONCE", 1)
+    monkeypatch.setattr("airflow_provider_drift.ui.issues.export.ISSUES_AT_ONCE", 1)
     monkeypatch.setattr(store, "fetch_issues", first_page_only)
     assert web.get("/api/issues.csv").status_code == 503
 

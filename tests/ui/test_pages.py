@@ -144,7 +144,7 @@ def test_data_stays_text_on_every_page(web, tmp_path):
 
 
 def test_the_export_has_every_page_and_no_formula(web, monkeypatch):
-    monkeypatch.setattr("airflow_provider_drift.ui.export.ISSUES_AT_ONCE", 2)
+    monkeypatch.setattr("airflow_provider_drift.ui.issues.export.ISSUES_AT_ONCE", 2)
     cells = {
         "=1+1": "'=1+1",
         "+A1": "'+A1",

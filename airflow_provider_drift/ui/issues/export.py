@@ -16,7 +16,7 @@ from fastapi.responses import StreamingResponse
 from airflow_provider_drift import store
 from airflow_provider_drift.model.phrases import printable
 from airflow_provider_drift.ui.access import Caller
-from airflow_provider_drift.ui.inputs import IssueQuery
+from airflow_provider_drift.ui.issues.inputs import IssueQuery
 
 ISSUES_AT_ONCE = 2000
 _NAMES = ("id", "state", "severity", "kind", "source", "check", "contract", "field", "record_id")

@@ -1,0 +1,43 @@
+"""What a person can do to contracts and proposals."""
+
+from __future__ import annotations
+
+from airflow_provider_drift import registry
+from airflow_provider_drift.ui.access import Caller, forbidden
+from airflow_provider_drift.ui.contracts import inputs
+
+
+def accept(caller: Caller, proposal_id: int, given: inputs.Accept) -> registry.Proposal:
+    proposal = caller.require_proposal(proposal_id)
+    is_whole = set(given.only or ()) == {change.id for change in proposal.changes}
+    return registry.accept(
+        proposal_id,
+        base_version=given.base_version,
+        only=None if is_whole else given.only,
+        confirm_unreadable=given.confirm_unreadable,
+        note=given.note or None,
+        **caller.acting,
+    )
+
+
+def accept_all(caller: Caller, given: inputs.AcceptAll) -> list[registry.Proposal]:
+    proposals = [caller.require_proposal(one) for one in given.proposal_ids]
+    return registry.accept_all(
+        {one.id: one.base_version for one in proposals},
+        confirm_unreadable=given.confirm_unreadable,
+        note=given.note or None,
+        **caller.acting,
+    )
+
+
+def ignore(caller: Caller, proposal_id: int, given: inputs.Ignore) -> registry.Proposal:
+    caller.require_proposal(proposal_id)
+    return registry.ignore(
+        proposal_id, base_version=given.base_version, note=given.note or None, **caller.acting
+    )
+
+
+def propagate(caller: Caller, given: inputs.Propagate) -> registry.Impact:
+    if not caller.may_propagate(registry.get_contract(given.name, **caller.reading)):
+        raise forbidden()
+    return registry.propagate(given.name, **caller.acting)

@@ -1,0 +1,78 @@
+"""The overview, the reports of runs, and their JSON twins, whose docstrings are the manual of the API."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Form, Query, Request, Response
+from fastapi.responses import FileResponse
+
+from airflow_provider_drift import store
+from airflow_provider_drift.ui import inputs, reruns, runs
+from airflow_provider_drift.ui.access import CallerDep
+from airflow_provider_drift.ui.inputs import Days, Offset
+from airflow_provider_drift.ui.overview import overview
+from airflow_provider_drift.ui.rendering import STATIC_FILES, as_json, page, redirect, with_notice
+
+pages, api = APIRouter(include_in_schema=False), APIRouter(prefix="/api")
+
+
+@pages.get("/")
+def overview_page(caller: CallerDep, days: Days = 30, offset: Offset = 0) -> Response:
+    return page(caller.request, "overview", offset=offset, **overview(caller, days, offset))
+
+
+@pages.get("/run")
+def run(caller: CallerDep, query: Annotated[inputs.RunQuery, Query()]) -> Response:
+    return page(caller.request, "run", query=query, **runs.run_report(caller, query))
+
+
+@pages.post("/run/rerun")
+def rerun(caller: CallerDep, given: Annotated[inputs.RunScope, Form()]) -> Response:
+    reruns.rerun(caller, given)
+    return redirect(caller.request, "/run", **given.model_dump())
+
+
+@pages.get("/reports/{report_id}")
+def report(caller: CallerDep, report_id: int) -> Response:
+    stored = store.load_report(report_id, **caller.reading)
+    return page(caller.request, "report", stored=stored, gate=runs.stored_gate(stored))
+
+
+@pages.get("/docs")
+def docs(request: Request) -> Response:
+    return page(request, "docs", spec=request.app.openapi())
+
+
+@pages.get("/api/openapi.json")
+def openapi(request: Request) -> Response:
+    return as_json(request.app.openapi() | {"servers": [{"url": request.scope["root_path"]}]})
+
+
+@pages.get("/static/{name}")
+def static(name: str) -> Response:
+    if name not in STATIC_FILES:
+        raise store.NotFoundError("There is no such file.")
+    return FileResponse(STATIC_FILES[name], headers={"Cache-Control": "private, max-age=3600"})
+
+
+@api.get("/overview")
+def overview_json(caller: CallerDep, days: Days = 30, offset: Offset = 0) -> Response:
+    """Sources with their last verdict, 50 at a time; open issues by severity; batches by day."""
+    return as_json(with_notice(caller.request, overview(caller, days, offset)))
+
+
+@api.get("/run")
+def run_json(caller: CallerDep, query: Annotated[inputs.RunQuery, Query()]) -> Response:
+    """The latest report of each gate in a DAG run, 10 at a time and blocked ones first."""
+    return as_json(with_notice(caller.request, runs.run_report(caller, query)))
+
+
+@api.post("/run/rerun")
+def rerun_json(caller: CallerDep, given: inputs.RunScope) -> Response:
+    """Clear the blocked gates of a run and the tasks below them. Returns the ids of the tasks."""
+    return as_json(reruns.rerun(caller, given))
+
+
+@api.get("/reports/{report_id}")
+def report_json(caller: CallerDep, report_id: int) -> Response:
+    """One stored report, also of an earlier try or a recheck."""
+    return as_json(store.load_report(report_id, **caller.reading))
