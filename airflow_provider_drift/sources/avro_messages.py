@@ -7,6 +7,7 @@ import json
 from functools import partial
 from pathlib import Path
 from typing import Any
+from uuid import UUID
 
 from airflow_provider_drift.model.errors import ConfigError, UnreadableError
 from airflow_provider_drift.model.topics import Topic
@@ -14,7 +15,7 @@ from airflow_provider_drift.sources.avro_records import RecordType
 from airflow_provider_drift.sources.base import Block
 from airflow_provider_drift.sources.bulk import in_bulk
 from airflow_provider_drift.sources.json_text import records_block
-from airflow_provider_drift.sources.message_values import FRAME_BYTES, MAGIC, Decode
+from airflow_provider_drift.sources.message_values import Decode, frame_size
 from airflow_provider_drift.sources.schema_registry import SchemaRegistry
 
 # Messages of another format may each seem to name another schema.
@@ -40,16 +41,18 @@ class Registered:
         self._unusable = 0
 
     def __call__(self, value: bytes) -> Decode:
-        return self._known.get(frame := value[:FRAME_BYTES]) or self._look_up(frame)
+        return self._known.get(frame := value[: frame_size(value)]) or self._look_up(frame)
 
     def _look_up(self, frame: bytes) -> Decode:
-        if len(frame) < FRAME_BYTES or not frame.startswith(MAGIC):
+        if not 0 < frame_size(frame) == len(frame):
             return _NO_ID
         if self._unusable >= MOST_UNUSABLE_IDS:
             return _NOT_ASKED
         try:
-            type_ = RecordType(self._registry.schemas(int.from_bytes(frame[1:])))
-            self._known[frame] = partial(_block, type_, FRAME_BYTES)
+            type_ = RecordType(
+                self._registry.schemas(UUID(bytes=frame[1:]) if frame[0] else int.from_bytes(frame[1:]))
+            )
+            self._known[frame] = partial(_block, type_, len(frame))
         except UnreadableError as error:
             self._known[frame], self._unusable = partial(_refused, str(error)), self._unusable + 1
         return self._known[frame]
@@ -59,7 +62,7 @@ def _refused(cause: str, values: list[bytes], part: int) -> Block:
     return records_block([UnreadableError(cause)] * len(values), [part], [len(values)])
 
 
-_NO_ID = partial(_refused, "it does not start with the id of a schema")
+_NO_ID = partial(_refused, "it has no schema's id at its start or in its header")
 _NOT_ASKED = partial(_refused, f"its schema was not looked up, after {MOST_UNUSABLE_IDS} that were of no use")
 
 

@@ -12,10 +12,26 @@ from airflow_provider_drift.sources.json_columns import parsed_records
 from airflow_provider_drift.sources.json_text import decode_all, decode_one, records_block
 from airflow_provider_drift.sources.texts import Texts
 
-# The serialisers of a schema registry put a zero and the four bytes of a schema's id first.
-MAGIC, FRAME_BYTES = b"\0", 5
+# A registry's serialisers name a schema by a zero and a 4-byte id, or by a one and a 16-byte GUID. They
+# put that frame before the value, or in this header.
+FRAME_BYTES = {b"\0": 5, b"\1": 17}
+SCHEMA_HEADER = "__value_schema_id"
 # From values and their part to a block, in which each value is one record.
 Decode = Callable[[list[bytes], int], Block]
+
+
+def frame_size(value: bytes) -> int:
+    return FRAME_BYTES.get(value[:1], 0)
+
+
+def framed(message: Any) -> bytes:
+    """A message's value, behind the frame from its header if it has one there."""
+    value: bytes = message.value()
+    for name, frame in message.headers() or ():
+        if name == SCHEMA_HEADER and frame is not None:
+            # A frame of another size would shift the value. Without one, the message is unreadable.
+            return frame + value if 0 < frame_size(frame) == len(frame) else b""
+    return value
 
 
 def decoders_for(source: Topic) -> Callable[[bytes], Decode]:
@@ -31,7 +47,7 @@ def decoders_for(source: Topic) -> Callable[[bytes], Decode]:
 
 
 def _json_block(values: list[bytes], part: int) -> Block:
-    texts = [value[FRAME_BYTES:] if value.startswith(MAGIC) else value for value in values]
+    texts = [value[frame_size(value) :] for value in values]
     if (parsed := parsed_records(Texts.of(texts))) is not None:
         return Block(parsed, [part], [parsed.size])
     records = decode_all(texts) or list(map(_json_or_error, values, texts))
@@ -42,6 +58,6 @@ def _json_or_error(value: bytes, text: bytes) -> Any:
     try:
         return decode_one(text)
     except (UnreadableError, UnicodeError) as error:
-        if value.startswith(MAGIC):
+        if frame_size(value):
             return UnreadableError("it carries a schema's id and is not JSON. For Avro, set registry_conn_id")
         return error if isinstance(error, UnreadableError) else UnreadableError("it is not UTF-8 text")

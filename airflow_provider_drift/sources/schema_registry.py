@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from typing import Any
 from urllib.parse import quote
+from uuid import UUID
 
 import httpx
 
@@ -18,10 +19,11 @@ class SchemaRegistry:
     def __init__(self, conn_id: str, timeout: float) -> None:
         self._conn_id, self._timeout = conn_id, timeout
 
-    def schemas(self, schema_id: int) -> list[Any]:
+    def schemas(self, schema_id: int | UUID) -> list[Any]:
         """The Avro schema of an id, after those that it refers to."""
+        path = f"schemas/{'guids' if isinstance(schema_id, UUID) else 'ids'}/{schema_id}"
         try:
-            return list(map(json.loads, dict.fromkeys(self._texts(f"schemas/ids/{schema_id}"))))
+            return list(map(json.loads, dict.fromkeys(self._texts(path))))
         except (AttributeError, KeyError, TypeError, ValueError):
             raise UnreachableError(f"the connection {self._conn_id!r} leads to no schema registry") from None
 

@@ -24,7 +24,7 @@ from airflow_provider_drift.model.report import Pinned
 from airflow_provider_drift.model.topics import Topic
 from airflow_provider_drift.sources.base import Block, Job, Need, Opened, Problem, digest_of
 from airflow_provider_drift.sources.cells import Positions
-from airflow_provider_drift.sources.message_values import Decode, decoders_for
+from airflow_provider_drift.sources.message_values import Decode, decoders_for, framed
 
 try:
     from confluent_kafka import KafkaError, KafkaException, TopicPartition
@@ -217,6 +217,7 @@ class OpenedTopic(Opened):
             return
         with self._lock:
             self._open_consumer().assign([TopicPartition(self._topic, partition, span.start)])
+        needs_frames = self.source.registry_conn_id is not None
         self._complaint, heard, is_done = None, time.monotonic(), False
         while not is_done:
             offsets, values, polled = [], [], self._poll()
@@ -233,7 +234,7 @@ class OpenedTopic(Opened):
                 offset = message.offset()
                 if offset < span.stop and (value := message.value()) is not None:
                     offsets.append(offset)
-                    values.append(value)
+                    values.append(framed(message) if needs_frames else value)
                 if is_done := offset >= span.stop - 1:
                     break
             yield offsets, values, is_done

@@ -36,7 +36,9 @@ def encoded(schema, value, schema_id=None):
 
 OLD, SITE = record("Event", id=["null", "int"]), record("Site", city="string")
 NEW = record("Event", id=["null", "int"], site=SITE)
+GUID = UUID("6f1c0a52-93be-4d07-8a41-2c5e7b90d3f8")
 REPLIES = {
+    f"/schemas/guids/{GUID}": {"schema": json.dumps(OLD)},
     "/schemas/ids/1": {"schema": json.dumps(OLD)},
     "/schemas/ids/2": {
         "schema": json.dumps(record("Event", id=["null", "int"], site="Site")),
@@ -94,6 +96,30 @@ def test_each_message_is_read_by_the_schema_that_it_names(kafka, registry):
     )
     assert sorted(rows(report, "null_value")) == [1, 2, 3]
     assert "no schema 9" in str(report)
+
+
+@pytest.mark.parametrize("format_", ["avro", "json"])
+def test_a_schema_may_be_named_in_a_header_or_by_its_guid(kafka, registry, format_):
+    # The frames are those that Confluent's SchemaId writes.
+    by_guid, by_id = b"\1" + GUID.bytes, b"\0\0\0\0\1"
+    # In Avro the second starts with a zero, as a frame does.
+    good, null = (
+        encoded(OLD, row) if format_ == "avro" else json.dumps(row).encode()
+        for row in ({"id": 7}, {"id": None})
+    )
+    for frame in (by_guid, by_id):
+        kafka.send([good, null], headers=[("__key_schema_id", b"\0\0\0\0\2"), ("__value_schema_id", frame)])
+        kafka.send([frame + good, frame + null], headers=[("trace", None)])
+    options = {"registry_conn_id": "registry"} if format_ == "avro" else {}
+    report = run_checks([DatatypeValidation(kafka.topic(contract={"id": "int not null"}, **options))])
+    assert (found(report), sorted(rows(report, "null_value"))) == ([("null_value", "id", 4)], [1, 3, 5, 7])
+
+
+@pytest.mark.parametrize("frame", [b"", b"\0\0\0\0", b"\0\0\0\0\1\2", b"\2" * 5, b"\1" + bytes(16)])
+def test_a_header_that_names_no_schema_is_unreadable(kafka, registry, frame):
+    kafka.send([encoded(OLD, {"id": 1}, 1)], headers={"__value_schema_id": frame})
+    topic = kafka.topic(contract={"id": "int"}, registry_conn_id="registry")
+    assert only(run_checks([DatatypeValidation(topic)])).kind == "unreadable"
 
 
 def test_a_registry_that_refuses_is_an_outage(kafka, registry):
