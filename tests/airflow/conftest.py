@@ -45,7 +45,7 @@ def airflow(request, tmp_path_factory):
     }
     with ExitStack() as cleanup:
         if request.config.option.xcom_in_files:
-            variables |= xcom_in_files(tmp_path_factory.mktemp("xcom"))
+            variables |= xcom_in_files(home / "xcom")
         if request.config.option.celery:
             variables |= celery_with_redis(home, cleanup)
         running = cleanup.enter_context(running_airflow(home, Path(__file__).parent / "dags", **variables))

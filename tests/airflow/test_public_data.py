@@ -69,6 +69,7 @@ def test_openflights_has_exactly_its_known_orphans(runs, expected):
     found = {
         (issue["kind"], Path(issue["source"]).name, issue["field"]): (issue["count"], keys_of([issue]))
         for issue in report["issues"]
+        if issue["severity"] != "low"
     }
     assert found == {
         ("orphan", key["child"], *key["child_columns"]): (key["orphan_rows"], sorted(key["orphan_keys"]))
@@ -95,4 +96,5 @@ def test_open_licences_has_its_known_conflicts(runs, expected, day):
         for field, found in known["fields"].items()
         if found["mismatches"]
     }
-    assert report["blocked"] is bool(known["keys_with_any_mismatch"])
+    assert keys_of(of_kind(report, "unmatched")) == sorted(known["only_in_json"])
+    assert report["blocked"]

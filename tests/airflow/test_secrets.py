@@ -57,13 +57,13 @@ def test_the_verdicts_are_those_of_the_real_values(run):
 def test_nothing_that_is_kept_has_a_secret(run):
     home = run.airflow.home
     with closing(sqlite3.connect(home / "airflow.db")) as database:
-        tables = [n for (n,) in database.execute("SELECT tbl_name FROM sqlite_master") if "xcom" in n]
+        tables = [name for (name,) in database.execute("SELECT tbl_name FROM sqlite_master")]
+    xcom, rendered = ([name for name in tables if word in name] for word in ("xcom", "rendered"))
     kept = {
         "store": rows_of(home / "store.db"),
-        "Airflow": rows_of(home / "airflow.db", *tables),
-        "rendered": json.dumps(
-            run.airflow.call("GET", f"/dags/secretive/dagRuns/{run.run_id}/taskInstances")
-        ),
+        "XCom": rows_of(home / "airflow.db", *xcom)
+        + "".join(path.read_text() for path in (home / "xcom/secretive").rglob("*") if path.is_file()),
+        "rendered": rows_of(home / "airflow.db", *rendered),
         "events": json.dumps(run.asset_events),
         "logs": "".join(log.read_text() for log in (home / "logs" / "dag_id=secretive").rglob("*.log")),
     }

@@ -28,6 +28,8 @@ def airflow_env(home, dags_folder):
         "CORE__SIMPLE_AUTH_MANAGER_ALL_ADMINS": True,
         "CORE__PARALLELISM": 3,
         "CORE__MAX_ACTIVE_RUNS_PER_DAG": 64,
+        # On a busy machine, the scheduler holds SQLite's lock for longer than the default wait.
+        "DATABASE__SQL_ALCHEMY_CONN": f"sqlite:///{Path(home).absolute()}/airflow.db?timeout=120",
         "API__HOST": "127.0.0.1",
         "API_AUTH__JWT_SECRET": uuid.uuid4().hex * 2,
         "SCHEDULER__MAX_DAGRUNS_PER_LOOP_TO_SCHEDULE": 100,
