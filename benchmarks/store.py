@@ -67,7 +67,7 @@ def rows_of_issue(number: int) -> Iterator[tuple[sa.Table, dict[str, Any]]]:
         tables.issues,
         names | keys | seen | {"state": "open", "check_name": issue.check, "occurrences": REPEATS},
     )
-    evidence = {"status": "standing", "faults": [fingerprint(number)], "findings": {"0": issue.to_dict()}}
+    evidence = {"status": "standing", "findings": {"0": issue.to_dict()}}
     yield tables.occurrences, evidence | {"issue_id": number + 1, "report_id": gate + 1}
     latest = {"issue_id": number + 1, "report_id": gate + 1, "occurrence_id": number + 1}
     words = f"{issue.field}\n{issue.contract}\n{issue.source}\n{issue.kind}\n{issue.message}\nkey-{number}"
@@ -87,8 +87,8 @@ def fill(database: Database) -> None:
                     connection.execute(table.insert(), rows)
     for repeat in range(1, REPEATS):
         database.execute(
-            "INSERT INTO drift_occurrence (issue_id, report_id, status, faults, findings) "
-            f"SELECT issue_id, report_id + {repeat * GATES}, status, faults, findings "
+            "INSERT INTO drift_occurrence (issue_id, report_id, status, findings) "
+            f"SELECT issue_id, report_id + {repeat * GATES}, status, findings "
             f"FROM drift_occurrence WHERE id <= {ISSUES}"
         )
     # Both servers gather statistics by themselves in time. SQLite never does.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -13,6 +14,8 @@ from airflow_provider_drift.checks.schema import Change
 from airflow_provider_drift.model.issue import IssueKind, Sample, Severity
 
 MAX_REASONS = 20
+# Beyond this, hashing the rows of a finding would take longer than finding them.
+MAX_DIGESTED_ROWS = 100_000
 
 
 class Topic(NamedTuple):
@@ -32,6 +35,18 @@ class RowFaults:
     sentence: str | None = None
     severity: Severity = Severity.CRITICAL
     details: dict[str, Any] = default(default_factory=dict)
+    _digest: int = 0
+
+    def add_to_digest(self, rows: Iterable[object]) -> None:
+        """``rows`` is consumed only if there are not too many. Their order does not count."""
+        for row in rows if self.count <= MAX_DIGESTED_ROWS else ():
+            self._digest += int.from_bytes(hashlib.sha256(ascii(row).encode()).digest()[:16])
+
+    @property
+    def digest(self) -> dict[str, str]:
+        """For a finding's details, where its samples leave rows out."""
+        is_wanted = self._digest and len(self.samples) < self.count <= MAX_DIGESTED_ROWS
+        return {"rows_digest": f"{self._digest:x}"} if is_wanted else {}
 
 
 class Difference(NamedTuple):
@@ -57,6 +72,8 @@ class SchemaFaults:
     parts: dict[Difference, set[int]] = default(default_factory=dict)
     # By part, where values show the fault.
     samples: dict[int, Sample] = default(default_factory=dict)
+    # Where only some rows suffer from it: their number and the forms of their values, as details.
+    losses: dict[str, Any] = default(default_factory=dict)
 
     @property
     def all_parts(self) -> set[int]:

@@ -150,6 +150,10 @@ class SourcePlan:
     sensitive: set[str] = default(default_factory=set)
     # Whether a key check concludes something from a key that is not there.
     must_be_whole: bool = False
+    # Whether key checks go by the rows that were read, since a person has waived the rest.
+    counts_as_whole: bool = False
+    # Whether findings get a digest of all their rows, by which a waiver knows them again in a table.
+    digests_faults: bool = False
     # The parts whose rows are read. None: all.
     parts: Sequence[int] | None = None
     # Whether a text is certainly a valid value of a field.

@@ -16,7 +16,7 @@ from airflow_provider_drift.cli.arguments import (
 )
 from airflow_provider_drift.cli.output import Output, note, table
 from airflow_provider_drift.model.errors import ConfigError
-from airflow_provider_drift.model.phrases import counted, short_name
+from airflow_provider_drift.model.phrases import counted, printable, short_name
 
 _FILTERS = ("contract", "severity", "kind", "source", "field", "record_id")
 _COLUMNS = ("id", "state", "severity", "kind", "contract", "source", "field", "count", "last_seen", "message")
@@ -49,6 +49,10 @@ def register(commands: Any) -> None:
         parser = add_command(group, name, handler, acts=True)
         parser.add_argument("id", type=positive, metavar="ID")
         parser.add_argument("--note")
+
+    parser = add_command(group, "note", add_note, acts=True)
+    parser.add_argument("id", type=positive, metavar="ID")
+    parser.add_argument("note", metavar="TEXT")
 
     parser = add_command(group, "waive", waive, acts=True)
     parser.add_argument("id", type=positive, metavar="ID")
@@ -142,9 +146,17 @@ def waive(arguments: Namespace, output: Output) -> None:
     from airflow_provider_drift import store
 
     issue = store.waive(arguments.id, **given(arguments, "reason", "until"))
-    output.result(
-        issue.to_dict(), f"Issue {issue.id} is waived until {issue.waived_until:%Y-%m-%d %H:%M} UTC."
-    )
+    covers = store.waiver_terms([issue.id], as_of=issue.report_id, conn_id=arguments.conn_id)[issue.id]
+    said = f"Issue {issue.id} is waived until {issue.waived_until:%Y-%m-%d %H:%M} UTC. It covers: {covers}"
+    output.result(issue.to_dict() | {"covers": covers}, printable(said))
+
+
+def add_note(arguments: Namespace, output: Output) -> None:
+    """Add a note to an issue's history, and change nothing else."""
+    from airflow_provider_drift import store
+
+    issue = store.add_note(arguments.id, **given(arguments, "note"))
+    output.result(issue.to_dict(), f"The note is in the history of issue {issue.id}.")
 
 
 def prune(arguments: Namespace, output: Output) -> None:

@@ -97,6 +97,11 @@ class Engine(ABC):
     @abstractmethod
     def batches(self, query: Sql) -> Iterator[pa.RecordBatch]: ...
 
+    def rows(self, query: Sql, names: Sequence[str]) -> Iterator[tuple[Any, ...]]:
+        """These columns of the query's rows, a batch at a time."""
+        for batch in self.batches(query):
+            yield from zip(*(batch[name].to_pylist() for name in names), strict=True)
+
     def hold(self, query: Sql) -> Sql:
         """A relation with the query's rows, for an engine that can save computing them again."""
         return query

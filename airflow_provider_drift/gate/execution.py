@@ -18,6 +18,7 @@ from airflow_provider_drift.gate import verdict
 from airflow_provider_drift.gate.column_order import Moved, compare_orders
 from airflow_provider_drift.gate.coverage import coverage_of
 from airflow_provider_drift.gate.engines import Engines
+from airflow_provider_drift.gate.held_checks import awaits_whole_sources, with_held_check
 from airflow_provider_drift.gate.implied import with_implied
 from airflow_provider_drift.gate.key_queries import KeyQueries
 from airflow_provider_drift.gate.labels import labels_of
@@ -46,6 +47,7 @@ from airflow_provider_drift.model.report import Pinned, Report
 from airflow_provider_drift.model.secrets import secrets_in
 from airflow_provider_drift.model.sources import Files, Source, without_secrets
 from airflow_provider_drift.sources.base import Opened
+from airflow_provider_drift.sources.sql.opened import OpenedSql
 from airflow_provider_drift.sources.storage import true_path
 
 
@@ -56,10 +58,12 @@ def run_gate(checks: Sequence[Check], sources: Sequence[Source], options: Option
     if options.recheck_of is None:
         options = replace(options, secrets=secrets_in([checks, sources], compat.masked_secrets()))
 
-    def once() -> Outcome:
+    def once(*, counts_as_whole: bool = False) -> Outcome:
         try:
             with ExitStack() as cleanup:
-                return _Execution(options, cleanup).run(checks, sources)
+                return _Execution(options, cleanup, counts_as_whole).run(checks, sources)
+        except _JoinsPending:
+            return once(counts_as_whole=True)
         except OSError as error:
             # Readers turn theirs into issues, so this one comes from writing.
             raise ResourceError(
@@ -71,8 +75,13 @@ def run_gate(checks: Sequence[Check], sources: Sequence[Source], options: Option
     return once() if accepts_drift(outcome, options) else outcome
 
 
+class _JoinsPending(Exception):
+    """The fault for which a key check left out its joins is waived, so they must run after all."""
+
+
 class _Execution:
-    def __init__(self, options: Options, cleanup: ExitStack) -> None:
+    def __init__(self, options: Options, cleanup: ExitStack, counts_as_whole: bool) -> None:
+        self._counts_as_whole = counts_as_whole
         self._started, self._options, self._cleanup = time.monotonic(), options, cleanup
         threads, memory = usable_threads(options.threads), usable_memory(options.memory_limit)
         folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="drift-")))
@@ -96,6 +105,10 @@ class _Execution:
         for pass_ in self._planner.passes:
             pass_.plan.label = labels.get(pass_.member.opened, pass_.plan.label)
             pass_.member.opened.is_sensitive = bool(pass_.plan.sensitive)
+            pass_.plan.counts_as_whole = self._counts_as_whole
+            # A digest of secrets would give them away to whoever tries all values.
+            is_table = isinstance(pass_.member.opened, OpenedSql)
+            pass_.plan.digests_faults = self._options.persist and is_table and not pass_.plan.sensitive
         self._check_overrides()
         with ExitStack() as writers:
             evidence = self._open_evidence(writers) if self._options.recheck_of is None else []
@@ -177,7 +190,7 @@ class _Execution:
         for pass_ in passes:
             siblings = [other.scan for other in passes if other.member is pass_.member]
             with _failure_as_problem(pass_.scan):
-                judge_changed_types(pass_.scan, siblings, self._engines)
+                judge_changed_types(pass_.scan, siblings, self._engines, counts_losses=self._options.persist)
 
     def _compare_orders(self) -> None:
         for pass_ in self._planner.passes:
@@ -231,11 +244,15 @@ class _Execution:
         pins = {opened: opened.pinned() for opened in dict.fromkeys(p.member.opened for p in passes)}
         found = verdict.each_fault_once(self._found())
         masks = Masks(passes, pins, options.secrets)
-        issues = with_waivers(
-            [masks.issue(one.issue) for one in found], masks.manifest(pins.items()), options
-        )
+        steps, issues = self._planner.steps, [one.issue for one in found]
+        if options.persist:
+            issues = [with_held_check(issue, steps, self._splittings) for issue in issues]
+        issues = with_waivers(list(map(masks.issue, issues)), masks.manifest(pins.items()), options)
         fail_on, wanted = Severity.parse(options.fail_on), Severity.parse_filter(options.severity)
         blocked = any(issue.severity.rank >= fail_on.rank and not issue.waiver for issue in issues)
+        is_let_pass = not blocked and any(issue.waiver for issue in issues)
+        if is_let_pass and not self._counts_as_whole and awaits_whole_sources(steps):
+            raise _JoinsPending
         shown, hidden = list[Issue](), list[Issue]()
         for one, issue in zip(found, issues, strict=True):
             (shown if verdict.is_shown(one, wanted) else hidden).append(issue)

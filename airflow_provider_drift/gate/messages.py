@@ -123,6 +123,8 @@ class Writer:
         }
         if topic.kind is IssueKind.TYPE_CHANGED:
             sentence = self._retyped(topic, faults, differences)
+            others = {one.found for one in differences if one.change is Change.INCOMPATIBLE} - {worst.found}
+            details |= {"also_found": ", ".join(sorted(map(str, others)))} if others else {}
         elif topic.kind is IssueKind.EXTRA_FIELD:
             forbidden = ", and its contract forbids that" if worst.severity is CRITICAL else ""
             sentence = f"not declared, but found in {self._listed(parts)}{forbidden}"
@@ -141,7 +143,7 @@ class Writer:
                 faults.samples.get(part) or self._opened.sample(part)
                 for part in shown[: self._findings.sample_size]
             ],
-            details={name: str(value) for name, value in details.items()},
+            details={name: str(value) for name, value in details.items()} | faults.losses,
         )
 
     def _retyped(self, topic: Topic, faults: SchemaFaults, differences: list[Difference]) -> str:
@@ -188,5 +190,5 @@ class Writer:
             record_id=only,
             count=faults.count,
             samples=faults.samples,
-            details=faults.details,
+            details=faults.details | faults.digest,
         )

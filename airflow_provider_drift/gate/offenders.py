@@ -79,6 +79,8 @@ class Keyed:
     def is_whole(self) -> bool:
         """Whether a key that was not seen is certainly not there."""
         findings = self.scan.findings
+        if self.scan.plan.counts_as_whole:
+            return True
         paths = (path for slot in self.key for path in slot.paths)
         return not findings.unread_parts and not findings.lacks(paths, self.scan.plan.asked_by.values())
 
@@ -150,7 +152,13 @@ class Offenders:
             self._engine.add_evidence(evidence, self._query, self._writer(topic, reason))
         chosen = _chosen(self._first, self._key, self._workspace.sample_size, by_key=by_key)
         samples = (_sample(self._side, row, self._reference) for row in chosen)
-        return scan.findings.add_rows(topic, count, Counter({reason: count}), samples)
+        faults = scan.findings.add_rows(topic, count, Counter({reason: count}), samples)
+        if scan.plan.digests_faults:
+            # Without the places, which a table may change from one reading to the next.
+            names = [*self._key_names, *self._own_names, *self._value_names[:2]]
+            fetched = (row[1 : 1 + len(names)] for row in self._first)
+            faults.add_to_digest(fetched if self._has_all else self._engine.rows(self._query, names))
+        return faults
 
     def _writer(self, topic: Topic, reason: str) -> Callable[[Evidence, pa.RecordBatch], None]:
         """It refers to no engine, since it may be sent to another process."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import threading
+from collections import defaultdict
 from collections.abc import Collection, Iterable
 from contextlib import chdir, nullcontext
 from dataclasses import asdict, dataclass, replace
@@ -15,9 +16,9 @@ from airflow_provider_drift.gate.execution import run_gate
 from airflow_provider_drift.gate.options import Options, Outcome
 from airflow_provider_drift.gate.recording import record
 from airflow_provider_drift.model.declaration import listed
-from airflow_provider_drift.model.errors import ConfigError, UnreachableError
+from airflow_provider_drift.model.errors import ConfigError, ResourceError, UnreachableError
 from airflow_provider_drift.model.issue import UNREAD_KINDS, Issue, IssueKind
-from airflow_provider_drift.model.phrases import counted, printable
+from airflow_provider_drift.model.phrases import clipped, counted, printable, some
 from airflow_provider_drift.model.report import Report
 from airflow_provider_drift.model.run import require_person
 
@@ -77,23 +78,39 @@ def recheck(
         store.get_issue(number, conn_id=conn_id, dag_ids=dag_ids)
     common = Options(persist=True, store_conn_id=conn_id, cancel=cancel or threading.Event())
     resolved, found, opened, reasons = set[int](), set[int](), set[int](), dict[int, str]()
+    # By issue, the new ones that its gate has found.
+    beside: dict[int, dict[int, Issue]] = defaultdict(dict)
     for plan in store.plan_rechecks(where, conn_id=conn_id):
         try:
             gate = restore(plan.rerun)
             options = replace(common, recheck_of=plan.report_id, **gate.options)
             outcome = _repeat(gate, options, store.load_report(plan.report_id, conn_id=conn_id).report)
-        except (ConfigError, UnreachableError) as error:
+        except (ConfigError, ResourceError, UnreachableError) as error:
             reasons |= dict.fromkeys(plan.issue_ids, str(error).rstrip("."))
             continue
         recorded = record(outcome, options, by=by)
         found.update(recorded.issue_ids)
         resolved = resolved - set(recorded.issue_ids) | {issue.id for issue in recorded.resolved}
-        opened.update(issue.id for issue in (*recorded.opened, *recorded.reopened))
+        new = {issue.id: issue for issue in (*recorded.opened, *recorded.reopened)}
+        opened.update(new)
+        for number in {*plan.issue_ids, *(issue.id for issue in recorded.resolved)}:
+            beside[number].update((n, issue) for n, issue in new.items() if n not in wanted)
         for number in wanted.keys() & plan.issue_ids:
             reasons.setdefault(number, _doubt(wanted[number], gate, outcome))
     unchecked = {n: reasons[n] for n in sorted(reasons.keys() - resolved - found)}
     remaining = (found & wanted.keys()) - resolved
+    outcomes = {n: f"Could not be checked: {why}." for n, why in unchecked.items()}
+    outcomes |= dict.fromkeys(remaining, "Found again.") | dict.fromkeys(resolved, "Gone.")
+    lines = {number: _with_new(outcome, beside[number]) for number, outcome in outcomes.items()}
+    store.log_rechecks(lines, by=by, conn_id=conn_id)
     return Rechecked(sorted(resolved), sorted(remaining), unchecked, sorted(opened - resolved - remaining))
+
+
+def _with_new(outcome: str, new: dict[int, Issue]) -> str:
+    if not new:
+        return outcome
+    named = (f"issue {number} ({clipped(issue.message.rstrip('.'))})" for number, issue in new.items())
+    return f"{outcome} The recheck found {counted(len(new), 'new issue')}: {some(named, len(new))}."
 
 
 def _repeat(gate: Restored, options: Options, earlier: Report) -> Outcome:

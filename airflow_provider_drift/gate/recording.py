@@ -16,34 +16,34 @@ from airflow_provider_drift.model.sources import Source
 
 if TYPE_CHECKING:
     from airflow_provider_drift.registry import Proposal
-    from airflow_provider_drift.store import Recorded
+    from airflow_provider_drift.store import Recorded, Waiver
 
 log = logging.getLogger(__name__)
 
 
 def with_waivers(issues: Sequence[Issue], manifest: Mapping[str, Pinned], options: Options) -> list[Issue]:
-    """Mark the issues that a person has waived. If the store cannot tell, none is."""
+    """Mark the issues that are waived, or that a waiver falls short of. If the store cannot tell, none is."""
     if not options.persist or not issues:
         return list(issues)
-    from airflow_provider_drift.store import find_waivers
+    from airflow_provider_drift.store import weigh_waivers
 
     try:
-        waivers = find_waivers(
+        waivers = weigh_waivers(
             issues, manifest, conn_id=options.store_conn_id, run=options.run, recheck_of=options.recheck_of
         )
     except StoreError as error:
         log.warning("Waivers could not be looked up. %s", error)
         return list(issues)
     return [
-        replace(
-            issue,
-            details=issue.details
-            | {"waived": {"by": w.by, "reason": w.reason, "until": w.until.isoformat()}},
-        )
-        if w
-        else issue
-        for issue, w in zip(issues, waivers, strict=True)
+        replace(issue, details=issue.details | _marks(waiver)) if waiver else issue
+        for issue, waiver in zip(issues, waivers, strict=True)
     ]
+
+
+def _marks(waiver: Waiver | str) -> dict[str, object]:
+    if isinstance(waiver, str):
+        return {"not_waived": waiver}
+    return {"waived": {"by": waiver.by, "reason": waiver.reason, "until": waiver.until.isoformat()}}
 
 
 def last_passed_columns(source: Source, options: Options) -> Sequence[str]:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
+from typing import Any
 
 from airflow_provider_drift.checks import severity
 from airflow_provider_drift.checks.findings import Difference, Findings, RowFaults, SchemaFaults, Topic
@@ -15,7 +17,8 @@ from airflow_provider_drift.engines.base import Scan
 from airflow_provider_drift.gate.engines import Engines
 from airflow_provider_drift.model.checks import DatatypeValidation
 from airflow_provider_drift.model.contract import Contract
-from airflow_provider_drift.model.issue import CRITICAL, UNREAD_KINDS, IssueKind
+from airflow_provider_drift.model.issue import CRITICAL, MASK, UNREAD_KINDS, IssueKind
+from airflow_provider_drift.model.phrases import quoted
 from airflow_provider_drift.model.types import Field
 
 
@@ -35,10 +38,13 @@ def faults_within(rows: Iterable[Topic], check: str, path: str) -> list[Topic]:
     return [t for t in rows if t.check == check and t.kind in kinds and is_within(t.field or "", path)]
 
 
-def judge_changed_types(scan: Scan, siblings: Iterable[Scan], engines: Engines) -> None:
+def judge_changed_types(
+    scan: Scan, siblings: Iterable[Scan], engines: Engines, *, counts_losses: bool
+) -> None:
     """Read the columns whose change of type is in doubt, in the files that have it.
 
     :param siblings: every pass over the source. What one of them found valid is not read again.
+    :param counts_losses: also find all rows that drift is known to harm, which bound a waiver of it.
     """
     validations = [(step, other.findings) for other in siblings for step in other.plan.validations]
     for drift in scan.plan.drifts:
@@ -50,8 +56,51 @@ def judge_changed_types(scan: Scan, siblings: Iterable[Scan], engines: Engines) 
                 for step, findings in validations
             )
         }
+        known = {}
         if doubtful:
-            _settle(scan, drift, doubtful, _validated(scan, drift, doubtful, engines))
+            read = _validated(scan, drift, doubtful, engines)
+            _settle(scan, drift, doubtful, read)
+            known = dict.fromkeys(doubtful, (read, drift.name))
+        if counts_losses:
+            for step, findings in validations:
+                paths = (path for path, _ in _harming_rows(scan.findings, drift))
+                known = {
+                    p: (findings, step.name) for p in paths if speaks_for(step, drift.contract, p)
+                } | known
+            _count_losses(scan, drift, known, engines)
+
+
+def _harming_rows(findings: Findings, drift: Drift) -> Iterator[tuple[str, SchemaFaults]]:
+    """Drift that harms some rows and not others, so that the number of files does not measure it."""
+    for topic, faults in findings.schema.items():
+        critical = [one for one in faults.parts if one.severity is CRITICAL]
+        by_row = [
+            one.in_some_rows or one.in_records or one.change is Change.NEEDS_VALUE_CHECK for one in critical
+        ]
+        is_retyped = topic.kind is IssueKind.TYPE_CHANGED and any(by_row)
+        is_absent = topic.kind is IssueKind.MISSING_FIELD and bool(by_row) and all(by_row)
+        if topic.check == drift.name and topic.field in drift.contract.paths and (is_retyped or is_absent):
+            yield str(topic.field), faults
+
+
+def _count_losses(
+    scan: Scan, drift: Drift, known: Mapping[str, tuple[Findings, str]], engines: Engines
+) -> None:
+    """:param known: by path, the findings of a check that has read all of its values, and that check."""
+    harmful = list(_harming_rows(scan.findings, drift))
+    if unread := {path: faults for path, faults in harmful if path not in known}:
+        known = {**known, **dict.fromkeys(unread, (_validated(scan, drift, unread, engines), drift.name))}
+    for path, faults in harmful:
+        findings, check = known[path]
+        faults.losses = _losses([findings.rows[topic] for topic in faults_within(findings.rows, check, path)])
+
+
+def _losses(lost: list[RowFaults]) -> dict[str, Any]:
+    values = [value for rows in lost for sample in rows.samples for value in sample["values"].values()]
+    details: dict[str, Any] = {"lost_rows": sum(rows.count for rows in lost)}
+    if values and len(values) >= details["lost_rows"] and MASK not in values:
+        return details | {"forms": sorted({quoted(value and re.sub(r"\d", "9", value)) for value in values})}
+    return details | (lost[0].digest if len(lost) == 1 else {})
 
 
 def _is_in_doubt(difference: Difference) -> bool:
@@ -67,7 +116,9 @@ def _in_doubt(findings: Findings, drift: Drift) -> Iterator[tuple[str, SchemaFau
 def _validated(scan: Scan, drift: Drift, doubtful: Mapping[str, SchemaFaults], engines: Engines) -> Findings:
     def bare(path: str, field: Field) -> Field:
         required = field.required and path in doubtful
-        return replace(without_rules(field), required=required, present=False, unique=False)
+        return replace(
+            without_rules(field), required=required, present=None if required else False, unique=False
+        )
 
     tops = {drift.contract.paths[path][0].name: drift.contract.paths[path][0] for path in doubtful}
     contract = Contract(drift.contract.name, [rewritten(field, name, bare) for name, field in tops.items()])

@@ -103,7 +103,7 @@ class SourceVerdict:
                 samples = {
                     p: sample for p, sample in faults.samples.items() if any(p in of for of in kept.values())
                 }
-                yield weighed(topic, SchemaFaults(kept, samples))
+                yield weighed(topic, replace(faults, parts=kept, samples=samples))
 
     def _left_to_validation(self, scan: Scan, topic: Topic, faults: SchemaFaults) -> SchemaFaults:
         """No value is lost where a validation mends it, sets its row aside, or was told to let it pass."""

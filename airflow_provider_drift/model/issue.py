@@ -106,6 +106,11 @@ class Issue:
         """Who waived it, why and until when. A waived issue does not block."""
         return self.details.get("waived")
 
+    @property
+    def not_waived(self) -> str | None:
+        """Why a waiver of such a fault does not cover this one."""
+        return self.details.get("not_waived")
+
     def to_dict(self) -> dict[str, Any]:
         return asdict(self) | {"kind": self.kind.value, "severity": self.severity.value}
 

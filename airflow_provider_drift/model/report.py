@@ -145,6 +145,8 @@ class Report:
             lines.append(f"{issue.severity.value:<9} {issue.kind.value:<14} {issue.message}")
             if waiver := issue.waiver:
                 lines.append(f"{'':<25}Waived by {waiver['by']} until {waiver['until']}: {waiver['reason']}")
+            if issue.not_waived:
+                lines.append(f"{'':<25}{issue.not_waived}")
             shown = issue.samples[:SAMPLES_SHOWN]
             width = max((len(sample["location"]) for sample in shown), default=0)
             lines += [f"{'':<25}{sample['location']:<{width}}  {_evidence(sample)}" for sample in shown]

@@ -4,15 +4,26 @@ Every function takes ``conn_id``, which defaults to ``drift_default``, and raise
 store cannot be used. Those that take ``dag_ids`` then reach only what these DAGs reported.
 """
 
-from airflow_provider_drift.store.actions import acknowledge, clear, reopen, waive
+from airflow_provider_drift.store.actions import (
+    acknowledge,
+    act_on,
+    add_note,
+    clear,
+    log_rechecks,
+    reopen,
+    waive,
+    waiver_terms,
+)
 from airflow_provider_drift.store.database import DEFAULT_CONN_ID, upgrade, why_absent
 from airflow_provider_drift.store.filters import IssueFilter
 from airflow_provider_drift.store.pruning import prune
 from airflow_provider_drift.store.queries import (
     fetch_issues,
     get_issue,
+    issue_dags,
     issue_events,
     issue_occurrences,
+    last_report_id,
     summary,
 )
 from airflow_provider_drift.store.recording import record_report
@@ -28,6 +39,7 @@ from airflow_provider_drift.store.reports import (
 )
 from airflow_provider_drift.store.values import (
     UNRESOLVED,
+    Acted,
     Event,
     NotFoundError,
     Occurrence,
@@ -42,11 +54,12 @@ from airflow_provider_drift.store.values import (
     StoredReport,
     Waiver,
 )
-from airflow_provider_drift.store.waivers import find_waivers
+from airflow_provider_drift.store.waivers import find_waivers, weigh_waivers
 
 __all__ = [
     "DEFAULT_CONN_ID",
     "UNRESOLVED",
+    "Acted",
     "Event",
     "IssueFilter",
     "NotFoundError",
@@ -62,14 +75,19 @@ __all__ = [
     "StoredReport",
     "Waiver",
     "acknowledge",
+    "act_on",
+    "add_note",
     "clear",
     "fetch_issues",
     "find_waivers",
     "get_issue",
+    "issue_dags",
     "issue_events",
     "issue_occurrences",
+    "last_report_id",
     "load_manifest",
     "load_report",
+    "log_rechecks",
     "passed_batches",
     "plan_rechecks",
     "prune",
@@ -82,5 +100,7 @@ __all__ = [
     "unrecorded",
     "upgrade",
     "waive",
+    "waiver_terms",
+    "weigh_waivers",
     "why_absent",
 ]

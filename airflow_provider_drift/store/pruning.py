@@ -24,16 +24,17 @@ def prune(
     """Delete issues closed and reports recorded before then, and count the ``issues`` and ``reports``.
 
     Issues on the open list or under a waiver stay, however old, and so does the last report in which each
-    DAG found an issue that stays.
+    DAG found an issue that stays, and the report that a waiver was granted on.
     """
     now, cutoff = clock.now(), clock.ago(older_than)
     if cutoff > clock.now():
         raise ConfigError(f"Only the past can be pruned, and {cutoff:%Y-%m-%d %H:%M} UTC is in the future.")
     waived = sa.exists().where(waivers.c.issue_id == issues.c.id, waivers.c.expires_at > now)
     spent = sa.and_(issues.c.closed_at.is_not(None), issues.c.closed_at < cutoff, ~waived)
-    needed = sa.exists().where(
+    needed: sa.ColumnElement[bool] = sa.exists().where(
         sightings.c.report_id == reports.c.id, sightings.c.issue_id == issues.c.id, ~spent
     )
+    needed |= sa.exists().where(waivers.c.report_id == reports.c.id, waivers.c.expires_at > now)
     old_issues = sa.select(issues.c.id).where(spent)
     old_reports = sa.select(reports.c.id).where(reports.c.recorded_at < cutoff, ~needed)
     if dry_run:

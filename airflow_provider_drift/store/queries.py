@@ -137,6 +137,26 @@ def issue_events(issue_id: int, *, conn_id: str | None = None, dag_ids: DagIds =
     ]
 
 
+def issue_dags(
+    issue_ids: Iterable[int], *, conn_id: str | None = None, dag_ids: DagIds = None
+) -> dict[int, list[str]]:
+    """Return the DAGs that have reported each issue. A run outside any DAG has none."""
+    query = sa.select(sightings.c.issue_id, sightings.c.dag_id).order_by(sightings.c.dag_id)
+    query = query.where(sightings.c.dag_id != NO_DAG, *of_dags(sightings.c.dag_id, dag_ids))
+    found: dict[int, list[str]] = {issue_id: [] for issue_id in issue_ids}
+    with reading(conn_id) as connection:
+        for row in rows_among(connection, query, sightings.c.issue_id, found):
+            found[row.issue_id].append(row.dag_id)
+    return found
+
+
+def last_report_id(*, conn_id: str | None = None, dag_ids: DagIds = None) -> int:
+    """Return the ``as_of`` of whatever is read next."""
+    with reading(conn_id) as connection:
+        query = sa.select(sa.func.max(reports.c.id)).where(*of_dags(reports.c.dag_id, dag_ids))
+        return connection.scalar(query) or 0
+
+
 def require_issue(connection: sa.Connection, issue_id: int, dag_ids: DagIds, now: datetime) -> StoredIssue:
     if is_id(issue_id) and (found := load_issues(connection, [issue_id], dag_ids, now)):
         return found[0]

@@ -23,7 +23,7 @@ from airflow_provider_drift.store.reports import outline, stored_findings
 from airflow_provider_drift.store.resolution import Proof
 from airflow_provider_drift.store.tables import issues, occurrences, reports, sightings, verdicts
 from airflow_provider_drift.store.values import UNRESOLVED, Recorded, State, Status, Waiver
-from airflow_provider_drift.store.waivers import covering, faults, live_waivers
+from airflow_provider_drift.store.waivers import LiveWaivers
 from airflow_provider_drift.store.withdrawal import withdraw_mended
 
 # A search reads this text of every issue, so it is kept short.
@@ -101,9 +101,10 @@ class _Group:
 
     findings: dict[int, Issue]
     shown: Issue
-    faults: set[str]
     # Set where every one of the findings is waived.
     waiver: Waiver | None
+    # Why a waiver does not apply.
+    objection: str | None
     id: int = 0
 
 
@@ -120,14 +121,15 @@ class _Recording:
         by_identity: dict[str, dict[int, Issue]] = defaultdict(dict)
         for position, issue in enumerate(self.report.issues):
             by_identity[self.scopes.identity(issue)][position] = issue
-        live = live_waivers(self.connection, by_identity, self.act.at)
+        live = LiveWaivers(
+            self.connection, self.origin, self.report.manifest, self.report.issues, self.act.at
+        )
         for identity, findings in by_identity.items():
-            each = [faults(finding, self.report.manifest) for finding in findings.values()]
-            waivers = [waiver for found in each if (waiver := covering(live[identity], found))]
-            first_to_end = (
-                min(waivers, key=lambda waiver: waiver.until) if len(waivers) == len(each) else None
-            )
-            yield identity, _Group(findings, merged([*findings.values()]), set().union(*each), first_to_end)
+            each = [live.weigh(identity, finding) for finding in findings.values()]
+            waivers = [one for one in each if isinstance(one, Waiver)]
+            first_to_end = min(waivers, key=lambda one: one.until) if len(waivers) == len(each) else None
+            objection = next((one for one in each if isinstance(one, str)), None)
+            yield identity, _Group(findings, merged([*findings.values()]), first_to_end, objection)
 
     def issue_ids(self) -> list[int]:
         by_position = {position: group.id for group in self.groups.values() for position in group.findings}
@@ -206,7 +208,6 @@ class _Recording:
                 "issue_id": group.id,
                 "report_id": self.act.report_id,
                 "status": Status.STANDING.value,
-                "faults": sorted(group.faults),
                 "findings": stored_findings(group.findings),
             }
             for group in groups.values()
@@ -231,7 +232,7 @@ class _Recording:
         for row in known:
             group = self.groups[row.identity]
             if group.waiver is None:
-                if reason := self._reason_to_reopen(row, group.shown):
+                if reason := self._reason_to_reopen(row, group):
                     by_reason[reason].append(row.id)
             elif (row.state, row.waived_until) != (State.WAIVED, group.waiver.until):
                 note = f"Found again, under the waiver by {group.waiver.by}."
@@ -240,11 +241,16 @@ class _Recording:
             move(self.connection, issue_ids, State.OPEN, self.act, note=reason)
         return sorted(issue_id for issue_ids in by_reason.values() for issue_id in issue_ids)
 
-    def _reason_to_reopen(self, row: Any, found: Issue) -> str | None:
+    def _reason_to_reopen(self, row: Any, group: _Group) -> str | None:
+        found = group.shown
         if row.state not in UNRESOLVED:
             return "Found again."
         if row.state == State.WAIVED:
-            return "The waiver has expired." if row.waived_until <= self.act.at else "Not the waived fault."
+            return (
+                "The waiver has expired."
+                if row.waived_until <= self.act.at
+                else group.objection or "Found again."
+            )
         if found.severity.rank > Severity(row.severity).rank:
             return f"Now {found.severity}."
         return None

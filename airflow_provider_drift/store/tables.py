@@ -65,7 +65,6 @@ occurrences = _table(
     sa.Column("issue_id", Id, sa.ForeignKey("drift_issue.id"), index=True),
     _required("report_id", Id, sa.ForeignKey("drift_report.id"), index=True),
     _required("status", Word),
-    _required("faults", Json),
     _required("findings", Json),
 )
 
@@ -100,7 +99,9 @@ waivers = _table(
     _required("reason", Prose),
     _required("granted_at", Instant),
     _required("expires_at", Instant),
-    _required("faults", Json),
+    # Where the person saw the fault, and the DAGs that had reported it. Never null.
+    sa.Column("report_id", Id),
+    sa.Column("dag_ids", Json),
 )
 
 batches = _table(

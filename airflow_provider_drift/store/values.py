@@ -94,7 +94,9 @@ class Occurrence(Value):
 
 @dataclass(frozen=True)
 class Event(Value):
-    action: Literal["opened", "reopened", "acknowledged", "waived", "resolved", "cleared"]
+    action: Literal[
+        "opened", "reopened", "acknowledged", "waived", "resolved", "cleared", "noted", "rechecked"
+    ]
     by: str
     at: datetime
     note: str | None
@@ -109,6 +111,18 @@ class Waiver(Value):
     reason: str
     at: datetime
     until: datetime
+
+
+@dataclass(frozen=True)
+class Acted(Value):
+    """What came of one action on several issues."""
+
+    done: list[int]
+    # The others, each with the reason. They stay as they were.
+    refused: dict[int, str]
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"done": self.done, "refused": [{"id": n, "reason": why} for n, why in self.refused.items()]}
 
 
 @dataclass(frozen=True)

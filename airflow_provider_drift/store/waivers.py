@@ -1,42 +1,46 @@
-"""Which findings a waiver covers.
+"""Finding the waiver of a finding, or the reason why a waiver is not for it.
 
-A finding is boiled down to its faults: fingerprints of what is wrong, without what differs from day to
-day. A waiver keeps those that the person saw, and covers a later finding only if it has no other.
+A waiver names the report in which the person saw the fault, and the DAGs that had reported it by then.
 """
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
 import sqlalchemy as sa
 
-from airflow_provider_drift.model.issue import MASK, Issue, IssueKind, Sample
-from airflow_provider_drift.model.phrases import shape
+from airflow_provider_drift.model.issue import Issue
 from airflow_provider_drift.model.report import Pinned
 from airflow_provider_drift.model.run import RunRef
-from airflow_provider_drift.store import clock
-from airflow_provider_drift.store.columns import fingerprint
+from airflow_provider_drift.store import clock, documents
+from airflow_provider_drift.store.cover import Fault
 from airflow_provider_drift.store.database import reading, rows_among
-from airflow_provider_drift.store.identity import Scopes, find_origin, input_digest, pins_content, references
+from airflow_provider_drift.store.filters import DagIds, of_dags
+from airflow_provider_drift.store.identity import Origin, Scopes, find_origin
 from airflow_provider_drift.store.tables import issues as issues_table
-from airflow_provider_drift.store.tables import waivers
+from airflow_provider_drift.store.tables import occurrences, reports, waivers
 from airflow_provider_drift.store.values import Waiver
-
-_FACTS = ("expected", "found", "change", "renamed_to", "reference")
 
 
 def find_waivers(
+    issues: Sequence[Issue], manifest: Mapping[str, Pinned], **options: Any
+) -> list[Waiver | None]:
+    """Return, for each of a gate's issues, the waiver that covers it or None. See ``weigh_waivers``."""
+    return [one if isinstance(one, Waiver) else None for one in weigh_waivers(issues, manifest, **options)]
+
+
+def weigh_waivers(
     issues: Sequence[Issue],
     manifest: Mapping[str, Pinned],
     *,
     conn_id: str | None = None,
     run: RunRef | None = None,
     recheck_of: int | None = None,
-) -> list[Waiver | None]:
-    """Return, for each of a gate's issues, the waiver that covers it or None.
+) -> list[Waiver | str | None]:
+    """Return, for each of a gate's issues, its waiver, or why one of such a fault does not apply, or None.
 
     ``manifest``, ``run`` and ``recheck_of`` are those that ``record_report`` will get.
     """
@@ -46,59 +50,75 @@ def find_waivers(
         now = clock.now()
         origin = find_origin(connection, run, recheck_of, now)
         scopes = Scopes(connection, origin, manifest, ((issue.check, issue.source) for issue in issues))
-        identities = [scopes.identity(issue) for issue in issues]
-        live = live_waivers(connection, identities, now)
-    return [
-        covering(live[key], faults(issue, manifest)) for key, issue in zip(identities, issues, strict=True)
-    ]
+        live = LiveWaivers(connection, origin, manifest, issues, now)
+        return [live.weigh(scopes.identity(issue), issue) for issue in issues]
 
 
-def live_waivers(connection: sa.Connection, identities: Iterable[str], now: datetime) -> dict[str, list[Any]]:
-    query = sa.select(issues_table.c.identity, waivers).join(waivers).where(waivers.c.expires_at > now)
-    live = defaultdict(list)
-    for row in rows_among(connection, query, issues_table.c.identity, set(identities)):
-        live[row.identity].append(row)
-    return live
+class StoredFaults:
+    """The faults that reports showed. Each report's manifest is loaded once."""
+
+    def __init__(self, connection: sa.Connection) -> None:
+        self._connection = connection
+        self._manifests: dict[str, Any] = {}
+
+    def as_of(self, issue_id: int, report_id: int, dag_ids: DagIds = None) -> tuple[int, list[Fault]]:
+        """The last report up to this one that found the issue, or 0, and what it found."""
+        columns = (occurrences.c.report_id, occurrences.c.findings, reports.c.outline, reports.c.slot)
+        query = sa.select(*columns).join(reports).order_by(reports.c.id.desc()).limit(1)
+        query = query.where(occurrences.c.issue_id == issue_id, occurrences.c.report_id <= report_id)
+        query = query.where(*of_dags(reports.c.dag_id, dag_ids))
+        if (row := self._connection.execute(query).first()) is None:
+            return 0, []
+        if row.outline not in self._manifests:
+            self._manifests[row.outline] = documents.load(self._connection, row.outline)["manifest"]
+        manifest = self._manifests[row.outline]
+        return row.report_id, [
+            Fault(Issue.from_dict(one), manifest, row.slot) for one in row.findings.values()
+        ]
 
 
-def covering(live: Iterable[Any], found: set[str]) -> Waiver | None:
-    fitting = [row for row in live if found <= set(row.faults)]
-    if (row := max(fitting, key=lambda row: row.expires_at, default=None)) is None:
-        return None
-    return Waiver(row.issue_id, row.actor, row.reason, row.granted_at, row.expires_at)
+def is_within(faults: Sequence[Fault], seen: Sequence[Fault]) -> bool:
+    return all(any(known.objection(fault) is None for known in seen) for fault in faults)
 
 
-def faults(issue: Issue, manifest: Mapping[str, Pinned]) -> set[str]:
-    facts = (issue.severity, issue.contract, {name: issue.details.get(name) for name in _FACTS})
-    pinned = manifest.get(issue.source)
-    if issue.kind.is_about_rows:
-        return _row_faults(issue, facts, [pinned, *references(issue.check, manifest)])
-    if issue.kind in (IssueKind.MISSING_FIELD, IssueKind.EXTRA_FIELD):
-        return {fingerprint(facts)}
-    if issue.kind in (IssueKind.TYPE_CHANGED, IssueKind.LAYOUT_CHANGED):
-        return {fingerprint(facts, None if issue.details.get("found") else issue.message)}
-    # What went unread is waived for these very files, and for no later batch.
-    return {fingerprint(facts, issue.message, pinned and (pinned["location"], input_digest(pinned)))}
+class LiveWaivers:
+    """Those that may bear on the findings of one report."""
+
+    def __init__(
+        self,
+        connection: sa.Connection,
+        origin: Origin,
+        manifest: Mapping[str, Pinned],
+        findings: Sequence[Issue],
+        now: datetime,
+    ) -> None:
+        self._origin, self._manifest = origin, manifest
+        self._by_topic: dict[Any, list[tuple[Any, Fault]]] = defaultdict(list)
+        query = sa.select(issues_table.c.identity, waivers).join(waivers).where(waivers.c.expires_at > now)
+        stored = StoredFaults(connection)
+        for row in rows_among(connection, query, issues_table.c.source, {one.source for one in findings}):
+            for fault in stored.as_of(row.issue_id, row.report_id)[1]:
+                self._by_topic[_topic(fault.finding)].append((row, fault))
+
+    def weigh(self, identity: str, finding: Issue) -> Waiver | str | None:
+        """The waiver that covers it and ends last, or else why the nearest one does not."""
+        found, objections = Fault(finding, self._manifest, self._origin.slot), []
+        for row, seen in sorted(self._by_topic[_topic(finding)], key=lambda one: one[0].expires_at)[::-1]:
+            objection = seen.objection(found)
+            if self._origin.dag_id not in row.dag_ids:
+                objection = "it is only for the DAGs that had reported the fault"
+            elif held := finding.details.get("holds_back"):
+                objection = f"this fault stands in the way of {held}, and a waiver never lifts another check"
+            elif row.identity != identity and not objection:
+                objection = (
+                    f"it is for another {'batch' if finding.kind.is_about_rows else 'source of this name'}"
+                )
+            if objection is None:
+                return Waiver(row.issue_id, row.actor, row.reason, row.granted_at, row.expires_at)
+            distance = (self._origin.dag_id not in row.dag_ids, row.identity != identity)
+            objections.append((distance, f"The waiver of issue {row.issue_id} does not apply: {objection}."))
+        return min(objections, key=lambda one: one[0])[1] if objections else None
 
 
-def _row_faults(issue: Issue, facts: Any, inputs: list[Pinned | None]) -> set[str]:
-    shown = Counter(fingerprint(facts, _evidence(sample)) for sample in issue.samples)
-    if len(issue.samples) >= max(issue.count, 1) and not any(map(_is_masked, issue.samples)):
-        # Every row is in evidence, so the waiver still holds after some of them are mended.
-        return {fingerprint(row, repeat) for row, times in shown.items() for repeat in range(times)}
-    digests = [pinned and input_digest(pinned) for pinned in inputs]
-    return {fingerprint(facts, issue.count, digests, None if all(map(pins_content, inputs)) else shown)}
-
-
-def _evidence(sample: Sample) -> Any:
-    row = sample.get("key") or sample.get("location")
-    return row, sample.get("values"), sample.get("reference_values"), sample.get("reason")
-
-
-def _is_masked(sample: Sample) -> bool:
-    texts = [
-        sample.get("key"),
-        *sample.get("values", {}).values(),
-        *sample.get("reference_values", {}).values(),
-    ]
-    return any(MASK in text or shape(text) == text for text in texts if text)
+def _topic(finding: Issue) -> tuple[str, str, str, str | None]:
+    return finding.check, finding.source, finding.kind, finding.field

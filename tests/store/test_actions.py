@@ -38,7 +38,7 @@ def test_an_acknowledged_issue_blocks_and_stays_acknowledged_until_it_worsens():
 
 def test_a_waiver_covers_the_same_drift_in_later_batches_until_it_ends(calendar):
     issue = waived(drift())
-    found = [drift(message="in another file", count=9), drift("day")]
+    found = [drift(message="in another file", count=1), drift("day")]
     assert store.find_waivers(found, report(pinned=files("tue.csv")).manifest, run=run("tuesday")) == [
         store.Waiver(issue.id, "ada", "The vendor knows.", START, START + WEEK),
         None,

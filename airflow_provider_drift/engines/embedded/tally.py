@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property
-from itertools import islice
+from itertools import islice, zip_longest
 
 import numpy as np
 import pyarrow as pa
@@ -148,7 +148,9 @@ class Tally:
             counts.append(count)
             kept += islice(samples, self._findings.sample_size - len(kept))
         else:
-            self._findings.add_rows(topic, count, reasons, samples)
+            found = self._findings.add_rows(topic, count, reasons, samples)
+            if self._plan.digests_faults:
+                found.add_to_digest(row for fault in faults for row in _keys_and_values(placed, fault))
 
     def _samples(self, placed: Placed, faults: list[RowFault]) -> Iterator[Sample]:
         most = self._findings.sample_size
@@ -227,3 +229,8 @@ class Tally:
             if lacking and self.parts_with_records and not (is_in_list and slot.grain not in self.seen):
                 topic = Topic(check, IssueKind.MISSING_FIELD, lacking)
                 self._findings.add_schema(topic, Difference(CRITICAL), self.parts_with_records)
+
+
+def _keys_and_values(placed: Placed, fault: RowFault) -> Iterator[tuple[str | None, str | None]]:
+    values = run_text(fault.shown.run, fault.shown.positions).to_pylist() if fault.shown else []
+    return zip_longest(placed.keys.take(fault.rows).to_pylist(), values)

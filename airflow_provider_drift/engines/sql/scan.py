@@ -70,7 +70,10 @@ class SqlScan(Scan):
             rows = [row[1:] for row in found if row[0] == number]
             reasons = Counter({probe.reasons[fault]: int(total) for fault, *_, total in rows})
             for topic in self.queries.probes[probe]:
-                self.findings.add_rows(topic, reasons.total(), reasons, self._samples(topic, probe, rows))
+                samples = self._samples(topic, probe, rows)
+                faults = self.findings.add_rows(topic, reasons.total(), reasons, samples)
+                if self.plan.digests_faults and faults.count > len(faults.samples):
+                    faults.add_to_digest(self.engine.rows(self.queries.offenders([probe]), [KEY, "value"]))
         tests = ((topic, [probe]) for probe in faulty for topic in self.queries.probes[probe])
         for evidence, topic, probe in each_once(tests, self.plan, self.workspace.evidence):
             self._write_evidence(evidence, topic, probe)

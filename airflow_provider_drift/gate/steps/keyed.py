@@ -54,7 +54,9 @@ class KeyStep(Step[Declared]):
 
     @property
     def _has_rows(self) -> bool:
-        return self.check.allow_empty or all(pass_.scan.findings.rows_read for pass_ in self.passes)
+        return self.check.allow_empty or all(
+            pass_.scan.findings.rows_read or pass_.plan.counts_as_whole for pass_ in self.passes
+        )
 
     def run(self, queries: KeyQueries, steps: Sequence[Step[Any]]) -> None:
         # With nothing on one side, the empty source is the one finding.
