@@ -43,7 +43,11 @@ def accept(proposal, answer):
     from airflow_provider_drift import registry
 
     person = answer["responded_by_user"]["name"]
-    registry.accept(proposal["id"], by=person, base_version=proposal["base_version"])
+    try:
+        registry.accept(proposal["id"], by=person, base_version=proposal["base_version"])
+    except registry.StaleError as decided:
+        # Someone was quicker, on the proposal's page. The gate judges the batch by what they made.
+        print(decided)
 
 
 @task

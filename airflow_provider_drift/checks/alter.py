@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import sqlglot
 from sqlglot import exp
 
-from airflow_provider_drift.checks.changes import partners
+from airflow_provider_drift.checks.changes import Renames, partners
 from airflow_provider_drift.model.contract import Contract
 from airflow_provider_drift.model.errors import ConfigError, suggest
 from airflow_provider_drift.model.types import CONTAINERS, FREEFORM, INSTANTS, NUMBERS, DataType, Field, Kind
@@ -53,13 +53,13 @@ def table_name(table: str, dialect: str) -> str:
     return ".".join(_quoted(name, dialect) for name in names)
 
 
-def alter_table(table: str, dialect: str, old: Contract, new: Contract) -> list[str]:
+def alter_table(table: str, dialect: str, old: Contract, new: Contract, renames: Renames = None) -> list[str]:
     name = table_name(table, dialect)
-    return [f"ALTER TABLE {name} {clause};" for clause in _clauses(old, new, dialect)]
+    return [f"ALTER TABLE {name} {clause};" for clause in _clauses(old, new, renames, dialect)]
 
 
-def _clauses(old: Contract, new: Contract, dialect: str) -> Iterator[str]:
-    paired = partners(old.fields, new.fields)
+def _clauses(old: Contract, new: Contract, renames: Renames, dialect: str) -> Iterator[str]:
+    paired = partners(old.fields, new.fields, renames)
     taken = {field.name for field in paired.values()}
     for field in new.fields:
         if field.name not in taken:

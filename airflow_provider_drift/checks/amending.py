@@ -9,6 +9,7 @@ from typing import Any
 
 from airflow_provider_drift.checks.changes import (
     CONTRACT_RULES,
+    Renames,
     diff_contracts,
     is_same_container,
     moved,
@@ -21,35 +22,35 @@ from airflow_provider_drift.model.field_rules import checked
 from airflow_provider_drift.model.types import DataType, Field, Kind, child_path, descendants, struct_of
 
 
-def amended(old: Contract, new: Contract, only: Collection[str] | None) -> Contract:
+def amended(old: Contract, new: Contract, only: Collection[str] | None, renames: Renames = None) -> Contract:
     """Make the changes with these ids, or with None all of them.
 
     A rename is a guess, so its halves can be chosen instead: ``remove:old`` and ``add:new``.
     """
     if only is None:
         return new
-    changes = diff_contracts(old, new)
+    changes = diff_contracts(old, new, renames)
     known = [change.id for change in changes]
-    for path, now in renamed_paths(changes).items():
-        halves = [f"remove:{path}", f"add:{now}"]
-        if f"rename:{path}" in only and any(half in only for half in halves):
-            raise ConfigError(f"Choose the rename of {path!r} or its halves, not both.")
-        known += halves
+    for change in changes:
+        if change.id in only and any(half in only for half in change.halves):
+            raise ConfigError(f"Choose the rename of {change.path!r} or its halves, not both.")
+        known += change.halves
     if not only:
         raise ConfigError("No change is chosen. To take none, ignore the proposal.")
     for id_ in only:
         if id_ not in known:
             raise ConfigError(f"There is no change {id_!r}. {suggest(id_, known)}")
-    fields = _merged(old.fields, new.fields, Kind.STRUCT, "", set(only))
+    fields = _merged(old.fields, new.fields, renames, Kind.STRUCT, "", set(only))
     kept = with_keys_of(old, fields, renamed_paths(change for change in changes if change.id in only))
     rules: dict[str, Any] = {rule: getattr(new if rule in only else kept, rule) for rule in CONTRACT_RULES}
     return Contract(old.name, fields, **rules)
 
 
 def _merged(
-    old: Sequence[Field], new: Sequence[Field], kind: Kind, parent: str, only: set[str]
+    old: Sequence[Field], new: Sequence[Field], renames: Renames, kind: Kind, parent: str, only: set[str]
 ) -> list[Field]:
-    paired, merged, places = partners(old, new), [], {field.name: n for n, field in enumerate(new)}
+    paired = partners(old, new, renames, kind, parent)
+    merged, places = [], {field.name: n for n, field in enumerate(new)}
     for field in old:
         path, partner = child_path(parent, kind, field.name), paired.get(field.name)
         if f"remove:{path}" in only:
@@ -57,7 +58,7 @@ def _merged(
         if partner is not None:
             type_ = partner.type if f"retype:{path}" in only else field.type
             if is_same_container(field.type, partner.type):
-                inside = _merged(field.type.fields, partner.type.fields, type_.kind, path, only)
+                inside = _merged(field.type.fields, partner.type.fields, renames, type_.kind, path, only)
                 type_ = replace(type_, fields=tuple(inside))
             name = partner.name if f"rename:{path}" in only else field.name
             field = replace(retyped(partner if f"rules:{path}" in only else field, type_), name=name)

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
+from itertools import pairwise
 from typing import Any
 
 from airflow_provider_drift.checks.matrix import Matrix, Rule
@@ -26,6 +27,8 @@ from airflow_provider_drift.model.types import (
 )
 
 CONTRACT_RULES = ("primary_key", "unique", "relationships", "closed")
+# From old paths to new ones, both below the old name of their parent. None: guess from the names.
+Renames = Mapping[str, str] | None
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,11 @@ class Change:
         return f"{self.action}:{self.path}" if self.path else self.action
 
     @property
+    def halves(self) -> list[str]:
+        """The ids that stand for a rename which is none."""
+        return [f"remove:{self.path}", f"add:{self.renamed_to}"] if self.renamed_to else []
+
+    @property
     def safe(self) -> bool:
         return not (self.breaks_readers or self.breaks_data)
 
@@ -63,8 +71,8 @@ class Change:
         return {"id": self.id, **asdict(self), "safe": self.safe, "effect": self.effect}
 
 
-def diff_contracts(old: Contract, new: Contract) -> list[Change]:
-    changes = list(_members(old, new, old.fields, new.fields, Kind.STRUCT, ""))
+def diff_contracts(old: Contract, new: Contract, renames: Renames = None) -> list[Change]:
+    changes = list(_members(old, new, old.fields, new.fields, renames, Kind.STRUCT, ""))
     renames = renamed_paths(changes)
     for rule in CONTRACT_RULES:
         before, after = (_promises(c, rule, r) for c, r in ((old, renames), (new, {})))
@@ -79,7 +87,7 @@ def renamed_paths(changes: Iterable[Change]) -> dict[str, str]:
     return {change.path: change.renamed_to for change in changes if change.renamed_to}
 
 
-def moved(path: str, renames: dict[str, str]) -> str:
+def moved(path: str, renames: Mapping[str, str]) -> str:
     """Where a field is once it, or any of its parents, is renamed."""
     for old in sorted(renames, key=len, reverse=True):
         if is_within(path, old):
@@ -102,14 +110,51 @@ def _promises(contract: Contract, rule: str, renames: dict[str, str]) -> set[str
     return {group(key) for key in (contract.unique if rule == "unique" else [contract.primary_key]) if key}
 
 
-def partners(old: Sequence[Field], new: Sequence[Field]) -> dict[str, Field]:
-    """For each old name the new field that has it, or that it was probably renamed to."""
+def partners(
+    old: Sequence[Field],
+    new: Sequence[Field],
+    renames: Renames = None,
+    kind: Kind = Kind.STRUCT,
+    parent: str = "",
+) -> dict[str, Field]:
+    """For each old name the new field that has it, or that it was renamed to."""
     before, after = {field.name: field for field in old}, {field.name: field for field in new}
-    renames = likely_renames(
-        tuple(name for name in before if name not in after),
-        tuple(name for name in after if name not in before),
-    )
-    return {name: after[now] for name in before if (now := renames.get(name, name)) in after}
+    gone = tuple(name for name in before if name not in after)
+    added = tuple(name for name in after if name not in before)
+    if renames is None:
+        names = likely_renames(gone, added)
+    else:
+        by_path = {child_path(parent, kind, name): name for name in added}
+        names = {name: by_path.get(renames.get(child_path(parent, kind, name), ""), name) for name in gone}
+    return {name: after[now] for name in before if (now := names.get(name, name)) in after}
+
+
+def fates(history: Iterable[tuple[Contract, Renames]]) -> dict[str, str | None]:
+    """Where each field that has moved in these successive versions is at last. None: it was removed."""
+    found: dict[str, str | None] = {}
+    for (old, _), (new, renames) in pairwise(history):
+        known = renamed_paths(diff_contracts(old, new)) if renames is None else renames
+        found = {
+            path: now if at is not None and (now := moved(at, known)) in new.paths else None
+            for path, at in (found | {path: path for path in old.paths}).items()
+        }
+    return {path: now for path, now in found.items() if now != path}
+
+
+def renames_by(known: Mapping[str, str | None], old: Contract, new: Contract) -> dict[str, str]:
+    """The renames that these ``fates`` imply. Only for fields of which they do not tell is one guessed."""
+    renames = {}
+    for path, now in known.items():
+        if path in old.paths and now is not None and now in new.paths:
+            was, name = old.paths[path][-1].name, new.paths[now][-1].name
+            if was != name:
+                renames[path] = path.removesuffix(was) + name
+    if old.paths.keys() <= new.paths.keys() | known.keys():
+        return renames
+    guessed = renamed_paths(diff_contracts(old, new))
+    return renames | {
+        path: to for path, to in guessed.items() if path not in known and to not in renames.values()
+    }
 
 
 def is_same_container(one: DataType, other: DataType) -> bool:
@@ -117,9 +162,15 @@ def is_same_container(one: DataType, other: DataType) -> bool:
 
 
 def _members(
-    old: Contract, new: Contract, before: Sequence[Field], after: Sequence[Field], kind: Kind, parent: str
+    old: Contract,
+    new: Contract,
+    before: Sequence[Field],
+    after: Sequence[Field],
+    renames: Renames,
+    kind: Kind,
+    parent: str,
 ) -> Iterator[Change]:
-    paired = partners(before, after)
+    paired = partners(before, after, renames, kind, parent)
     for field in before:
         path, partner = child_path(parent, kind, field.name), paired.get(field.name)
         if partner is None:
@@ -130,7 +181,9 @@ def _members(
                 "rename", path, field.name, partner.name, True, True, child_path(parent, kind, partner.name)
             )
         if is_same_container(field.type, partner.type):
-            yield from _members(old, new, field.type.fields, partner.type.fields, field.type.kind, path)
+            yield from _members(
+                old, new, field.type.fields, partner.type.fields, renames, field.type.kind, path
+            )
         elif field.type != partner.type:
             yield Change("retype", path, str(field.type), str(partner.type), *harm(field.type, partner.type))
         if _rules(field) != _rules(partner):

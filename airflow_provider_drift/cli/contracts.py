@@ -47,6 +47,7 @@ def register(commands: Any) -> None:
         diff.add_argument(side, help="an ODCS file, NAME or NAME@VERSION")
 
     accept = add_command(group, "accept", _accept, acts=True)
+    accept.add_argument("--decisions-seen", type=int, metavar="N", help="refuse if it has more decisions")
     accept.add_argument("--write", action="store_true", help="for a contract in a file, overwrite that file")
     ignore = add_command(group, "ignore", _ignore, acts=True)
     for parser in (accept, ignore):
@@ -82,9 +83,15 @@ def _list(arguments: Namespace, output: Output) -> None:
 
     name, store = arguments.contract, given(arguments)
     entries = [registry.get_contract(name, **store)] if name else registry.list_contracts(**store)
-    rows = (vars(one) | {"derived_from": one.derivation and one.derivation.inputs} for one in entries)
+    behind = {step.name: step.status for step in registry.impact(**store).steps if step.status != "unchanged"}
+    rows = (
+        vars(one) | {"derived_from": one.derivation and one.derivation.inputs, "status": behind.get(one.name)}
+        for one in entries
+    )
     text = table(
-        rows, ["name", "version", "pending", "derived_from", "dag_ids"], empty="No contract is stored."
+        rows,
+        ["name", "version", "pending", "derived_from", "status", "dag_ids"],
+        empty="No contract is stored.",
     )
     output.result([entry.to_dict() for entry in entries], text)
 
@@ -145,13 +152,16 @@ def _accept(arguments: Namespace, output: Output) -> None:
     file = registry.get_contract(name, conn_id=arguments.conn_id).file
     if arguments.write and not (file and Path(file).is_file()):
         raise ConfigError("--write is for a contract that is kept in a file on this machine.")
-    options = given(arguments, "base_version", "only", "confirm_unreadable", "effective_from", "note")
+    options = given(
+        arguments, "base_version", "only", "confirm_unreadable", "effective_from", "note", "decisions_seen"
+    )
     try:
         done = registry.accept(arguments.proposal, **options)
     except registry.UnreadablePartitionsError as error:
         raise registry.RefusedError(f"{error} Give it with --confirm-unreadable.") from None
     if file is None or done.edited is None:
-        text = f"{done.name} is at version {done.version}."
+        made = registry.show(done.name, version=done.version, conn_id=arguments.conn_id)
+        text = f"{done.name} is at version {done.version}, in force from {made.effective_from.isoformat()}."
     elif arguments.write:
         Path(file).write_bytes(done.edited.encode())
         text = f"Wrote {file}."

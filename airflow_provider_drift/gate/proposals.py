@@ -39,21 +39,25 @@ def sightings(passes: Sequence[Pass], workspace: Workspace, *, blocked: bool) ->
         if binding is None:
             continue
         fitting = (_fitting(binding.contract, drift, scan, workspace) for drift in pass_.plan.drifts)
-        proposed = next(filter(None, fitting), None) if binding.is_latest else None
+        # A pinned version is the author's choice. A backfill that is blocked has no other way on.
+        may_propose = binding.is_latest or (blocked and binding.as_of is not None)
+        proposed, renames = next(filter(None, fitting if may_propose else ()), (None, None))
         # The new name may look like a harmless addition, and the old one would then load as nulls.
         if binding.auto_accept == "safe" and any(map(_renamed_to, scan.findings.schema.values())):
             binding = replace(binding, auto_accept="none")
         pinned = scan.opened.pinned()
         # A table or a topic has one schema, and keeps no part under an older one.
         batch = pinned["location"] if pinned.get("files") else []
-        yield Sighting(binding, scan.opened.source.name, proposed, batch, passed=not blocked)
+        yield Sighting(binding, scan.opened.source.name, proposed, batch, passed=not blocked, renames=renames)
 
 
 def _renamed_to(faults: SchemaFaults) -> str | None:
     return next((difference.renamed_to for difference in faults.parts if difference.renamed_to), None)
 
 
-def _fitting(contract: Contract, drift: Drift, scan: Scan, workspace: Workspace) -> Contract | None:
+def _fitting(
+    contract: Contract, drift: Drift, scan: Scan, workspace: Workspace
+) -> tuple[Contract, dict[str, str]] | None:
     faults = _faults(scan.findings, drift.name)
     # What a broken file seems to lack is no reason to change a contract.
     if not faults or scan.findings.unread_parts:
@@ -72,7 +76,7 @@ def _fitting(contract: Contract, drift: Drift, scan: Scan, workspace: Workspace)
     places = {field.name: place for place, field in enumerate(seen.fields)}
     ordered = sorted(fields, key=lambda field: places.get(field.name, len(places)))
     is_flat = all(field.name in places for field in fields) and scan.opened.merges_null_and_empty
-    return with_keys_of(contract, ordered if is_flat else fields, fitter.renames)
+    return with_keys_of(contract, ordered if is_flat else fields, fitter.renames), fitter.renames
 
 
 def _faults(findings: Findings, check: str) -> dict[tuple[IssueKind, str], SchemaFaults]:

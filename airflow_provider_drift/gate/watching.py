@@ -165,9 +165,11 @@ def _accepted(condition: ContractAccepted, options: Options) -> Answer:
 
 
 def _is_moot(proposal: registry.Proposal, conn_id: str | None) -> bool:
-    """Drift that was declined and has since been mended must not fail every later run."""
+    """Drift that was declined and is since mended, or was a backfill's, must not fail later runs."""
     if proposal.state != ProposalState.IGNORED or proposal.source is None:
         return False
+    if proposal.amends != proposal.base_version:
+        return True
     where = store.IssueFilter(state=None, source=proposal.source, kind=DRIFT_KINDS)
     states = {group["state"] for group in store.summary("state", where, conn_id=conn_id)}
     return bool(states) and states.isdisjoint(store.UNRESOLVED)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from datetime import date, datetime, time
 from typing import Any, ClassVar
@@ -65,6 +65,8 @@ class Binding:
     auto_accept: str = "none"
     file: str | None = None
     file_text: str | None = None
+    # The time for which the run asked for the version in force.
+    as_of: datetime | None = None
 
 
 @dataclass(frozen=True)
@@ -78,6 +80,8 @@ class Sighting:
     # The paths of the batch.
     partitions: Sequence[str]
     passed: bool
+    # The fields of ``proposed`` that findings take for old ones, by their old paths.
+    renames: Mapping[str, str] | None = None
 
 
 def as_moment(given: Any) -> datetime:

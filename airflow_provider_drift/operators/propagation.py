@@ -52,7 +52,7 @@ class SchemaPropagationOperator(BaseDriftOperator):
         options: dict[str, Any] = {"ask_database": self.ask_database, "conn_id": self.store_conn_id}
         with self._without_retry_on(registry.NotFoundError):
             if self.propose:
-                impact = registry.propagate(self.contract, by=str(run_of(context)), **options)
+                impact = registry.propagate(self.contract, by=run_of(context), **options)
             else:
                 impact = registry.impact(self.contract, **options)
         context["ti"].xcom_push(key=IMPACT_KEY, value=portable(impact.to_dict()))

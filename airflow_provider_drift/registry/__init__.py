@@ -17,11 +17,15 @@ from airflow_provider_drift.registry.catalog import (
     versions,
 )
 from airflow_provider_drift.registry.propagation import derive, impact, propagate
-from airflow_provider_drift.registry.review import accept, accept_all, get_proposal, ignore, proposals
+from airflow_provider_drift.registry.proposing import get_proposal, held_runs, proposals
+from airflow_provider_drift.registry.review import accept, accept_all, ignore
 from airflow_provider_drift.registry.runs import set_schema
 from airflow_provider_drift.registry.values import (
+    Decision,
     Derivation,
     Entry,
+    Held,
+    HeldRun,
     Impact,
     Partitions,
     Proposal,
@@ -37,8 +41,11 @@ from airflow_provider_drift.store.values import NotFoundError, RefusedError
 __all__ = [
     "AUTO_ACCEPT",
     "Change",
+    "Decision",
     "Derivation",
     "Entry",
+    "Held",
+    "HeldRun",
     "Impact",
     "NotFoundError",
     "Partitions",
@@ -57,6 +64,7 @@ __all__ = [
     "diff",
     "get_contract",
     "get_proposal",
+    "held_runs",
     "ignore",
     "impact",
     "list_contracts",

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import os
+from dataclasses import replace
 from typing import Any
 
 from airflow_provider_drift.checks.alter import table_name
 from airflow_provider_drift.checks.amending import with_keys_of
-from airflow_provider_drift.checks.changes import Change, diff_contracts
+from airflow_provider_drift.checks.changes import Change, diff_contracts, fates, renames_by
 from airflow_provider_drift.contracts.load import is_stored_name, load_contract
 from airflow_provider_drift.model.contract import Contract
 from airflow_provider_drift.model.declaration import listed
@@ -15,6 +16,7 @@ from airflow_provider_drift.model.errors import ConfigError, ContractError, sugg
 from airflow_provider_drift.model.stored import Stored, as_moment
 from airflow_provider_drift.registry.ledger import Ledger, read, write
 from airflow_provider_drift.registry.values import Entry, Version, parsed
+from airflow_provider_drift.store.clock import in_utc
 from airflow_provider_drift.store.filters import DagIds
 from airflow_provider_drift.store.values import NotFoundError, RefusedError
 
@@ -34,7 +36,7 @@ def get_contract(name: str, *, conn_id: str | None = None, dag_ids: DagIds = Non
 def versions(name: str, *, conn_id: str | None = None, dag_ids: DagIds = None) -> list[Version]:
     """Oldest first."""
     with read(conn_id, dag_ids) as ledger:
-        return ledger.versions(ledger.readable(name).name)
+        return ledger.versions(ledger.named(name).name)
 
 
 def show(
@@ -51,7 +53,7 @@ def show(
 
 
 def version_of(ledger: Ledger, wanted: Stored) -> Version:
-    row = ledger.readable(wanted.name)
+    row = ledger.named(wanted.name)
     if wanted.as_of is not None:
         number = ledger.rows.version_at(row.name, as_moment(wanted.as_of)) or 1
     elif wanted.version is None:
@@ -79,7 +81,20 @@ def resolve(declared: Any, *, conn_id: str | None = None, dag_ids: DagIds = None
 
 def diff(old: Any, new: Any, *, conn_id: str | None = None, dag_ids: DagIds = None) -> list[Change]:
     """Compare two contracts: files, ``Contract`` values, or stored ones such as ``"orders@2"``."""
+    if (one := as_stored(old)) and (other := as_stored(new)):
+        with read(conn_id, dag_ids) as ledger:
+            return _between(ledger, version_of(ledger, one), version_of(ledger, other))
     return diff_contracts(*(resolve(side, conn_id=conn_id, dag_ids=dag_ids) for side in (old, new)))
+
+
+def _between(ledger: Ledger, old: Version, new: Version) -> list[Change]:
+    if old.name != new.name:
+        return diff_contracts(old.contract, new.contract)
+    first, last = sorted((old.version, new.version))
+    known = fates(ledger.history(old.name)[first - 1 : last])
+    if old.version > new.version:
+        known = dict.fromkeys(old.contract.paths) | {now: path for path, now in known.items() if now}
+    return diff_contracts(old.contract, new.contract, renames_by(known, old.contract, new.contract))
 
 
 def storable(contract: Contract, name: str | None = None) -> str:
@@ -118,6 +133,7 @@ def register(
 
     :param base_version: refuse unless this is the latest version. 0: unless the contract is new.
     :param effective_from: from which logical date a backfill gets this version. By default, now.
+        If the latest already says the same, this moves its date.
     :param settings: as for ``configure``.
     """
     if name is None and not isinstance(contract, Contract | str | os.PathLike | type):
@@ -140,10 +156,20 @@ def put(ledger: Ledger, name: str, odcs: str, confirm_unreadable: bool, **facts:
     latest = ledger.latest(ledger.editable(name))
     ledger.note_review(name)
     if latest.contract == new:
-        return latest
+        return _redated(ledger, latest, facts.get("effective_from"))
     if not confirm_unreadable:
-        ledger.require_readable(name, latest.contract, new)
+        ledger.require_readable(name, new)
     return ledger.append(name, odcs, **facts)
+
+
+def _redated(ledger: Ledger, version: Version, effective_from: Any) -> Version:
+    since = version.effective_from if effective_from is None else in_utc(as_moment(effective_from))
+    if since == version.effective_from:
+        return version
+    moved = f"{ledger.by} moved its date from {version.effective_from:%Y-%m-%d %H:%M} UTC."
+    note = " ".join(filter(None, (version.note, moved)))
+    ledger.rows.update_version(version.name, version.version, effective_from=since, note=note)
+    return replace(version, effective_from=since, note=note)
 
 
 def configure(
@@ -155,6 +181,7 @@ def configure(
         which ``ALTER TABLE`` is written; ``used_by``, DAGs that use it though no gate of theirs names it.
     """
     with write(conn_id, by, dag_ids) as ledger:
+        name = ledger.named(name).name
         if ledger.editable(name).file and settings.get("auto_accept") not in (None, "none"):
             raise RefusedError("A run cannot accept changes to a file. Register the contract first.")
         apply_settings(ledger, name, **settings)

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from airflow_provider_drift.checks.amending import retyped, with_keys_of
-from airflow_provider_drift.checks.changes import harm, is_same_container, partners
+from airflow_provider_drift.checks.changes import harm, is_same_container, partners, renames_by
 from airflow_provider_drift.model.contract import Contract
 from airflow_provider_drift.model.declaration import listed
 from airflow_provider_drift.model.errors import ConfigError, ContractError, suggest
@@ -48,14 +48,22 @@ def declared(
 
 
 def computed(
-    name: str, how: Derivation, inputs: Mapping[str, Contract], current: Contract | None, ask_database: bool
+    name: str,
+    how: Derivation,
+    inputs: Mapping[str, Contract],
+    current: Contract | None,
+    ask_database: bool,
+    fates: Mapping[str, str | None],
 ) -> Contract:
-    """Return what the contract should be, or raise the ``ContractError`` that says why it is broken."""
+    """Return what the contract should be, or raise the ``ContractError`` that says why it is broken.
+
+    :param fates: what has become of the fields that the inputs once had.
+    """
     first = inputs[how.inputs[0]]
     if how.kind == "copy":
         return with_keys_of(first, first.fields, {}, name)
     if how.sql is not None:
-        return _of_query(name, how, inputs, current, ask_database)
+        return _of_query(name, how, inputs, current, ask_database, fates)
     if current is None:
         raise ConfigError(f"A {how.kind!r} derivation computes nothing, so register {name!r} first.")
     if how.kind == "by_name" and (faults := dict(_misfits(current.fields, first.fields, Kind.STRUCT, ""))):
@@ -81,7 +89,12 @@ def _misfits(
 
 
 def _of_query(
-    name: str, how: Derivation, inputs: Mapping[str, Contract], current: Contract | None, ask_database: bool
+    name: str,
+    how: Derivation,
+    inputs: Mapping[str, Contract],
+    current: Contract | None,
+    ask_database: bool,
+    fates: Mapping[str, str | None],
 ) -> Contract:
     sql, dialect = how.sql or "", how.dialect or "duckdb"
     if ask_database and how.conn_id:
@@ -91,7 +104,8 @@ def _of_query(
     else:
         fields = local_fields(sql, dialect, {table: inputs[of] for table, of in (how.tables or {}).items()})
     own_fields, keeps_nulls = current.fields if current else (), not drops_rows(sql, dialect)
-    names = {old: new.name for old, new in partners(own_fields, fields).items()}
+    renames = current and renames_by(fates, current, Contract(name, fields))
+    names = {old: new.name for old, new in partners(own_fields, fields, renames).items()}
     known = {names[own.name]: replace(own, name=names[own.name]) for own in own_fields if own.name in names}
     for place, field in enumerate(fields):
         own = known.get(field.name)

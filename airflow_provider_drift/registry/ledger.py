@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
 
 from airflow_provider_drift.checks.baselines import unseen_paths
-from airflow_provider_drift.checks.changes import diff_contracts
+from airflow_provider_drift.checks.changes import Renames, diff_contracts, fates, renames_by
 from airflow_provider_drift.model.contract import Contract
 from airflow_provider_drift.model.declaration import listed
 from airflow_provider_drift.model.errors import suggest
-from airflow_provider_drift.model.phrases import counted, some
-from airflow_provider_drift.model.run import require_person
+from airflow_provider_drift.model.phrases import counted, some, stem
+from airflow_provider_drift.model.run import RunRef, require_person
 from airflow_provider_drift.model.stored import as_moment
 from airflow_provider_drift.registry.values import (
     Derivation,
@@ -25,7 +25,6 @@ from airflow_provider_drift.registry.values import (
     Version,
 )
 from airflow_provider_drift.store import clock
-from airflow_provider_drift.store.columns import fingerprint
 from airflow_provider_drift.store.contracts import ContractRows
 from airflow_provider_drift.store.database import reading, writing
 from airflow_provider_drift.store.filters import DagIds
@@ -41,23 +40,28 @@ def read(conn_id: str | None, dag_ids: DagIds = None) -> Iterator[Ledger]:
 
 
 @contextmanager
-def write(conn_id: str | None, by: str, dag_ids: DagIds = None, *, create: bool = False) -> Iterator[Ledger]:
-    require_person(by)
+def write(
+    conn_id: str | None, by: str | RunRef, dag_ids: DagIds = None, *, create: bool = False
+) -> Iterator[Ledger]:
+    if not isinstance(by, RunRef):
+        require_person(by)
     with writing(conn_id, create=create) as connection:
         yield Ledger(ContractRows(connection), dag_ids, by)
 
 
 class Ledger:
-    def __init__(self, rows: ContractRows, dag_ids: DagIds, by: str) -> None:
-        self.rows, self.by, self.now = rows, by, clock.now()
+    def __init__(self, rows: ContractRows, dag_ids: DagIds, by: str | RunRef) -> None:
+        self.rows, self.by, self.now = rows, str(by), clock.now()
+        self.actor_dag_id = by.dag_id if isinstance(by, RunRef) else None
         self.dag_ids = None if dag_ids is None else frozenset(listed(dag_ids))
+        self._decisions: dict[str, list[Any]] = {}
 
     @cached_property
     def _dags(self) -> dict[str, list[str]]:
         return self.rows.dags()
 
     def dags_of(self, row: Any) -> list[str]:
-        return [dag for dag in self._dags[row.digest] if self.dag_ids is None or dag in self.dag_ids]
+        return [dag for dag in self._dags[row.digest] if self.sees(dag)]
 
     def may_read(self, row: Any) -> bool:
         return self.dag_ids is None or bool(self.dags_of(row))
@@ -66,11 +70,12 @@ class Ledger:
         """A contract binds every DAG that uses it, so it takes them all."""
         return self.may_read(row) and self.dags_of(row) == self._dags[row.digest]
 
-    def shown_actor(self, name: str, actor: str) -> str:
+    def sees(self, dag_id: str) -> bool:
+        return self.dag_ids is None or dag_id in self.dag_ids
+
+    def shown_actor(self, actor: str, dag_id: str | None) -> str:
         """A run is recorded under its DAG's id, which the caller may not be allowed to know."""
-        dags = set(self._dags[fingerprint(name)]) - self.dag_ids if self.dag_ids is not None else ()
-        is_hidden = " in " in actor and any(actor.startswith(f"{dag}.") for dag in dags)
-        return "another DAG" if is_hidden else actor
+        return actor if dag_id is None or self.sees(dag_id) else "another DAG"
 
     def use(self, name: str, dag_ids: Collection[str]) -> None:
         self.rows.add_dags(name, dag_ids)
@@ -86,6 +91,20 @@ class Ledger:
             raise NotFoundError(f"There is no stored contract {name!r}. {hint}")
         return row
 
+    def named(self, name: str) -> Any:
+        """As ``readable``, but a baseline also answers to the name of its source."""
+        if (row := self.find(name)) is None or not self.may_read(row):
+            baselines = [row for row in self.rows.contracts() if row.source and self.may_read(row)]
+            found = [row for row in baselines if name in (row.source, stem(row.source))]
+            if len(found) > 1:
+                names = ", ".join(sorted(row.name for row in found))
+                raise NotFoundError(
+                    f"Several sources are called {name!r}. Name one of their baselines: {names}."
+                )
+            if found:
+                return found[0]
+        return self.readable(name)
+
     def editable(self, name: str) -> Any:
         if not self.may_edit(row := self.readable(name)):
             raise RefusedError(f"The contract {name!r} is also used by DAGs that you may not edit.")
@@ -93,12 +112,12 @@ class Ledger:
 
     def entries(self, name: str | None = None) -> list[Entry]:
         pending = self.rows.pending()
-        rows = filter(self.may_read, self.rows.contracts()) if name is None else [self.readable(name)]
+        rows = filter(self.may_read, self.rows.contracts()) if name is None else [self.named(name)]
         return [
             Entry(
                 name=row.name,
                 version=row.version,
-                by=self.shown_actor(row.name, row.actor),
+                by=self.shown_actor(row.actor, row.actor_dag_id),
                 at=row.created_at,
                 auto_accept=row.auto_accept,
                 owner=row.owner,
@@ -108,19 +127,42 @@ class Ledger:
                 file=row.file,
                 dag_ids=self.dags_of(row),
                 pending=pending.get(row.digest, 0),
+                source=row.source,
             )
             for row in sorted(rows, key=lambda row: row.name)
         ]
 
     def versions(self, name: str, number: int | None = None) -> list[Version]:
         return [
-            Version(name, v.version, v.odcs, by, v.created_at, v.effective_from, v.note, v.proposal_id)
+            Version(
+                name, v.version, v.odcs, by, v.created_at, v.effective_from, v.note, v.proposal_id, v.renames
+            )
             for v in self.rows.versions(name, number)
-            for by in [self.shown_actor(name, v.actor)]
+            for by in [self.shown_actor(v.actor, v.actor_dag_id)]
         ]
 
     def latest(self, row: Any) -> Version:
         return self.versions(row.name, row.version)[0]
+
+    def history(self, name: str) -> list[tuple[Contract, Renames]]:
+        return [(version.contract, version.renames) for version in self.versions(name)]
+
+    def decisions(self, name: str) -> list[Any]:
+        if name not in self._decisions:
+            self._decisions[name] = self.rows.decisions(name)
+        return self._decisions[name]
+
+    def decide(self, name: str, proposal_id: int, verdicts: Mapping[str, bool], **facts: Any) -> None:
+        """Append a decision: for the id of each change, whether it is accepted."""
+        facts = {"actor": self.by, "actor_dag_id": self.actor_dag_id, "decided_at": self.now} | facts
+        number = 1 + len({row.number for row in self.decisions(name) if row.proposal_id == proposal_id})
+        self.rows.add_decisions(
+            facts | {"proposal_id": proposal_id, "number": number, "change_id": id_, "accepted": is_taken}
+            for id_, is_taken in verdicts.items()
+        )
+        del self._decisions[name]
+        state = ProposalState.ACCEPTED if any(verdicts.values()) else ProposalState.IGNORED
+        self.rows.update_proposals([proposal_id], state=state.value)
 
     def require_base(self, name: str, current: int, base_version: int) -> None:
         if current != base_version:
@@ -134,15 +176,17 @@ class Ledger:
             self.rows.add_contract(name)
         number = row.version + 1 if row else 1
         since = self.now if effective_from is None else as_moment(effective_from)
-        self.rows.add_version(
-            name, number, odcs=odcs, actor=self.by, created_at=self.now, effective_from=since, **facts
-        )
+        facts |= {"actor": self.by, "actor_dag_id": self.actor_dag_id, "created_at": self.now}
+        self.rows.add_version(name, number, odcs=odcs, effective_from=since, **facts)
         self.supersede(self.rows.proposals(name, [ProposalState.PENDING]))
         return self.versions(name, number)[0]
 
-    def supersede(self, proposals: Collection[Any]) -> None:
+    def supersede(self, proposals: Collection[Any], note: str | None = None) -> None:
         self.rows.update_proposals(
-            (row.id for row in proposals), state=ProposalState.SUPERSEDED.value, decided_at=self.now
+            (row.id for row in proposals),
+            state=ProposalState.SUPERSEDED.value,
+            decided_at=self.now,
+            note=note,
         )
 
     def note_review(self, name: str) -> None:
@@ -151,21 +195,25 @@ class Ledger:
             versions = {one: self.rows.contracts(one)[0].version for one in derivation["inputs"]}
             self.rows.update_contract(name, reviewed=versions)
 
-    def unreadable(self, name: str, base: Contract, new: Contract) -> Partitions:
-        """The partitions that ``new`` breaks in some way in which ``base`` does not."""
+    def unreadable(self, name: str, new: Contract, renames: Renames = None) -> Partitions:
+        """The partitions that ``new`` breaks in some way in which the latest version does not."""
 
-        def breaks(written: Contract, contract: Contract) -> set[tuple[str, str | None]]:
+        def breaks(since: list[tuple[Contract, Renames]]) -> set[tuple[str, str | None]]:
+            written, contract = since[0][0], since[-1][0]
             # Data without a value in a field fits any type of it.
             harmless = {f"retype:{path}" for path in unseen_paths(written)}
-            changes = diff_contracts(written, contract)
+            changes = diff_contracts(written, contract, renames_by(fates(since), written, contract))
             return {(c.id, c.after) for c in changes if c.breaks_data and c.id not in harmless}
 
-        written = {n: self.versions(name, n)[0].contract for n in self.rows.partition_versions(name)}
-        broken = [number for number, old in written.items() if breaks(old, new) - breaks(old, base)]
+        numbers = self.rows.partition_versions(name)
+        history = self.history(name) if numbers else []
+        broken = [
+            n for n in numbers if breaks([*history[n - 1 :], (new, renames)]) - breaks(history[n - 1 :])
+        ]
         return Partitions(*self.rows.partitions(name, broken, self.dag_ids, MAX_NAMED_PARTITIONS))
 
-    def require_readable(self, name: str, base: Contract, new: Contract) -> None:
-        if (lost := self.unreadable(name, base, new)).total:
+    def require_readable(self, name: str, new: Contract, renames: Renames = None) -> None:
+        if (lost := self.unreadable(name, new, renames)).total:
             raise UnreadablePartitionsError(
                 f"This change to {name!r} would make {counted(lost.total, 'partition')} unreadable: "
                 f"{some(lost.names, lost.total, shown=20)}. That needs a confirmation of its own.",

@@ -10,12 +10,13 @@ from typing import Any
 
 from airflow_provider_drift.checks.alter import alter_table
 from airflow_provider_drift.checks.amending import amended
-from airflow_provider_drift.checks.changes import diff_contracts
+from airflow_provider_drift.checks.changes import Renames, diff_contracts, fates, renames_by
 from airflow_provider_drift.contracts.load import load_contract
 from airflow_provider_drift.model.contract import Contract
 from airflow_provider_drift.model.declaration import listed
 from airflow_provider_drift.model.errors import ConfigError, ContractError
-from airflow_provider_drift.registry import review
+from airflow_provider_drift.model.run import RunRef
+from airflow_provider_drift.registry import proposing, review
 from airflow_provider_drift.registry.catalog import apply_settings, check_name, storable
 from airflow_provider_drift.registry.ledger import Ledger, read, write
 from airflow_provider_drift.registry.values import (
@@ -71,7 +72,7 @@ def derive(
             raise ConfigError(f"{files[0]} is kept in a file. Register it, to derive from it.")
         given = {row.name: ledger.latest(row).contract for row in rows}
         current = ledger.latest(row).contract if (row := ledger.find(name)) else None
-    output = computed(name, how, given, current, ask_database)
+    output = computed(name, how, given, current, ask_database, {})
     with write(conn_id, by, dag_ids) as ledger:
         _order(_graph(ledger) | {name: how.inputs})
         if ledger.find(name) is None:
@@ -103,19 +104,25 @@ def impact(
     if (contract is not None and (name is None or proposal_id is not None)) or (only and proposal_id is None):
         raise ConfigError("Give a proposal_id, with or without only; or a name, with or without a contract.")
     with read(conn_id, dag_ids) as ledger:
-        new = None
+        new, renames = None, None
+        name = name if name is None else ledger.named(name).name
         if proposal_id is not None:
-            proposal = review.load(ledger, proposal_id)
+            proposal = proposing.load(ledger, proposal_id)
             if name not in (None, proposal.name):
                 raise ConfigError(f"Proposal {proposal_id} is not about {name!r}.")
             name, row = proposal.name, ledger.readable(proposal.name)
             ledger.require_base(name, row.version, proposal.base_version)
-            new = amended(
-                ledger.latest(row).contract, proposal.contract, None if only is None else listed(only)
+            base, only = ledger.versions(name, proposal.amends)[0], None if only is None else listed(only)
+            new, renames = (
+                amended(base.contract, proposal.contract, only, proposal.renames),
+                proposal.renames_among(only),
             )
+            if base.version != row.version:
+                # Contracts are derived from the latest version, which stays as it is.
+                new = ledger.latest(row).contract
         elif contract is not None and name is not None:
             new = parsed(storable(load_contract(contract, name=name), name))
-        nodes = _walk(ledger, name, new, ask_database)
+        nodes = _walk(ledger, name, ask_database, new, renames)
         if proposal_id is not None:
             nodes[0].proposal_id = proposal_id
         return _impact(ledger, nodes)
@@ -124,7 +131,7 @@ def impact(
 def propagate(
     name: str | None = None,
     *,
-    by: str,
+    by: str | RunRef,
     accept: bool = False,
     confirm_unreadable: bool = False,
     ask_database: bool = False,
@@ -139,7 +146,7 @@ def propagate(
     :param ask_database: have the real database describe each query that has a connection.
     """
     with read(conn_id, dag_ids) as ledger:
-        nodes = _walk(ledger, name, None, ask_database)
+        nodes = _walk(ledger, name if name is None else ledger.named(name).name, ask_database)
     with write(conn_id, by, dag_ids) as ledger:
         for node in nodes:
             ledger.require_base(
@@ -147,8 +154,10 @@ def propagate(
             )
         own = [node for node in nodes if ledger.may_edit(node.row)]
         for node in own:
-            if node.status is Status.CHANGES:
-                node.proposal_id = review.propose(ledger, node.base, node.odcs, ORIGIN, inputs=node.inputs)
+            if node.proposed:
+                node.proposal_id = proposing.propose(
+                    ledger, node.base, node.proposed, node.renames, ORIGIN, inputs=node.inputs
+                )
             else:
                 ledger.supersede(ledger.rows.proposals(node.row.name, [ProposalState.PENDING], origin=ORIGIN))
         result = _impact(ledger, nodes)
@@ -158,7 +167,9 @@ def propagate(
             raise RefusedError("The change reaches contracts that you may not edit. Accept step by step.")
         for node in own:
             if node.status is Status.CHANGES and node.proposal_id:
-                review.take(ledger, node.proposal_id, node.base.version, None, confirm_unreadable)
+                review.take(
+                    ledger, node.proposal_id, node.base.version, None, confirm_unreadable, decisions_seen=0
+                )
         return replace(result, in_step=not any(node.status in _STUCK for node in nodes))
 
 
@@ -166,17 +177,23 @@ def propagate(
 class _Node:
     row: Any
     base: Version
-    # What the contract would be.
-    odcs: str
+    # What it would be if nobody declined.
+    proposed: str | None = None
+    renames: Renames = None
     status: Status = Status.UNCHANGED
     reason: str | None = None
     broken_columns: list[str] = default(default_factory=list)
     inputs: dict[str, str] = default(default_factory=dict)
     proposal_id: int | None = None
 
-    def become(self, contract: Contract) -> None:
+    @property
+    def odcs(self) -> str:
+        """What the contract would be."""
+        return self.proposed if self.proposed and self.status is Status.CHANGES else self.base.odcs
+
+    def become(self, contract: Contract, renames: Renames) -> None:
         if diff_contracts(self.base.contract, parsed(odcs := contract.to_odcs())):
-            self.odcs, self.status = odcs, Status.CHANGES
+            self.proposed, self.renames, self.status = odcs, renames, Status.CHANGES
 
 
 def _graph(ledger: Ledger) -> dict[str, list[str]]:
@@ -193,18 +210,19 @@ def _order(graph: Mapping[str, list[str]]) -> list[str]:
         ) from None
 
 
-def _walk(ledger: Ledger, root: str | None, new: Contract | None, ask_database: bool) -> list[_Node]:
+def _walk(
+    ledger: Ledger, root: str | None, ask_database: bool, new: Contract | None = None, renames: Renames = None
+) -> list[_Node]:
     """The root and all below it, inputs first, each as it would be if all before it were accepted."""
 
     def standing(name: str) -> _Node:
-        base = ledger.latest(row := ledger.find(name))
-        return _Node(row, base, base.odcs)
+        return _Node(row := ledger.find(name), ledger.latest(row))
 
     graph, nodes = _graph(ledger), dict[str, _Node]()
     if root is not None:
         nodes[root] = standing(ledger.readable(root).name)
         if new is not None:
-            nodes[root].become(new)
+            nodes[root].become(new, renames)
     for name in _order(graph):
         sources = graph.get(name, [])
         if name == root and new is not None:
@@ -234,18 +252,25 @@ def _recompute(ledger: Ledger, node: _Node, inputs: Mapping[str, _Node], ask_dat
             node.reason = f"Code derives it, so its owner must review the change to {', '.join(changed)}."
     else:
         given = {name: parsed(one.odcs) for name, one in inputs.items()}
+        current, known = node.base.contract, dict[str, str | None]()
+        # Only a field that no input has can have been renamed there, and history is slow to read.
+        if current.paths.keys() - {path for contract in given.values() for path in contract.paths}:
+            for name, one in inputs.items():
+                known |= fates([*ledger.history(name), (given[name], one.renames)])
         try:
-            node.become(computed(node.row.name, how, given, node.base.contract, ask_database))
+            output = computed(node.row.name, how, given, current, ask_database, known)
+            node.become(output, renames_by(known, current, output))
         except ContractError as error:
             node.status, node.reason = Status.BROKEN, str(error)
             # A query that cannot run yields none of its columns.
             node.broken_columns = getattr(error, "columns", [f.name for f in node.base.contract.fields])
     if node.status is Status.CHANGES:
-        key = review.identity(node.base, node.odcs, ORIGIN, node.inputs)
+        key = proposing.identity(node.base, node.base.version, node.odcs, node.renames, ORIGIN, node.inputs)
         for row in ledger.rows.proposals(states=[ProposalState.PENDING, ProposalState.IGNORED], identity=key):
             node.proposal_id = row.id
-            if row.state == ProposalState.IGNORED:
-                node.status, node.odcs, node.reason = Status.IGNORED, node.base.odcs, row.note
+        changes = diff_contracts(node.base.contract, parsed(node.odcs), node.renames)
+        if refusal := proposing.standing_refusal(ledger, node.base, changes, node.inputs):
+            node.status, node.reason = Status.IGNORED, refusal.note
 
 
 def _impact(ledger: Ledger, nodes: Sequence[_Node]) -> Impact:
@@ -268,7 +293,7 @@ def _impact(ledger: Ledger, nodes: Sequence[_Node]) -> Impact:
 
 def _step(ledger: Ledger, node: _Node) -> Step:
     row, old, new = node.row, node.base.contract, parsed(node.odcs)
-    changes = diff_contracts(old, new)
+    changes = diff_contracts(old, new, node.renames)
     return Step(
         name=row.name,
         version=row.version,
@@ -279,7 +304,7 @@ def _step(ledger: Ledger, node: _Node) -> Step:
         reason=node.reason,
         owner=row.owner,
         dag_ids=ledger.dags_of(row),
-        alter=alter_table(old=old, new=new, **row.target) if row.target else [],
-        unreadable=ledger.unreadable(row.name, old, new) if changes else Partitions(0, []),
+        alter=alter_table(old=old, new=new, renames=node.renames, **row.target) if row.target else [],
+        unreadable=ledger.unreadable(row.name, new, node.renames) if changes else Partitions(0, []),
         proposal_id=node.proposal_id,
     )

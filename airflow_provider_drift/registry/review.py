@@ -1,125 +1,23 @@
-"""Proposals: filing them, and deciding on them."""
+"""Deciding on proposals."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Mapping
-from dataclasses import asdict
+from collections.abc import Collection, Mapping
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
 from airflow_provider_drift.checks.amending import amended
-from airflow_provider_drift.checks.changes import Change, diff_contracts, renamed_paths
+from airflow_provider_drift.model.contract import Contract
 from airflow_provider_drift.model.declaration import listed
-from airflow_provider_drift.model.errors import ConfigError, suggest
-from airflow_provider_drift.model.run import RunRef
-from airflow_provider_drift.registry.ledger import Ledger, read, write
-from airflow_provider_drift.registry.values import Proposal, ProposalState, StaleError, Version, parsed
+from airflow_provider_drift.model.errors import ConfigError
+from airflow_provider_drift.model.stored import as_moment
+from airflow_provider_drift.registry.ledger import Ledger, write
+from airflow_provider_drift.registry.proposing import PENDING, load, needed_from
+from airflow_provider_drift.registry.values import Proposal, ProposalState, StaleError, Version
+from airflow_provider_drift.store.clock import in_utc
 from airflow_provider_drift.store.columns import fingerprint
-from airflow_provider_drift.store.filters import DagIds, is_id
-from airflow_provider_drift.store.values import NotFoundError, RefusedError, run_of
-
-PENDING = ProposalState.PENDING
-
-
-def proposals(
-    name: str | None = None,
-    *,
-    state: str | Iterable[str] | None = PENDING,
-    conn_id: str | None = None,
-    dag_ids: DagIds = None,
-) -> list[Proposal]:
-    """Those of one contract or of all, oldest first. With ``state=None``, in any state."""
-    known = [one.value for one in ProposalState]
-    for one in listed(state):
-        if one not in known:
-            raise ConfigError(f"Unknown state {one!r}. {suggest(one, known)}")
-    with read(conn_id, dag_ids) as ledger:
-        owners = filter(ledger.may_read, ledger.rows.contracts()) if name is None else [ledger.readable(name)]
-        names = {row.digest: row.name for row in owners}
-        rows = ledger.rows.proposals(name, None if state is None else map(str, listed(state)))
-        return [_proposal(ledger, row, names[row.contract]) for row in rows if row.contract in names]
-
-
-def get_proposal(proposal_id: int, *, conn_id: str | None = None, dag_ids: DagIds = None) -> Proposal:
-    with read(conn_id, dag_ids) as ledger:
-        return load(ledger, proposal_id)
-
-
-def load(ledger: Ledger, proposal_id: int) -> Proposal:
-    for row in ledger.rows.proposals(id=proposal_id) if is_id(proposal_id) else ():
-        for owner in ledger.rows.contracts():
-            if owner.digest == row.contract and ledger.may_read(owner):
-                return _proposal(ledger, row, owner.name)
-    raise NotFoundError(f"There is no proposal {proposal_id}.")
-
-
-def _proposal(ledger: Ledger, row: Any, name: str) -> Proposal:
-    run = run_of(row.run)
-    is_own = ledger.dag_ids is None or (run is not None and run.dag_id in ledger.dag_ids)
-    same = "id base_version origin odcs first_seen last_seen decided_at note accepted version edited"
-    return Proposal(
-        name=name,
-        state=ProposalState(row.state),
-        changes=[Change(**change) for change in row.changes],
-        source=row.source if is_own else None,
-        run=run if is_own else None,
-        proposed_by=ledger.shown_actor(name, row.proposed_by),
-        decided_by=row.decided_by and ledger.shown_actor(name, row.decided_by),
-        **{column: getattr(row, column) for column in same.split()},
-    )
-
-
-def identity(base: Version, odcs: str, origin: str, inputs: Mapping[str, str] | None) -> str:
-    return fingerprint(base.name, base.version, odcs, origin, inputs)
-
-
-def _shape(row: Any) -> set[str]:
-    return {Change(**change).id for change in row.changes}
-
-
-def propose(
-    ledger: Ledger,
-    base: Version,
-    odcs: str,
-    origin: str,
-    *,
-    inputs: Mapping[str, str] | None = None,
-    source: str | None = None,
-    run: RunRef | None = None,
-) -> int:
-    """File a proposal against the latest version, once however often it is made, and return its id.
-
-    :param inputs: the fingerprint of each contract that it was computed from.
-    """
-    changes, key = diff_contracts(base.contract, parsed(odcs)), identity(base, odcs, origin, inputs)
-    seen = {"last_seen": ledger.now, "source": source, "run": run and asdict(run)}
-    known = next(iter(ledger.rows.proposals(identity=key)), None)
-    # The same drift may show other types on another day, and a derived contract has one right answer.
-    shape = {change.id for change in changes}
-    earlier = ledger.rows.proposals(base.name, base_version=base.version, origin=origin)
-    alike = [row for row in earlier if inputs is not None or _shape(row) == shape]
-    for row in alike:
-        is_declined = row.state == ProposalState.IGNORED and inputs is None
-        if is_declined or (row.identity == key and row.state != ProposalState.SUPERSEDED):
-            ledger.rows.update_proposals([row.id], **seen)
-            return int(row.id)
-    ledger.supersede([row for row in alike if row.state == PENDING])
-    if known:
-        ledger.rows.update_proposals([known.id], state=PENDING.value, decided_at=None, note=None, **seen)
-        return int(known.id)
-    return ledger.rows.add_proposal(
-        base.name,
-        identity=key,
-        base_version=base.version,
-        state=PENDING.value,
-        origin=origin,
-        odcs=odcs,
-        changes=[asdict(change) for change in changes],
-        inputs=inputs,
-        proposed_by=ledger.by,
-        first_seen=ledger.now,
-        **seen,
-    )
+from airflow_provider_drift.store.filters import DagIds
 
 
 def accept(
@@ -131,6 +29,7 @@ def accept(
     confirm_unreadable: bool = False,
     effective_from: Any = None,
     note: str | None = None,
+    decisions_seen: int | None = None,
     conn_id: str | None = None,
     dag_ids: DagIds = None,
 ) -> Proposal:
@@ -139,11 +38,22 @@ def accept(
     :param base_version: the version that the person reviewed it against.
     :param only: the ids of the changes to take. By default, all.
     :param confirm_unreadable: go ahead even if existing partitions become unreadable.
-    :param effective_from: from which logical date a backfill gets this version. By default, now.
+    :param effective_from: from which logical date a run gets this version. By default that of the earliest
+        run with the drift.
+    :param decisions_seen: how many ``decisions`` it had when the person reviewed it. Refuse if it has more.
     """
     with write(conn_id, by, dag_ids) as ledger:
         chosen = None if only is None else listed(only)
-        return take(ledger, proposal_id, base_version, chosen, confirm_unreadable, effective_from, note)
+        return take(
+            ledger,
+            proposal_id,
+            base_version,
+            chosen,
+            confirm_unreadable,
+            effective_from,
+            note,
+            decisions_seen,
+        )
 
 
 def accept_all(
@@ -153,16 +63,18 @@ def accept_all(
     confirm_unreadable: bool = False,
     effective_from: Any = None,
     note: str | None = None,
+    decisions_seen: int | None = None,
     conn_id: str | None = None,
     dag_ids: DagIds = None,
 ) -> list[Proposal]:
     """Accept several proposals in the order given, all or none.
 
     :param base_versions: from the id of each to its base version.
+    :param decisions_seen: as for ``accept``. With 0, refuse if any has been ignored.
     """
     with write(conn_id, by, dag_ids) as ledger:
         return [
-            take(ledger, id_, base, None, confirm_unreadable, effective_from, note)
+            take(ledger, id_, base, None, confirm_unreadable, effective_from, note, decisions_seen)
             for id_, base in base_versions.items()
         ]
 
@@ -178,8 +90,12 @@ def ignore(
 ) -> Proposal:
     """Keep the contract as it is. The drift is still reported, but not proposed again for this version."""
     with write(conn_id, by, dag_ids) as ledger:
-        _undecided(ledger, proposal_id, base_version, (PENDING,))
-        return _decide(ledger, proposal_id, ProposalState.IGNORED, note=note)
+        proposal = load(ledger, proposal_id)
+        row = ledger.editable(proposal.name)
+        if _is_repeat(ledger, proposal, base_version, [], note):
+            return proposal
+        _require_open(ledger, proposal, row, base_version, decisions_seen=0)
+        return _decide(ledger, proposal, [], note)
 
 
 def take(
@@ -190,42 +106,97 @@ def take(
     confirm_unreadable: bool,
     effective_from: Any = None,
     note: str | None = None,
+    decisions_seen: int | None = None,
 ) -> Proposal:
-    # Whoever ignored a proposal may think again, since it is not made a second time.
-    proposal, row = _undecided(ledger, proposal_id, base_version, (PENDING, ProposalState.IGNORED))
-    _require_inputs(ledger, proposal)
-    base = ledger.latest(row).contract
-    new = amended(base, proposal.contract, only)
-    if new == base:
-        raise ConfigError("On their own, these changes leave the contract as it is.")
-    if not confirm_unreadable:
-        ledger.require_readable(row.name, base, new)
-    result: dict[str, Any] = {"accepted": only or [change.id for change in proposal.changes], "note": note}
-    if row.file:
-        from airflow_provider_drift.contracts.odcs.editor import edited_odcs
-
-        text = ledger.rows.versions(row.name, row.version)[0].file_text
-        if Path(row.file).is_file() and Path(row.file).read_bytes().decode(errors="replace") != text:
-            raise StaleError(f"{row.file} has changed since this proposal. Run the gate again.")
-        renames = renamed_paths(change for change in proposal.changes if change.id in result["accepted"])
-        result["edited"] = edited_odcs(text, base, new, renames, str(Path(row.file).parent))
-    else:
-        facts = {"effective_from": effective_from, "note": note, "proposal_id": proposal_id}
-        result["version"] = ledger.append(row.name, new.to_odcs(), **facts).version
-    return _decide(ledger, proposal_id, ProposalState.ACCEPTED, **result)
-
-
-def _undecided(
-    ledger: Ledger, proposal_id: int, base_version: int, states: Collection[ProposalState]
-) -> tuple[Proposal, Any]:
     proposal = load(ledger, proposal_id)
     row = ledger.editable(proposal.name)
+    taken = [change.id for change in proposal.changes] if only is None else only
+    since = None if effective_from is None else in_utc(as_moment(effective_from))
+    if taken and _is_repeat(ledger, proposal, base_version, taken, note, since):
+        return proposal
+    _require_open(ledger, proposal, row, base_version, decisions_seen)
+    _require_inputs(ledger, proposal)
+    base, renames = ledger.versions(row.name, proposal.amends)[0].contract, proposal.renames_among(only)
+    new = amended(base, proposal.contract, only, proposal.renames)
+    if new == base:
+        raise ConfigError("On their own, these changes leave the contract as it is.")
+    since = since or needed_from(ledger, proposal_id) or ledger.now
+    facts = {"note": note, "proposal_id": proposal_id}
+    if proposal.amends != row.version:
+        # The latest version stays what it is, and so all that it can read.
+        version = _insert(ledger, proposal, new, since, facts)
+        return _decide(ledger, proposal, taken, note, version=version.version)
+    if not confirm_unreadable:
+        ledger.require_readable(row.name, new, renames)
+    if row.file:
+        return _decide(ledger, proposal, taken, note, edited=_edited(ledger, row, base, new, renames))
+    version = ledger.append(row.name, new.to_odcs(), effective_from=since, renames=renames, **facts)
+    return _decide(ledger, proposal, taken, note, version=version.version)
+
+
+def _edited(ledger: Ledger, row: Any, base: Contract, new: Contract, renames: dict[str, str]) -> str:
+    from airflow_provider_drift.contracts.odcs.editor import edited_odcs
+
+    text, path = ledger.rows.versions(row.name, row.version)[0].file_text, Path(row.file)
+    if path.is_file() and path.read_bytes().decode(errors="replace") != text:
+        raise StaleError(f"{row.file} has changed since this proposal. Run the gate again.")
+    return edited_odcs(text, base, new, renames, str(path.parent))
+
+
+def _insert(
+    ledger: Ledger, proposal: Proposal, new: Contract, since: datetime, facts: Mapping[str, Any]
+) -> Version:
+    """Put a version in force before later ones. The highest in force counts, so those are stated again."""
+    later: list[Version] = []
+    for version in reversed(ledger.versions(proposal.name)[proposal.amends :]):
+        if not later or version.effective_from < later[0].effective_from:
+            later.insert(0, version)
+    if since >= later[0].effective_from:
+        raise ConfigError(
+            f"This changes version {proposal.amends}, which version {later[0].version} follows on "
+            f"{later[0].effective_from:%Y-%m-%d %H:%M} UTC. Choose an earlier date."
+        )
+    inserted = last = ledger.append(proposal.name, new.to_odcs(), effective_from=since, **facts)
+    for version in later:
+        if version.contract != last.contract:
+            note = f"Version {version.version} again, which stays in force from its date."
+            last = ledger.append(
+                proposal.name, version.odcs, effective_from=version.effective_from, note=note
+            )
+    return inserted
+
+
+def _is_repeat(
+    ledger: Ledger,
+    proposal: Proposal,
+    base_version: int,
+    taken: Collection[str],
+    note: str | None,
+    since: datetime | None = None,
+) -> bool:
+    """Whether this person's decision stands already, as after a double click or a retry."""
+    if (proposal.decided_by, proposal.base_version) != (ledger.by, base_version):
+        return False
+    if (
+        since
+        and proposal.version
+        and ledger.versions(proposal.name, proposal.version)[0].effective_from != since
+    ):
+        return False
+    return set(taken) == set(proposal.accepted or ()) and note in (None, proposal.note)
+
+
+def _require_open(
+    ledger: Ledger, proposal: Proposal, row: Any, base_version: int, decisions_seen: int | None
+) -> None:
+    # An ignored proposal is not made a second time, so whoever knows of that may still accept it.
+    is_unseen = decisions_seen is not None and len(proposal.decisions) > decisions_seen
+    if proposal.state is ProposalState.ACCEPTED or is_unseen:
+        raise StaleError(f"Proposal {proposal.id} is already {proposal.state}. {proposal.decisions[-1]}")
     for stated in (base_version, proposal.base_version):
         ledger.require_base(row.name, row.version, stated)
-    if proposal.state not in states:
-        error = StaleError if proposal.state is ProposalState.SUPERSEDED else RefusedError
-        raise error(f"Proposal {proposal_id} is already {proposal.state}.")
-    return proposal, row
+    if proposal.state is ProposalState.SUPERSEDED:
+        raise StaleError(f"Proposal {proposal.id} is already superseded. {proposal.note or ''}".strip())
 
 
 def _require_inputs(ledger: Ledger, proposal: Proposal) -> None:
@@ -237,8 +208,27 @@ def _require_inputs(ledger: Ledger, proposal: Proposal) -> None:
             )
 
 
-def _decide(ledger: Ledger, proposal_id: int, state: ProposalState, **result: Any) -> Proposal:
-    ledger.rows.update_proposals(
-        [proposal_id], state=state.value, decided_by=ledger.by, decided_at=ledger.now, **result
-    )
-    return load(ledger, proposal_id)
+def _decide(
+    ledger: Ledger, proposal: Proposal, taken: Collection[str], note: str | None, **result: Any
+) -> Proposal:
+    offered = [
+        id_
+        for change in proposal.changes
+        for id_ in (change.halves if any(half in taken for half in change.halves) else [change.id])
+    ]
+    ledger.decide(proposal.name, proposal.id, {id_: id_ in taken for id_ in offered}, note=note)
+    if result:
+        ledger.rows.update_proposals([proposal.id], **result)
+    if set(taken) != {change.id for change in proposal.changes}:
+        why = f"It took all of proposal {proposal.id} for granted. Propagate again."
+        _withdraw_below(ledger, proposal.name, proposal.odcs, why)
+    return load(ledger, proposal.id)
+
+
+def _withdraw_below(ledger: Ledger, name: str, odcs: str, why: str) -> None:
+    """What was computed from a contract that will not come about could never be accepted."""
+    names = {row.digest: row.name for row in ledger.rows.contracts()}
+    for row in ledger.rows.proposals(states=[PENDING]):
+        if (row.inputs or {}).get(name) == fingerprint(odcs):
+            ledger.supersede([row], why)
+            _withdraw_below(ledger, names[row.contract], row.odcs, why)

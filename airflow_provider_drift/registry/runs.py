@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import asdict, replace
 from datetime import datetime
 from typing import Any
 
@@ -18,25 +18,31 @@ from airflow_provider_drift.model.contract import Contract
 from airflow_provider_drift.model.declaration import listed
 from airflow_provider_drift.model.phrases import some
 from airflow_provider_drift.model.run import RunRef, actor_of
-from airflow_provider_drift.model.stored import Binding, Sighting, Stored
+from airflow_provider_drift.model.stored import Binding, Sighting, Stored, as_moment
 from airflow_provider_drift.model.types import FREEFORM, Field, Kind
 from airflow_provider_drift.registry import review
 from airflow_provider_drift.registry.catalog import check_name, put, storable, version_of
 from airflow_provider_drift.registry.ledger import Ledger, read, write
+from airflow_provider_drift.registry.proposing import load, propose
 from airflow_provider_drift.registry.values import (
     Proposal,
     ProposalState,
     UnreadablePartitionsError,
     Version,
 )
+from airflow_provider_drift.store.clock import in_utc
+from airflow_provider_drift.store.columns import fingerprint
 from airflow_provider_drift.store.tables import NO_DAG
 
 
 def binding_of(declared: str | Stored, *, conn_id: str | None = None) -> Binding:
     with read(conn_id) as ledger:
-        found = version_of(ledger, Stored.parse(declared) if isinstance(declared, str) else declared)
-        row = ledger.readable(found.name)
-    return Binding(row.name, found.contract, found.version, found.version == row.version, row.auto_accept)
+        wanted = Stored.parse(declared) if isinstance(declared, str) else declared
+        # By its own name only: a gate must not take another source's baseline.
+        row, found = ledger.readable(wanted.name), version_of(ledger, wanted)
+    as_of = None if wanted.as_of is None else in_utc(as_moment(wanted.as_of))
+    is_latest = found.version == row.version
+    return Binding(row.name, found.contract, found.version, is_latest, row.auto_accept, as_of=as_of)
 
 
 def record_sightings(
@@ -49,12 +55,14 @@ def record_sightings(
     """File the proposals of a run, record first baselines, and note who uses and wrote under what."""
     if not sightings:
         return []
-    with write(conn_id, actor_of(run), create=True) as ledger:
-        filed = [_record(ledger, sighting, run) for sighting in sightings]
-        return [review.load(ledger, id_) for id_ in dict.fromkeys(filed) if id_ is not None]
+    with write(conn_id, run or actor_of(run), create=True) as ledger:
+        filed = [_record(ledger, sighting, run, logical_date) for sighting in sightings]
+        return [load(ledger, id_) for id_ in dict.fromkeys(filed) if id_ is not None]
 
 
-def _record(ledger: Ledger, sighting: Sighting, run: RunRef | None) -> int | None:
+def _record(
+    ledger: Ledger, sighting: Sighting, run: RunRef | None, logical_date: datetime | None
+) -> int | None:
     binding, name = sighting.binding, sighting.binding.name
     number = binding.version
     if binding.file:
@@ -62,22 +70,42 @@ def _record(ledger: Ledger, sighting: Sighting, run: RunRef | None) -> int | Non
     elif number is None and sighting.passed and ledger.find(name) is None:
         note = "The schema of the first batch."
         number = ledger.append(check_name(name), storable(binding.contract, name), note=note).version
+        ledger.rows.update_contract(name, source=sighting.source)
     elif number is not None and sighting.passed:
         number = _with_learnt_types(ledger, binding, number)
     if number is None:
         return None
     ledger.use(name, [run.dag_id] if run else [])
-    drift = diff_contracts(binding.contract, sighting.proposed) if sighting.proposed else []
+    drift = diff_contracts(binding.contract, sighting.proposed, sighting.renames) if sighting.proposed else []
     # A batch may pass and yet be of the next schema, as when an optional column is renamed.
     if sighting.passed and not any(change.breaks_data for change in drift):
         ledger.rows.put_partitions(name, sighting.partitions, number, run.dag_id if run else NO_DAG)
     elif sighting.proposed:
         # What passed at these paths has been overwritten.
         ledger.rows.drop_partitions(name, sighting.partitions)
-    base = ledger.latest(ledger.find(name))
-    if sighting.proposed is None or base.version != number:
+    return _propose(ledger, sighting, number, run, logical_date)
+
+
+def _propose(
+    ledger: Ledger, sighting: Sighting, number: int, run: RunRef | None, logical_date: datetime | None
+) -> int | None:
+    """A run waits for the proposal of its last try, and no other."""
+    binding, source = sighting.binding, sighting.source
+    gate = [run.dag_id, run.run_id, run.task_id, run.map_index] if run else [binding.name, logical_date]
+    ledger.rows.release_run(digest := fingerprint(gate, source))
+    if sighting.proposed is None or _due_version(ledger, binding) != number:
         return None
-    return review.propose(ledger, base, sighting.proposed.to_odcs(), "drift", source=sighting.source, run=run)
+    base, odcs = ledger.versions(binding.name, number)[0], sighting.proposed.to_odcs()
+    id_ = propose(ledger, base, odcs, sighting.renames, "drift", source=source, run=run)
+    since = min(map(in_utc, filter(None, (logical_date, binding.as_of))), default=None)
+    held = {"run": run and asdict(run), "logical_date": logical_date, "blocked": not sighting.passed}
+    ledger.rows.put_proposal_runs(id_, [{"digest": digest, "needed_from": since, **held}])
+    return id_
+
+
+def _due_version(ledger: Ledger, binding: Binding) -> int:
+    """The version that the run would get now."""
+    return version_of(ledger, Stored(binding.name, as_of=binding.as_of)).version
 
 
 def _with_learnt_types(ledger: Ledger, binding: Binding, number: int) -> int:
@@ -96,7 +124,10 @@ def _snapshot(ledger: Ledger, binding: Binding, *, has_drifted: bool) -> int | N
     if row is None and not has_drifted:
         return None
     if row is None or ledger.rows.versions(row.name, row.version)[0].file_text != binding.file_text:
-        ledger.append(binding.name, binding.contract.to_odcs(), file_text=binding.file_text)
+        edits = ledger.rows.proposals(binding.name, base_version=row.version) if row else []
+        made = next((load(ledger, one.id) for one in edits if one.edited == binding.file_text), None)
+        facts = {"proposal_id": made.id, "renames": made.renames_among(made.accepted)} if made else {}
+        ledger.append(binding.name, binding.contract.to_odcs(), file_text=binding.file_text, **facts)
     ledger.rows.update_contract(binding.name, file=binding.file)
     return int(ledger.readable(binding.name).version)
 
@@ -112,17 +143,17 @@ def accept_at_run_time(
     willing = [one for one in sightings if one.proposed and one.binding.auto_accept != "none"]
     if not willing:
         return False
-    with write(conn_id, actor_of(run)) as ledger:
+    with write(conn_id, run or actor_of(run)) as ledger:
         for sighting in willing:
-            if (id_ := _record(ledger, replace(sighting, passed=False), run)) is not None:
-                _accept(ledger, review.load(ledger, id_))
-        return any(ledger.readable(one.binding.name).version != one.binding.version for one in willing)
+            if (id_ := _record(ledger, replace(sighting, passed=False), run, logical_date)) is not None:
+                _accept(ledger, load(ledger, id_))
+        return any(_due_version(ledger, one.binding) != one.binding.version for one in willing)
 
 
 def _accept(ledger: Ledger, proposal: Proposal) -> None:
     policy = ledger.readable(proposal.name).auto_accept
     is_allowed = policy == "all" or (policy == "safe" and all(change.safe for change in proposal.changes))
-    if is_allowed and proposal.state is ProposalState.PENDING:
+    if is_allowed and proposal.state is ProposalState.PENDING and not proposal.declined:
         note = f"The contract accepts {policy} changes."
         # It stays a proposal, since only a person can give that confirmation.
         with suppress(UnreadablePartitionsError):

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
 from functools import lru_cache
 
-from airflow_provider_drift.checks.changes import Change
+from airflow_provider_drift.checks.changes import Change, renamed_paths
 from airflow_provider_drift.model.contract import Contract
 from airflow_provider_drift.model.phrases import printable, some
 from airflow_provider_drift.model.run import RunRef
@@ -71,6 +72,8 @@ class Entry(Value):
     dag_ids: list[str]
     # How many proposals wait.
     pending: int
+    # The name of the source whose baseline it is.
+    source: str | None
 
 
 @dataclass(frozen=True)
@@ -83,10 +86,47 @@ class Version(Value):
     effective_from: datetime
     note: str | None
     proposal_id: int | None
+    # Since the version before, by old path. None where nobody has said, so that names must tell.
+    renames: dict[str, str] | None
 
     @property
     def contract(self) -> Contract:
         return parsed(self.odcs)
+
+
+@dataclass(frozen=True)
+class Decision(Value):
+    by: str
+    at: datetime
+    note: str | None
+    # The ids of the changes that were taken, and of those that were left.
+    accepted: list[str]
+    ignored: list[str]
+
+    def __str__(self) -> str:
+        what = f"accepted {some(self.accepted, len(self.accepted))}" if self.accepted else "ignored it"
+        return f"{self.by} {what} at {self.at:%Y-%m-%d %H:%M} UTC" + (
+            f': "{self.note}"' if self.note else "."
+        )
+
+
+@dataclass(frozen=True)
+class HeldRun(Value):
+    run: RunRef
+    # None where 0.1.0 recorded the run.
+    logical_date: datetime | None
+
+
+@dataclass(frozen=True)
+class Held(Value):
+    """The gates that blocked with a proposal's drift."""
+
+    # Those that the caller may see, earliest first.
+    runs: list[HeldRun]
+    # How many DAG runs the caller may not see.
+    hidden: int
+    # From when accepting puts the version in force, unless the person chooses. None: from then.
+    effective_from: datetime | None
 
 
 @dataclass(frozen=True)
@@ -114,6 +154,19 @@ class Proposal(Value):
     # What accepting it yielded: a version, or for a contract in a file the text of the edited file.
     version: int | None
     edited: str | None
+    # Oldest first. ``decided_by``, ``decided_at``, ``note`` and ``accepted`` are those of the last.
+    decisions: list[Decision]
+    # The ids of the changes that a person left when they were last proposed.
+    declined: list[str]
+    # The version that it changes: ``base_version``, or the earlier one that a backfill was checked against.
+    amends: int
+
+    @property
+    def renames(self) -> dict[str, str]:
+        return renamed_paths(self.changes)
+
+    def renames_among(self, only: Collection[str] | None) -> dict[str, str]:
+        return renamed_paths(change for change in self.changes if only is None or change.id in only)
 
     @property
     def contract(self) -> Contract:
@@ -175,7 +228,7 @@ class Impact(Value):
 
 
 class StaleError(RefusedError):
-    """The contract is no longer the one that the decision was made about."""
+    """The contract or the proposal is no longer as it was when the decision was made."""
 
 
 class UnreadablePartitionsError(RefusedError):

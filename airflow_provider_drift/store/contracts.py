@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from datetime import datetime
 from typing import Any
 
@@ -16,7 +16,9 @@ from airflow_provider_drift.store.tables import (
     contract_uses,
     contract_versions,
     contracts,
+    decisions,
     partitions,
+    proposal_runs,
     proposals,
 )
 
@@ -32,7 +34,9 @@ class ContractRows:
         """Each with the time and author of its latest version."""
         latest = contract_versions.c
         is_latest = (latest.contract == contracts.c.digest) & (latest.version == contracts.c.version)
-        query = sa.select(contracts, latest.created_at, latest.actor).join(contract_versions, is_latest)
+        query = sa.select(contracts, latest.created_at, latest.actor, latest.actor_dag_id).join(
+            contract_versions, is_latest
+        )
         return self._all(query if name is None else query.where(contracts.c.digest == fingerprint(name)))
 
     def add_contract(self, name: str) -> None:
@@ -61,6 +65,10 @@ class ContractRows:
         row = {"contract": fingerprint(name), "version": version, **values}
         self._connection.execute(contract_versions.insert(), row)
         self.update_contract(name, version=version)
+
+    def update_version(self, name: str, version: int, **values: Any) -> None:
+        chosen = contract_versions.update().filter_by(contract=fingerprint(name), version=version)
+        self._connection.execute(chosen, values)
 
     def dags(self) -> dict[str, list[str]]:
         """The DAGs that use each contract, by its digest."""
@@ -124,3 +132,26 @@ class ContractRows:
 
     def update_proposals(self, ids: Iterable[int], **values: Any) -> None:
         change_among(self._connection, proposals.update().values(values), proposals.c.id, ids)
+
+    def decisions(self, name: str) -> list[Any]:
+        """Those on all of a contract's proposals, oldest first."""
+        query = sa.select(decisions).join(proposals).where(proposals.c.contract == fingerprint(name))
+        return self._all(query.order_by(decisions.c.id))
+
+    def add_decisions(self, rows: Iterable[dict[str, Any]]) -> None:
+        insert_all(self._connection, decisions, rows)
+
+    def proposal_runs(self, proposal_id: int) -> list[Any]:
+        return self._all(sa.select(proposal_runs).filter_by(proposal_id=proposal_id))
+
+    def put_proposal_runs(self, proposal_id: int, rows: Iterable[Mapping[str, Any]]) -> None:
+        by_digest = {row["digest"]: {**row, "proposal_id": proposal_id} for row in rows}
+        own = proposal_runs.delete().filter_by(proposal_id=proposal_id)
+        change_among(self._connection, own, proposal_runs.c.digest, by_digest)
+        insert_all(self._connection, proposal_runs, by_digest.values())
+
+    def release_run(self, digest: str) -> None:
+        """An accepted proposal keeps its runs, to show what became of them."""
+        undecided = sa.select(proposals.c.id).where(proposals.c.state != "accepted")
+        own = proposal_runs.delete().filter_by(digest=digest)
+        self._connection.execute(own.where(proposal_runs.c.proposal_id.in_(undecided)))

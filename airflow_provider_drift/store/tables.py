@@ -151,6 +151,8 @@ contracts = _table(
     sa.Column("derivation", Json),
     sa.Column("reviewed", Json),
     sa.Column("file", Prose),
+    # The name of the source whose baseline it is.
+    sa.Column("source", Prose),
 )
 
 contract_versions = _table(
@@ -164,6 +166,10 @@ contract_versions = _table(
     _required("effective_from", Instant),
     sa.Column("note", Prose),
     sa.Column("proposal_id", Id),
+    # Set where the actor is a run.
+    sa.Column("actor_dag_id", Prose),
+    # Since the version before. Null where nobody has said.
+    sa.Column("renames", Json),
 )
 
 contract_uses = _table(
@@ -197,10 +203,40 @@ proposals = _table(
     _required("proposed_by", Prose),
     _required("first_seen", Instant),
     _required("last_seen", Instant),
-    sa.Column("decided_by", Prose),
+    # When and why it was superseded. ``decided_by`` and ``accepted`` are of 0.1.0: see ``decisions``.
     sa.Column("decided_at", Instant),
     sa.Column("note", Prose),
+    sa.Column("decided_by", Prose),
     sa.Column("accepted", Json),
     sa.Column("version", sa.Integer),
     sa.Column("edited", Prose),
+    sa.Column("actor_dag_id", Prose),
+    # The version that it changes, where that is an earlier one than ``base_version``.
+    sa.Column("amends", sa.Integer),
+)
+
+# A row for each change of each decision. Rows are only ever added.
+decisions = _table(
+    "drift_decision",
+    _required("id", Id, primary_key=True),
+    _required("proposal_id", Id, sa.ForeignKey("drift_proposal.id"), index=True),
+    _required("number", sa.Integer),
+    _required("change_id", Prose),
+    _required("accepted", sa.Boolean),
+    _required("actor", Prose),
+    sa.Column("actor_dag_id", Prose),
+    _required("decided_at", Instant),
+    sa.Column("note", Prose),
+)
+
+proposal_runs = _table(
+    "drift_proposal_run",
+    _required("proposal_id", Id, sa.ForeignKey("drift_proposal.id"), primary_key=True),
+    # Of the task instance and the source.
+    _required("digest", Fingerprint, primary_key=True, index=True),
+    sa.Column("run", Json),
+    sa.Column("logical_date", Instant),
+    # From when a version must be in force for the run to get it.
+    sa.Column("needed_from", Instant),
+    _required("blocked", sa.Boolean),
 )

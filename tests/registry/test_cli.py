@@ -39,7 +39,7 @@ def test_from_drift_to_the_derived_contract(cli, tmp_path, gate):
     cli("register --name lake --from orders --table dw.lake")
     gate(write(tmp_path / "a.csv", "id,price,note\n1,2.5,x\n"), "orders")
     assert [(one["name"], one["pending"]) for one in cli("list --json")] == [("lake", 0), ("orders", 1)]
-    assert cli("list").splitlines()[2].split() == ["orders", "1", "1", "-", "load"]
+    assert cli("list").splitlines()[2].split() == ["orders", "1", "1", "-", "-", "load"]
     assert "add:price" in cli("show orders")
     assert 'ALTER TABLE "dw"."lake" ADD COLUMN "price" DOUBLE PRECISION;' in cli("impact orders")
     (proposal,) = cli("show orders --json")["proposals"]

@@ -2,6 +2,7 @@
 
 import json
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import pytest
 
@@ -47,13 +48,20 @@ def test_versions_only_grow(calendar):
         registry.register(FIRST, name="a/b", by="e")
 
 
-def test_part_is_accepted_and_the_rest_proposed_again(proposal, tmp_path, gate):
+def test_part_is_accepted_and_the_rest_stays_declined(proposal, tmp_path, gate):
     assert registry.show("orders").contract == FIRST
     done = registry.accept(proposal.id, by="a", base_version=1, only=["add:price"])
     assert (done.state, done.version, done.decided_by, done.accepted) == ("accepted", 2, "a", ["add:price"])
     assert gate(tmp_path / "new.csv", "orders").blocked
-    (rest,) = registry.proposals()
-    assert [change.id for change in rest.changes] == ["rename:qty"]
+    assert registry.proposals() == []
+    (rest,) = registry.proposals(state="ignored")
+    assert ([change.id for change in rest.changes], rest.decided_by) == (["rename:qty"], "a")
+    gate(write(tmp_path / "more.csv", "id,quantity,price,tax\n1,2,2.5,1\n"), "orders")
+    (more,) = registry.proposals()
+    assert ([change.id for change in more.changes], more.declined) == (
+        ["rename:qty", "add:tax"],
+        ["rename:qty"],
+    )
     with pytest.raises(registry.UnreadablePartitionsError, match=r"1 partition unreadable: \S+old\.csv"):
         registry.accept(rest.id, by="a", base_version=2)
     assert json.dumps(rest.to_dict())
@@ -86,6 +94,50 @@ def test_of_concurrent_accepts_one_wins(proposal):
     with ThreadPoolExecutor(8) as pool:
         (winner,) = filter(None, pool.map(accept, range(8)))
     assert [version.by for version in registry.versions("orders")] == ["test", winner.decided_by]
+
+
+def test_of_concurrent_decisions_one_wins_and_the_others_are_told(proposal):
+    def decide(number):
+        given = {"by": f"user {number}", "base_version": 1, "note": f"Reason {number}."}
+        try:
+            if number % 2:
+                return registry.ignore(proposal.id, **given)
+            return registry.accept(proposal.id, decisions_seen=0, confirm_unreadable=True, **given)
+        except registry.StaleError as error:
+            return str(error)
+
+    with ThreadPoolExecutor(8) as pool:
+        answers = list(pool.map(decide, range(8)))
+    (won,) = registry.get_proposal(proposal.id).decisions
+    refusals = [one for one in answers if isinstance(one, str)]
+    assert [won.by in text and won.note in text for text in refusals] == [True] * 7
+    assert len(registry.versions("orders")) == 1 + bool(won.accepted)
+
+
+@pytest.mark.parametrize(
+    ("decide", "versions"),
+    [(registry.ignore, 1), (partial(registry.accept, only=["add:price"], decisions_seen=0), 2)],
+)
+def test_the_same_decision_sent_at_once_succeeds_once(proposal, decide, versions):
+    with ThreadPoolExecutor(4) as pool:
+        answers = list(pool.map(lambda _: decide(proposal.id, by="a", base_version=1, note="Why."), range(4)))
+    assert answers == [registry.get_proposal(proposal.id)] * 4
+    assert (len(answers[0].decisions), len(registry.versions("orders"))) == (1, versions)
+    with pytest.raises(registry.StaleError, match="Why"):
+        decide(proposal.id, by="a", base_version=1, note="Another reason.")
+
+
+def test_whoever_has_seen_that_it_was_ignored_may_accept_it(proposal):
+    registry.ignore(proposal.id, by="ada", base_version=1, note="Ask the vendor.")
+    accept = partial(
+        registry.accept, proposal.id, by="bob", base_version=1, only=["add:price"], note="Asked."
+    )
+    with pytest.raises(registry.StaleError, match=r'ada ignored it at .*: "Ask the vendor."'):
+        accept(decisions_seen=0)
+    assert [(one.by, one.note, one.accepted, one.ignored) for one in accept(decisions_seen=1).decisions] == [
+        ("ada", "Ask the vendor.", [], ["rename:qty", "add:price"]),
+        ("bob", "Asked.", ["add:price"], ["rename:qty"]),
+    ]
 
 
 def test_concurrent_runs_file_one_proposal(tmp_path, gate):

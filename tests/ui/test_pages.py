@@ -191,7 +191,7 @@ def test_unreadable_partitions_need_their_own_tick(web, tmp_path):
     assert "This made version 2" in words(
         web.post("/proposals/1/accept", data=form | {"confirm_unreadable": True})
     )
-    assert web.post("/proposals/1/accept", data=form).status_code == 409
+    assert "This made version 2" in words(web.post("/proposals/1/accept", data=form))
 
 
 def test_an_issue_leads_to_the_proposal_that_would_end_it(web, tmp_path):
