@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
-from datetime import date, datetime, time
+from datetime import UTC, datetime
 from typing import Any, ClassVar
 
 from airflow_provider_drift.model.contract import Contract
@@ -85,11 +85,9 @@ class Sighting:
 
 
 def as_moment(given: Any) -> datetime:
-    if isinstance(given, datetime):
-        return given
-    if isinstance(given, date):
-        return datetime.combine(given, time())
+    """In UTC, which is also the zone of a time that has none."""
     try:
-        return datetime.fromisoformat(str(given))
-    except ValueError:
+        moment = given if isinstance(given, datetime) else datetime.fromisoformat(str(given))
+        return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+    except (ValueError, OverflowError):
         raise ConfigError(f"{given!r} is not a date or time in ISO 8601, such as 2024-01-05.") from None

@@ -16,7 +16,6 @@ from airflow_provider_drift.model.errors import ConfigError, ContractError, sugg
 from airflow_provider_drift.model.stored import Stored, as_moment
 from airflow_provider_drift.registry.ledger import Ledger, read, write
 from airflow_provider_drift.registry.values import Entry, Version, parsed
-from airflow_provider_drift.store.clock import in_utc
 from airflow_provider_drift.store.filters import DagIds
 from airflow_provider_drift.store.values import NotFoundError, RefusedError
 
@@ -163,7 +162,7 @@ def put(ledger: Ledger, name: str, odcs: str, confirm_unreadable: bool, **facts:
 
 
 def _redated(ledger: Ledger, version: Version, effective_from: Any) -> Version:
-    since = version.effective_from if effective_from is None else in_utc(as_moment(effective_from))
+    since = version.effective_from if effective_from is None else as_moment(effective_from)
     if since == version.effective_from:
         return version
     moved = f"{ledger.by} moved its date from {version.effective_from:%Y-%m-%d %H:%M} UTC."

@@ -15,7 +15,6 @@ from airflow_provider_drift.model.stored import as_moment
 from airflow_provider_drift.registry.ledger import Ledger, write
 from airflow_provider_drift.registry.proposing import PENDING, load, needed_from
 from airflow_provider_drift.registry.values import Proposal, ProposalState, StaleError, Version
-from airflow_provider_drift.store.clock import in_utc
 from airflow_provider_drift.store.columns import fingerprint
 from airflow_provider_drift.store.filters import DagIds
 
@@ -111,7 +110,7 @@ def take(
     proposal = load(ledger, proposal_id)
     row = ledger.editable(proposal.name)
     taken = [change.id for change in proposal.changes] if only is None else only
-    since = None if effective_from is None else in_utc(as_moment(effective_from))
+    since = None if effective_from is None else as_moment(effective_from)
     if taken and _is_repeat(ledger, proposal, base_version, taken, note, since):
         return proposal
     _require_open(ledger, proposal, row, base_version, decisions_seen)
@@ -209,7 +208,7 @@ def _require_inputs(ledger: Ledger, proposal: Proposal) -> None:
 
 
 def _decide(
-    ledger: Ledger, proposal: Proposal, taken: Collection[str], note: str | None, **result: Any
+    ledger: Ledger, proposal: Proposal, taken: list[str], note: str | None, **result: Any
 ) -> Proposal:
     offered = [
         id_
@@ -219,7 +218,7 @@ def _decide(
     ledger.decide(proposal.name, proposal.id, {id_: id_ in taken for id_ in offered}, note=note)
     if result:
         ledger.rows.update_proposals([proposal.id], **result)
-    if set(taken) != {change.id for change in proposal.changes}:
+    if proposal.unless_all(taken) is not None:
         why = f"It took all of proposal {proposal.id} for granted. Propagate again."
         _withdraw_below(ledger, proposal.name, proposal.odcs, why)
     return load(ledger, proposal.id)

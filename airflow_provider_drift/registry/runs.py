@@ -30,7 +30,6 @@ from airflow_provider_drift.registry.values import (
     UnreadablePartitionsError,
     Version,
 )
-from airflow_provider_drift.store.clock import in_utc
 from airflow_provider_drift.store.columns import fingerprint
 from airflow_provider_drift.store.tables import NO_DAG
 
@@ -40,7 +39,7 @@ def binding_of(declared: str | Stored, *, conn_id: str | None = None) -> Binding
         wanted = Stored.parse(declared) if isinstance(declared, str) else declared
         # By its own name only: a gate must not take another source's baseline.
         row, found = ledger.readable(wanted.name), version_of(ledger, wanted)
-    as_of = None if wanted.as_of is None else in_utc(as_moment(wanted.as_of))
+    as_of = None if wanted.as_of is None else as_moment(wanted.as_of)
     is_latest = found.version == row.version
     return Binding(row.name, found.contract, found.version, is_latest, row.auto_accept, as_of=as_of)
 
@@ -97,7 +96,7 @@ def _propose(
         return None
     base, odcs = ledger.versions(binding.name, number)[0], sighting.proposed.to_odcs()
     id_ = propose(ledger, base, odcs, sighting.renames, "drift", source=source, run=run)
-    since = min(map(in_utc, filter(None, (logical_date, binding.as_of))), default=None)
+    since = min(map(as_moment, filter(None, (logical_date, binding.as_of))), default=None)
     held = {"run": run and asdict(run), "logical_date": logical_date, "blocked": not sighting.passed}
     ledger.rows.put_proposal_runs(id_, [{"digest": digest, "needed_from": since, **held}])
     return id_

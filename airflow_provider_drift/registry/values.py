@@ -165,6 +165,10 @@ class Proposal(Value):
     def renames(self) -> dict[str, str]:
         return renamed_paths(self.changes)
 
+    def unless_all(self, only: list[str] | None) -> list[str] | None:
+        """None, if these are the ids of all its changes."""
+        return None if set(only or ()) == {change.id for change in self.changes} else only
+
     def renames_among(self, only: Collection[str] | None) -> dict[str, str]:
         return renamed_paths(change for change in self.changes if only is None or change.id in only)
 

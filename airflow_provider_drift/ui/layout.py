@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from airflow_provider_drift.checks.changes import is_same_container, partners
+from airflow_provider_drift.checks.changes import Renames, is_same_container, partners
 from airflow_provider_drift.model.contract import Contract
 from airflow_provider_drift.model.type_speller import spell_field
 from airflow_provider_drift.model.types import Field, Kind, child_path
@@ -35,14 +35,20 @@ class Row:
         return "same" if self.old.declaration == self.new.declaration else "changed"
 
 
-def side_by_side(old: Contract, new: Contract) -> list[Row]:
-    return list(_rows(old.fields, new.fields, Kind.STRUCT, "", "", 0))
+def side_by_side(old: Contract, new: Contract, renames: Renames = None) -> list[Row]:
+    return list(_rows(old.fields, new.fields, renames, Kind.STRUCT, "", "", 0))
 
 
 def _rows(
-    old: Sequence[Field], new: Sequence[Field], kind: Kind, old_parent: str, new_parent: str, depth: int
+    old: Sequence[Field],
+    new: Sequence[Field],
+    renames: Renames,
+    kind: Kind,
+    old_parent: str,
+    new_parent: str,
+    depth: int,
 ) -> Iterator[Row]:
-    paired = partners(old, new)
+    paired = partners(old, new, renames, kind, old_parent)
     taken = {field.name for field in paired.values()}
     pairs: list[tuple[Field | None, Field | None]] = [(field, paired.get(field.name)) for field in old]
     pairs += [(None, field) for field in new if field.name not in taken]
@@ -51,12 +57,12 @@ def _rows(
         yield Row(depth, left, right, bool(before and after and before.name != after.name))
         if before and after and left and right and is_same_container(before.type, after.type):
             inside = (before.type.fields, after.type.fields)
-            yield from _rows(*inside, before.type.kind, left.path, right.path, depth + 1)
+            yield from _rows(*inside, renames, before.type.kind, left.path, right.path, depth + 1)
             continue
         if before and left:
-            yield from _rows(before.type.fields, (), before.type.kind, left.path, "", depth + 1)
+            yield from _rows(before.type.fields, (), renames, before.type.kind, left.path, "", depth + 1)
         if after and right:
-            yield from _rows((), after.type.fields, after.type.kind, "", right.path, depth + 1)
+            yield from _rows((), after.type.fields, renames, after.type.kind, "", right.path, depth + 1)
 
 
 def _side(field: Field | None, kind: Kind, parent: str) -> Side | None:

@@ -1,4 +1,4 @@
-"""Which pending proposals would put an end to some issues."""
+"""Which proposals would put an end to some issues."""
 
 from __future__ import annotations
 
@@ -11,7 +11,12 @@ from airflow_provider_drift.ui.access import Caller
 
 def proposals_for(caller: Caller, issues: Sequence[Issue]) -> list[registry.Proposal]:
     drift = [issue for issue in issues if issue.kind in DRIFT_KINDS]
-    return [one for one in registry.proposals(**caller.reading) if _would_help(one, drift)] if drift else []
+    if not drift:
+        return []
+    latest = {entry.name: entry.version for entry in registry.list_contracts(**caller.reading)}
+    # An accepted one is still about the latest version only while its edited file is not deployed.
+    found = registry.proposals(state=("pending", "ignored", "accepted"), **caller.reading)
+    return [one for one in found if one.base_version == latest.get(one.name) and _would_help(one, drift)]
 
 
 def _would_help(proposal: registry.Proposal, drift: list[Issue]) -> bool:

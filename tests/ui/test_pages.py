@@ -219,6 +219,11 @@ def test_a_contract_in_a_file_yields_a_download(web, tmp_path):
         web.post("/proposals/1/accept", data={"base_version": 1, "only": ["add:note"]})
     )
     assert list(Contract.from_odcs(web.get("/proposals/1/edited").text).paths) == ["id", "note"]
+    assert (
+        web.get("/proposals/1/edited").headers["content-disposition"] == 'attachment; filename="c.odcs.yaml"'
+    )
+    run_checks(SchemaDrift(Files(tmp_path / "c.csv", contract=tmp_path / "c.odcs.yaml")), persist=True)
+    assert "/proposals/1/edited" in web.get("/issues/1").text
 
 
 def test_the_plugin_costs_a_task_no_heavy_import():

@@ -9,11 +9,17 @@ from airflow_provider_drift.ui.contracts import inputs
 
 def accept(caller: Caller, proposal_id: int, given: inputs.Accept) -> registry.Proposal:
     proposal = caller.require_proposal(proposal_id)
-    is_whole = set(given.only or ()) == {change.id for change in proposal.changes}
+    only = given.only
+    if isinstance(given, inputs.AcceptTicked):
+        # The rename is ticked from the start, so a tick at one of its halves is the later word.
+        overruled = {change.id for change in proposal.changes if set(change.halves) & set(given.only)}
+        only = [id_ for id_ in given.only if id_ not in overruled]
     return registry.accept(
         proposal_id,
         base_version=given.base_version,
-        only=None if is_whole else given.only,
+        only=proposal.unless_all(only),
+        effective_from=given.effective_from or None,
+        decisions_seen=given.decisions_seen,
         confirm_unreadable=given.confirm_unreadable,
         note=given.note or None,
         **caller.acting,
@@ -24,6 +30,8 @@ def accept_all(caller: Caller, given: inputs.AcceptAll) -> list[registry.Proposa
     proposals = [caller.require_proposal(one) for one in given.proposal_ids]
     return registry.accept_all(
         {one.id: one.base_version for one in proposals},
+        effective_from=given.effective_from or None,
+        decisions_seen=given.decisions_seen,
         confirm_unreadable=given.confirm_unreadable,
         note=given.note or None,
         **caller.acting,

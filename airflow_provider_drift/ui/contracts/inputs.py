@@ -6,7 +6,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from airflow_provider_drift.ui.inputs import Input, Remark
+from airflow_provider_drift.ui.inputs import AirflowId, Input, Remark
 
 Confirmation = Annotated[bool, Field(description="Go ahead even if partitions become unreadable.")]
 
@@ -15,19 +15,47 @@ class Ignore(Remark):
     base_version: int = Field(description="The version of the contract that you reviewed it against.")
 
 
-class Accept(Ignore):
-    only: list[str] | None = Field(None, description="The ids of the changes to take. By default, all.")
+class _Acceptance(Remark):
     confirm_unreadable: Confirmation = False
+    effective_from: str | None = Field(
+        None, description="The logical date from which it is in force. By default that of its earliest run."
+    )
+    decisions_seen: int | None = Field(
+        None, description="How many decisions it had when you reviewed it. With more, yours is refused."
+    )
 
 
-class AcceptTicked(Accept):
+class Accept(Ignore, _Acceptance):
+    only: list[str] | None = Field(None, description="The ids of the changes to take. By default, all.")
+    rerun: bool = Field(False, description="Then rerun the runs that it holds, earliest first.")
+
+
+class Origin(Input):
+    """The run from which the person came."""
+
+    dag_id: AirflowId | None = None
+    run_id: AirflowId | None = None
+
+    @property
+    def origin(self) -> dict[str, str]:
+        return {"dag_id": self.dag_id, "run_id": self.run_id} if self.dag_id and self.run_id else {}
+
+
+class ProposalPage(Origin):
+    # What a rerun has just done: how many runs it cleared, and how many it could not.
+    cleared: int | None = Field(None, ge=0)
+    left: int = Field(0, ge=0)
+
+
+class AcceptTicked(Accept, Origin):
     # With no box ticked a form sends nothing, which must not mean all.
     only: list[str] = Field([])
+    # A page from before an upgrade showed none.
+    decisions_seen: int = 0
 
 
-class AcceptAll(Remark):
+class AcceptAll(_Acceptance):
     proposal_ids: list[int] = Field(min_length=1, max_length=1000, description="Inputs first.")
-    confirm_unreadable: Confirmation = False
 
 
 class Propagate(Input):

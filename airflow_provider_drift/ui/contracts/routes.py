@@ -1,12 +1,14 @@
 """The pages about contracts and their JSON twins, whose docstrings are the manual of the API."""
 
+from pathlib import PurePath
 from typing import Annotated
+from urllib.parse import quote
 
-from fastapi import APIRouter, Form, Response
+from fastapi import APIRouter, Form, Query, Response
 
 from airflow_provider_drift import registry, store
 from airflow_provider_drift.ui.access import CallerDep
-from airflow_provider_drift.ui.contracts import actions, inputs, views
+from airflow_provider_drift.ui.contracts import actions, held, inputs, views
 from airflow_provider_drift.ui.inputs import Offset
 from airflow_provider_drift.ui.rendering import as_json, page, redirect, with_notice
 
@@ -34,28 +36,43 @@ def propagate(caller: CallerDep, given: Annotated[inputs.Propagate, Form()]) -> 
 
 
 @pages.get("/proposals/{proposal_id}")
-def proposal(caller: CallerDep, proposal_id: int) -> Response:
-    return page(caller.request, "proposal", **views.proposal(caller, proposal_id))
+def proposal(caller: CallerDep, proposal_id: int, query: Annotated[inputs.ProposalPage, Query()]) -> Response:
+    return page(caller.request, "proposal", query=query, **views.proposal(caller, proposal_id))
 
 
 @pages.get("/proposals/{proposal_id}/edited")
 def edited_file(caller: CallerDep, proposal_id: int) -> Response:
-    if (text := registry.get_proposal(proposal_id, **caller.reading).edited) is None:
+    found = registry.get_proposal(proposal_id, **caller.reading)
+    if found.edited is None:
         raise store.NotFoundError(f"Proposal {proposal_id} has yielded no file.")
-    headers = {"Content-Disposition": 'attachment; filename="contract.odcs.yaml"'}
-    return Response(text, media_type="application/yaml", headers=headers)
+    name = PurePath(registry.get_contract(found.name, **caller.reading).file or "").name
+    quoted = quote(name, errors="replace")
+    spelled = f'filename="{name}"' if quoted == name else f"filename*=utf-8''{quoted}"
+    headers = {"Content-Disposition": f"attachment; {spelled}"}
+    return Response(found.edited, media_type="application/yaml", headers=headers)
 
 
 @pages.post("/proposals/{proposal_id}/accept")
 def accept(caller: CallerDep, proposal_id: int, given: Decision) -> Response:
     actions.accept(caller, proposal_id, given)
-    return redirect(caller.request, f"/proposals/{proposal_id}")
+    if given.rerun:
+        return rerun(caller, proposal_id, given)
+    return redirect(caller.request, f"/proposals/{proposal_id}", **given.origin)
+
+
+@pages.post("/proposals/{proposal_id}/rerun")
+def rerun(caller: CallerDep, proposal_id: int, given: Annotated[inputs.Origin, Form()]) -> Response:
+    done = held.rerun(caller, proposal_id)
+    left = sum(one.refusal is not None for one in done)
+    return redirect(
+        caller.request, f"/proposals/{proposal_id}", cleared=len(done) - left, left=left, **given.origin
+    )
 
 
 @pages.post("/proposals/{proposal_id}/ignore")
 def ignore(caller: CallerDep, proposal_id: int, given: Decision) -> Response:
     actions.ignore(caller, proposal_id, given)
-    return redirect(caller.request, f"/proposals/{proposal_id}")
+    return redirect(caller.request, f"/proposals/{proposal_id}", **given.origin)
 
 
 @pages.post("/proposals/accept")
@@ -84,14 +101,21 @@ def propagate_json(caller: CallerDep, given: inputs.Propagate) -> Response:
 
 @api.get("/proposals/{proposal_id}")
 def proposal_json(caller: CallerDep, proposal_id: int) -> Response:
-    """A proposal, and what accepting it would reach."""
+    """A proposal, the runs that it holds, and what accepting it would reach."""
     return as_json(with_notice(caller.request, views.proposal(caller, proposal_id)))
 
 
 @api.post("/proposals/{proposal_id}/accept")
 def accept_json(caller: CallerDep, proposal_id: int, given: inputs.Accept) -> Response:
-    """Accept all or some of its changes. Returns the proposal."""
-    return as_json(actions.accept(caller, proposal_id, given))
+    """Accept all or some of its changes. Returns the proposal, and under reruns what became of its runs."""
+    accepted = actions.accept(caller, proposal_id, given).to_dict()
+    return as_json(accepted | {"reruns": held.rerun(caller, proposal_id) if given.rerun else []})
+
+
+@api.post("/proposals/{proposal_id}/rerun")
+def rerun_json(caller: CallerDep, proposal_id: int) -> Response:
+    """Rerun what an accepted proposal held, earliest first. Returns each run's cleared tasks or refusal."""
+    return as_json(held.rerun(caller, proposal_id))
 
 
 @api.post("/proposals/{proposal_id}/ignore")

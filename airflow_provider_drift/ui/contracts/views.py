@@ -6,30 +6,48 @@ from collections import defaultdict
 from typing import Any
 
 from airflow_provider_drift import registry
-from airflow_provider_drift.checks.changes import diff_contracts
+from airflow_provider_drift.checks.amending import amended
+from airflow_provider_drift.checks.changes import diff_contracts, renamed_paths
+from airflow_provider_drift.model.stored import Stored
 from airflow_provider_drift.ui.access import Caller
+from airflow_provider_drift.ui.contracts.held import dag_runs
 from airflow_provider_drift.ui.inputs import PAGE_SIZE
+from airflow_provider_drift.ui.layout import side_by_side
 
 
 def contracts(caller: Caller, offset: int) -> dict[str, Any]:
-    entries = sorted(registry.list_contracts(**caller.reading), key=lambda entry: not entry.pending)
+    steps = registry.impact(**caller.reading).steps
+    behind = {step.name: step for step in steps if step.status is not registry.Status.UNCHANGED}
+    entries = sorted(
+        registry.list_contracts(**caller.reading),
+        key=lambda entry: (not entry.pending, entry.name not in behind),
+    )
     shown, waiting = entries[offset : offset + PAGE_SIZE], defaultdict(list)
     for one in registry.proposals(**caller.reading):
         waiting[one.name].append(one)
     proposals = [one for entry in shown for one in waiting[entry.name]]
-    return {"contracts": shown, "total": len(entries), "proposals": proposals}
+    return {
+        "contracts": shown,
+        "total": len(entries),
+        "proposals": proposals,
+        "out_of_step": {entry.name: behind[entry.name] for entry in shown if entry.name in behind},
+    }
 
 
 def contract(caller: Caller, name: str, old: int | None, new: int | None) -> dict[str, Any]:
     after = registry.show(name, version=new, **caller.reading)
     before = registry.show(name, version=max(after.version - 1, 1) if old is None else old, **caller.reading)
     entry = registry.get_contract(name, **caller.reading)
+    changes = registry.diff(
+        *(Stored(entry.name, version=one.version) for one in (before, after)), **caller.reading
+    )
     return {
         "contract": entry,
+        "rows": side_by_side(before.contract, after.contract, renamed_paths(changes)),
         "versions": registry.versions(name, **caller.reading),
         "old": before,
         "new": after,
-        "changes": diff_contracts(before.contract, after.contract),
+        "changes": changes,
         "proposals": registry.proposals(name, state=None, **caller.reading),
         "impact": registry.impact(name, **caller.reading),
         "may_propagate": caller.may_propagate(entry),
@@ -40,10 +58,22 @@ def proposal(caller: Caller, proposal_id: int) -> dict[str, Any]:
     found = registry.get_proposal(proposal_id, **caller.reading)
     entry = registry.get_contract(found.name, **caller.reading)
     is_open = found.state in ("pending", "ignored") and found.base_version == entry.version
+    base = registry.show(found.name, version=found.amends, **caller.reading)
+    held = registry.held_runs(proposal_id, **caller.reading)
+    outcome = amended(base.contract, found.contract, found.unless_all(found.accepted), found.renames)
+    made = diff_contracts(base.contract, outcome, found.renames_among(found.accepted))
+    left = found.decisions[-1].ignored if found.accepted else []
     return {
         "proposal": found,
+        # As it was accepted, or else as it is proposed.
+        "rows": side_by_side(base.contract, outcome, renamed_paths(made)),
+        "changes": [*made, *(change for change in found.changes if change.id in left)],
+        "made": found.version and registry.show(found.name, version=found.version, **caller.reading),
+        "runs": dag_runs(caller, held),
+        "hidden_runs": held.hidden,
+        "effective_from": held.effective_from,
         "contract": entry,
-        "base": registry.show(found.name, version=found.base_version, **caller.reading),
+        "base": base,
         "is_open": is_open,
         "impact": registry.impact(found.name, proposal_id=proposal_id if is_open else None, **caller.reading),
         "may_edit": caller.may_edit_contract(found.name),
