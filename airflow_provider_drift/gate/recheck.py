@@ -99,18 +99,25 @@ def recheck(
             reasons.setdefault(number, _doubt(wanted[number], gate, outcome))
     unchecked = {n: reasons[n] for n in sorted(reasons.keys() - resolved - found)}
     remaining = (found & wanted.keys()) - resolved
-    outcomes = {n: f"Could not be checked: {why}." for n, why in unchecked.items()}
-    outcomes |= dict.fromkeys(remaining, "Found again.") | dict.fromkeys(resolved, "Gone.")
-    lines = {number: _with_new(outcome, beside[number]) for number, outcome in outcomes.items()}
+    lines = {n: f"The recheck could not check it: {why}.{_also(beside[n])}" for n, why in unchecked.items()}
+    lines |= {n: f"The recheck found the fault again.{_also(beside[n])}" for n in remaining}
+    lines |= {
+        n: f"This fault is gone, but the recheck found {_named(beside[n])}."
+        if beside[n]
+        else "The fault is gone."
+        for n in resolved
+    }
     store.log_rechecks(lines, by=by, conn_id=conn_id)
     return Rechecked(sorted(resolved), sorted(remaining), unchecked, sorted(opened - resolved - remaining))
 
 
-def _with_new(outcome: str, new: dict[int, Issue]) -> str:
-    if not new:
-        return outcome
+def _also(new: dict[int, Issue]) -> str:
+    return f" It also found {_named(new)}." if new else ""
+
+
+def _named(new: dict[int, Issue]) -> str:
     named = (f"issue {number} ({clipped(issue.message.rstrip('.'))})" for number, issue in new.items())
-    return f"{outcome} The recheck found {counted(len(new), 'new issue')}: {some(named, len(new))}."
+    return f"{counted(len(new), 'new issue')}: {some(named, len(new))}"
 
 
 def _repeat(gate: Restored, options: Options, earlier: Report) -> Outcome:

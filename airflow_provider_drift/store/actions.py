@@ -264,7 +264,7 @@ class _Acting:
     def _require_as_seen(self, issue: StoredIssue) -> None:
         if self._as_of is None or issue.report_id <= self._as_of:
             return
-        _, seen = self._faults.as_of(issue.id, self._as_of)
+        _, seen = self._faults.as_of(issue.id, self._as_of, self._dag_ids)
         _, latest = self._faults.as_of(issue.id, issue.report_id)
         came_back = self._last_event(
             issue.id, events.c.action == "reopened", events.c.report_id > self._as_of
@@ -276,14 +276,14 @@ class _Acting:
         if issue.kind is IssueKind.CONNECTION:
             raise RefusedError(f"Issue {issue.id} is an outage and cannot be waived: nothing was checked.")
         as_of = self._as_of or issue.report_id
-        report_id, seen = self._faults.as_of(issue.id, as_of)
+        report_id, seen = self._faults.as_of(issue.id, as_of, self._dag_ids)
         # Waiving a fault anew sets its end, also to an earlier one.
         for row in self._connection.execute(sa.select(waivers).where(waivers.c.issue_id == issue.id)).all():
             _, earlier = self._faults.as_of(issue.id, row.report_id)
             if is_within(earlier, seen) or is_within(seen, earlier):
                 self._connection.execute(waivers.delete().where(waivers.c.id == row.id))
         granted = {"issue_id": issue.id, "actor": self.act.by, "reason": self._note, "report_id": report_id}
-        dags = _reporters(self._connection, issue.id, as_of, None)
+        dags = _reporters(self._connection, issue.id, as_of, self._dag_ids)
         times = {"granted_at": self.act.at, "expires_at": self._end}
         self._connection.execute(waivers.insert(), granted | times | {"dag_ids": dags})
         move(self._connection, [issue.id], State.WAIVED, self.act, note=self._note, until=self._end)

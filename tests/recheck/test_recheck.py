@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 
 import pyarrow as pa
@@ -80,6 +81,26 @@ def test_an_issue_remains_until_its_file_is_mended(contract, workplace, monkeypa
     assert store.get_issue(number).occurrences == 1
     assert {event.action: event.by for event in store.issue_events(number)}["resolved"] == "me"
     assert Path.cwd() == workplace.parent
+
+
+def test_the_history_has_the_outcome_of_each_recheck():
+    def outcome():
+        recheck(number, by="me")
+        last = store.issue_events(number)[-1]
+        assert (last.action, last.by) == ("rechecked", "me")
+        return last.note
+
+    number = bad_batch(contract=Contract("ids", {"id": "int unique"}))
+    assert outcome() == "The recheck found the fault again."
+    Path("a.csv").unlink()
+    assert re.match(r"The recheck could not check it: .*no file matches", outcome())
+    write("a.csv", "id\n2\n2\n")
+    assert re.match(
+        r"This fault is gone, but the recheck found 1 new issue: issue 2 \(.*share 1 key", outcome()
+    )
+    number = 2
+    write("a.csv", "id\n2\n")
+    assert outcome() == "The fault is gone."
 
 
 def test_ids_contracts_and_dags_narrow_it():

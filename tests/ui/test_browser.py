@@ -80,9 +80,32 @@ def test_a_waiver_by_keyboard_on_data_that_looks_like_markup(site, visit):
     expect(frame.locator("table.evidence")).to_contain_text(MARKUP)
     frame.get_by_label("Reason").fill(MARKUP)
     page.keyboard.press("Enter")
+    frame.get_by_label("Note").fill("Enter decided nothing.")
+    page.keyboard.press("Enter")
+    frame.get_by_role("button", name="Waive").press("Enter")
     expect(frame.locator(".timeline")).to_contain_text("Waived by ada")
     expect(frame.locator("#injected, img")).to_have_count(0)
-    assert store.issue_events(recorded.issue_ids[0])[-1].note == MARKUP
+    notes = [event.note for event in store.issue_events(recorded.issue_ids[0])]
+    assert notes == [None, MARKUP, "Enter decided nothing."]
+
+
+def test_issues_are_ticked_or_taken_by_filter(site, visit):
+    found = report(*(orphans("k", source="wide", field=name) for name in "abc"), source="wide")
+    ids = store.record_report(found, run=run("wide", dag="returns")).issue_ids
+    frame = framed(visit("ada", "/plugin/drift"))
+    frame.get_by_role("link", name="Issues", exact=True).click()
+    frame.get_by_role("combobox", name="Source").select_option("wide")
+    frame.get_by_role("button", name="Apply").click()
+    frame.get_by_role("link", name="Act on all 3").click()
+    frame.get_by_role("button", name="Acknowledge").click()
+    expect(frame.get_by_role("status")).to_have_text("Acknowledged 3 issues.")
+    frame.get_by_role("link", name="All open issues").click()
+    frame.get_by_label(f"Issue {ids[1]}", exact=True).check()
+    frame.get_by_role("button", name="Act on the ticked").click()
+    frame.get_by_label("Reason").fill("Known.")
+    frame.get_by_role("button", name="Waive").dblclick()
+    expect(frame.get_by_role("status")).to_have_text("Waived 1 issue.")
+    assert [store.get_issue(number).state for number in ids] == ["acknowledged", "waived", "acknowledged"]
 
 
 def test_a_viewer_sees_the_report_and_no_button(site, visit):

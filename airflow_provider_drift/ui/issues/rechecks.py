@@ -23,19 +23,28 @@ class RecheckRun:
     state: str | None = None
 
 
-def start(caller: Caller, given: inputs.Recheck) -> RecheckRun:
-    for issue_id in given.issue_ids:
-        caller.require_issue(issue_id)
-    groups = store.summary("dag_id", ids=given.issue_ids, state=None, **caller.reading)
+def start(caller: Caller, issue_ids: list[int], key: str | None) -> RecheckRun:
+    """The caller is known to be allowed. A second request with the same key finds the run of the first."""
+    groups = store.summary("dag_id", ids=issue_ids, state=None, **caller.reading)
     reporters = [group["dag_id"] for group in groups]
     dag_id = _choose_dag(caller, reporters[0] if len(reporters) == 1 else None)
     dag_ids = None if caller.editable is None else sorted(filter(None, reporters))
-    body = {"logical_date": None, "conf": {"issue_ids": given.issue_ids, "dag_ids": dag_ids}}
-    run = airflow_api.call(caller.request, "POST", "dags", dag_id, "dagRuns", json=body)
+    body = {"logical_date": None, "conf": {"issue_ids": issue_ids, "dag_ids": dag_ids}}
+    named = {"dag_run_id": f"recheck__{key}"} if key else {}
+    try:
+        run = airflow_api.call(caller.request, "POST", "dags", dag_id, "dagRuns", json=body | named)
+    except AirflowRefusal as refusal:
+        if not named or refusal.status_code != 409:
+            raise
+        return _state_of(caller, dag_id, named["dag_run_id"])
     return RecheckRun(dag_id, run["dag_run_id"], run["state"])
 
 
-def follow(caller: Caller, dag_id: str, run_id: str) -> RecheckRun:
+def follow(caller: Caller, query: inputs.Following) -> RecheckRun | None:
+    return _state_of(caller, query.recheck_dag, query.recheck) if query.recheck else None
+
+
+def _state_of(caller: Caller, dag_id: str, run_id: str) -> RecheckRun:
     run = RecheckRun(dag_id, run_id)
     with suppress(AirflowRefusal):
         run.state = airflow_api.call(caller.request, "GET", "dags", dag_id, "dagRuns", run_id)["state"]
