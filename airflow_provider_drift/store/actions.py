@@ -180,7 +180,12 @@ def log_rechecks(outcomes: Mapping[int, str], *, by: str, conn_id: str | None = 
     with writing(conn_id) as connection:
         act = Act(by, clock.now())
         for issue_id, outcome in outcomes.items():
-            log(connection, [issue_id], "rechecked", act, note=outcome)
+            last = _last_event(connection, issue_id, events.c.action != "noted")
+            if last and (last.action, last.actor, last.note) == ("resolved", by, None):
+                # The recheck's report has written this line, before all of the outcome was known.
+                connection.execute(events.update().where(events.c.id == last.id).values(note=outcome))
+            else:
+                log(connection, [issue_id], "rechecked", act, note=outcome)
 
 
 def _act_on_one(issue_id: int, action: Action, conn_id: str | None, **how: Any) -> StoredIssue:
@@ -232,7 +237,7 @@ class _Acting:
             self.end_waivers([issue_id], State.OPEN)
             return
         if issue.state not in UNRESOLVED or (self._action, issue.state) == ("acknowledge", State.WAIVED):
-            last = self._last_event(issue_id, events.c.action == issue.state.value)
+            last = _last_event(self._connection, issue_id, events.c.action == issue.state.value)
             who = f" by {last.actor}" if last and last.dag_id is None else ""
             raise RefusedError(f"Issue {issue_id} has been {issue.state}{who}. Reopen it first.")
         if self._action == "acknowledge":
@@ -247,12 +252,10 @@ class _Acting:
         change_among(self._connection, waivers.delete(), waivers.c.issue_id, issue_ids)
         move(self._connection, issue_ids, state, self.act, note=self._note)
 
-    def _last_event(self, issue_id: int, *conditions: sa.ColumnElement[bool]) -> Any:
-        query = sa.select(events).where(events.c.issue_id == issue_id, *conditions)
-        return self._connection.execute(query.order_by(events.c.id.desc()).limit(1)).first()
-
     def _is_repeat(self, issue: StoredIssue) -> bool:
-        last = self._last_event(issue.id, (events.c.action == "noted") == (self._action == "note"))
+        last = _last_event(
+            self._connection, issue.id, (events.c.action == "noted") == (self._action == "note")
+        )
         return (
             last is not None
             and (last.action, last.actor, last.note) == (_EVENTS[self._action], self.act.by, self._note)
@@ -266,8 +269,8 @@ class _Acting:
             return
         _, seen = self._faults.as_of(issue.id, self._as_of, self._dag_ids)
         _, latest = self._faults.as_of(issue.id, issue.report_id)
-        came_back = self._last_event(
-            issue.id, events.c.action == "reopened", events.c.report_id > self._as_of
+        came_back = _last_event(
+            self._connection, issue.id, events.c.action == "reopened", events.c.report_id > self._as_of
         )
         if came_back or not is_within(latest, seen):
             raise RefusedError(f"Issue {issue.id} has changed since you saw it. Look at it again.")
@@ -287,6 +290,11 @@ class _Acting:
         times = {"granted_at": self.act.at, "expires_at": self._end}
         self._connection.execute(waivers.insert(), granted | times | {"dag_ids": dags})
         move(self._connection, [issue.id], State.WAIVED, self.act, note=self._note, until=self._end)
+
+
+def _last_event(connection: sa.Connection, issue_id: int, *conditions: sa.ColumnElement[bool]) -> Any:
+    query = sa.select(events).where(events.c.issue_id == issue_id, *conditions)
+    return connection.execute(query.order_by(events.c.id.desc()).limit(1)).first()
 
 
 def _end(until: datetime | timedelta | None, now: datetime) -> datetime:

@@ -87,7 +87,7 @@ def test_the_history_has_the_outcome_of_each_recheck():
     def outcome():
         recheck(number, by="me")
         last = store.issue_events(number)[-1]
-        assert (last.action, last.by) == ("rechecked", "me")
+        assert (last.action, last.by) == ("resolved" if "is gone" in last.note else "rechecked", "me")
         return last.note
 
     number = bad_batch(contract=Contract("ids", {"id": "int unique"}))

@@ -26,14 +26,16 @@ def test_it_is_converted_and_grows_no_wider(database):
             tables.documents.insert(), {"digest": "o", "part": 0, "data": documents.pack(outline)}
         )
     rows = [
-        "drift_issue (id, identity, scope, state, severity, kind, source, check_name, occurrences, first_seen, "
-        f"last_seen) VALUES (1, 'i', 's', 'waived', 'critical', 'type_changed', 'orders', 'schema_drift', 3, "
+        "drift_issue (id, identity, scope, state, severity, kind, source, check_name, occurrences, "
+        "first_seen, last_seen) VALUES (1, 'i', 's', 'waived', 'critical', 'type_changed', 'orders', "
+        "'schema_drift', 3, "
         f"{AT.format(1)}, {AT.format(4)})"
     ]
     for day, dag, count in [(1, "dev", 1), (2, "dev", 2), (4, "prod", 10)]:
         findings = json.dumps({"0": replace(seen, count=count).to_dict()})
         rows += [
-            f"drift_report VALUES ({day}, {AT.format(day)}, '{dag}', NULL, 'r', 't', 't', false, true, 'o', NULL)",
+            f"drift_report VALUES ({day}, {AT.format(day)}, '{dag}', "
+            "NULL, 'r', 't', 't', false, true, 'o', NULL)",
             f"drift_occurrence VALUES ({day}, 1, {day}, 'standing', '[\"f\"]', '{findings}')",
         ]
     for number, faults in [(1, '["f"]'), (2, '["pruned"]')]:
