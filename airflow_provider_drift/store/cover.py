@@ -79,9 +79,8 @@ class Fault:
             if not self._shows_every_row:
                 return f"The {self._extent} of this finding, {self._while_unchanged}."
             rows = f"The {self._extent} in the evidence, with the values shown"
-            if self._is_live:
-                return f"{rows}: in a new run all of them unchanged, in a rerun also some of them."
-            return f"{rows}, or some of them, in this batch: the same bytes, or a rerun of this run."
+            batch = "a table with the same finding" if self._is_live else "the same bytes"
+            return f"{rows}, in {batch} or in a rerun of this run."
         found = ", ".join(details[name] for name in ("found", "also_found") if details.get(name))
         which = {
             IssueKind.MISSING_FIELD: f"{finding.field} missing",
