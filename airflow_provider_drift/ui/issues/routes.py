@@ -33,7 +33,7 @@ def act_on_selection(caller: CallerDep, given: Annotated[inputs.Batch, Form()]) 
     acted = actions.act_on_many(caller, given)
     run = acted.get("run")
     if acted["refused"]:
-        shown = views.selection(caller, inputs.Selection(ids=given.issue_ids))
+        shown = views.selection(caller, inputs.Selection.model_validate({"ids": given.issue_ids}))
         return page(
             caller.request, "selection", acted=acted, done=given.action, recheck=run, key=uuid4().hex, **shown
         )
