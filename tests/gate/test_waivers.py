@@ -2,12 +2,14 @@
 
 import os
 from datetime import timedelta
+from functools import partial
 from itertools import count
 
 import pytest
 
 from airflow_provider_drift import (
     Contract,
+    CrossSourceConsistency,
     DatatypeValidation,
     Files,
     ReferentialIntegrity,
@@ -163,3 +165,57 @@ def test_rows_of_a_table_that_the_samples_leave_out(database, engine, change):
     assert not gate(check, **options).blocked
     database.execute(f"UPDATE t SET {change} WHERE n >= 118")
     assert gate(check, **options).blocked
+
+
+@pytest.mark.parametrize("engine", ["embedded", "database"])
+@pytest.mark.parametrize("kind", [ReferentialIntegrity, partial(CrossSourceConsistency, columns=["qty"])])
+def test_a_waived_empty_table_does_not_excuse_rows_without_a_partner(sqlite, engine, kind):
+    sqlite.execute(
+        "CREATE TABLE a (id int, qty int)", "CREATE TABLE b (id int, qty int)", "INSERT INTO a VALUES (1, 1)"
+    )
+    check = kind(*(Table(name, conn_id=sqlite.conn_id) for name in "ab"), on="id")
+    gate(check, engine=engine)
+    waive_all()
+    report = gate(check, engine=engine)
+    assert (report.blocked, [issue.count for issue in report.issues if not issue.waiver]) == (True, [1])
+
+
+@pytest.mark.parametrize("kind", [ReferentialIntegrity, partial(CrossSourceConsistency, columns=["qty"])])
+def test_a_waived_absent_reference_does_not_either(deliver, tmp_path, kind):
+    check = kind(deliver("id,qty\n1,1\n"), Files(tmp_path / "absent.csv"), on="id")
+    gate(check)
+    waive_all()
+    assert gate(check).blocked
+
+
+def test_a_lossy_type_in_a_table_is_bounded_too(postgres):
+    postgres.execute("CREATE TABLE t (id int not null, qty float8 not null)", "INSERT INTO t VALUES (1, 1.5)")
+    check = SchemaDrift(Table("t", conn_id=postgres.conn_id, contract=ORDERS))
+    gate(check)
+    waive_all()
+    assert not gate(check).blocked
+    postgres.execute("UPDATE t SET qty = 'NaN'")
+    assert "not for values like 'NaN'" in only(gate(check)).not_waived
+
+
+def test_a_masked_value_is_waived_only_in_the_same_bytes(deliver):
+    contract = Contract("people", {"id": "int", "pin": {"type": "int", "sensitive": True}})
+    check = DatatypeValidation(deliver("id,pin\n1,12x4\n", contract=contract))
+    gate(check, run_id="monday")
+    assert "only while the data is unchanged" in waive_all()
+    assert not gate(check, run_id="monday").blocked
+    deliver("id,pin\n1,56x8\n")
+    assert gate(check, run_id="monday").blocked
+
+
+def test_a_masked_value_in_a_table_is_waived_for_its_row(sqlite):
+    sqlite.execute(
+        "CREATE TABLE t (id integer primary key, pin text)", "INSERT INTO t VALUES (1, 'a'), (2, '1')"
+    )
+    contract = Contract("t", {"id": "bigint", "pin": {"type": "int", "sensitive": True}})
+    check = DatatypeValidation(Table("t", conn_id=sqlite.conn_id, contract=contract))
+    gate(check, run_id="monday")
+    waive_all()
+    assert not gate(check, run_id="monday").blocked
+    sqlite.execute("UPDATE t SET pin = CASE id WHEN 1 THEN '1' ELSE 'a' END")
+    assert gate(check, run_id="monday").blocked
