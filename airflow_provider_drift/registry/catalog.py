@@ -83,7 +83,8 @@ def diff(old: Any, new: Any, *, conn_id: str | None = None, dag_ids: DagIds = No
     if (one := as_stored(old)) and (other := as_stored(new)):
         with read(conn_id, dag_ids) as ledger:
             return _between(ledger, version_of(ledger, one), version_of(ledger, other))
-    return diff_contracts(*(resolve(side, conn_id=conn_id, dag_ids=dag_ids) for side in (old, new)))
+    before, after = (resolve(side, conn_id=conn_id, dag_ids=dag_ids) for side in (old, new))
+    return diff_contracts(before, after)
 
 
 def _between(ledger: Ledger, old: Version, new: Version) -> list[Change]:

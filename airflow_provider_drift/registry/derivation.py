@@ -104,7 +104,7 @@ def _of_query(
     else:
         fields = local_fields(sql, dialect, {table: inputs[of] for table, of in (how.tables or {}).items()})
     own_fields, keeps_nulls = current.fields if current else (), not drops_rows(sql, dialect)
-    renames = current and renames_by(fates, current, Contract(name, fields))
+    renames = renames_by(fates, current, Contract(name, fields)) if current else {}
     names = {old: new.name for old, new in partners(own_fields, fields, renames).items()}
     known = {names[own.name]: replace(own, name=names[own.name]) for own in own_fields if own.name in names}
     for place, field in enumerate(fields):

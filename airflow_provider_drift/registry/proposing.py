@@ -68,7 +68,7 @@ def _proposal(ledger: Ledger, row: Any, name: str) -> Proposal:
     is_own = ledger.dag_ids is None or (run is not None and run.dag_id in ledger.dag_ids)
     decisions = _decisions(ledger, name, row.id)
     last = decisions[-1] if decisions else None
-    verdicts = {one.change_id: one.accepted for one in ledger.decisions(name)}
+    verdicts = {one.change_id: one.accepted for one in ledger.decisions(name) if one.proposal_id != row.id}
     same = "id base_version origin odcs first_seen last_seen version edited"
     return Proposal(
         name=name,

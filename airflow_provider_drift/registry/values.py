@@ -156,7 +156,7 @@ class Proposal(Value):
     edited: str | None
     # Oldest first. ``decided_by``, ``decided_at``, ``note`` and ``accepted`` are those of the last.
     decisions: list[Decision]
-    # The ids of the changes that a person left when they were last proposed.
+    # The ids of the changes that a person left in the last other proposal that had them.
     declined: list[str]
     # The version that it changes: ``base_version``, or the earlier one that a backfill was checked against.
     amends: int

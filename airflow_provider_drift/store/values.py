@@ -149,7 +149,7 @@ class Recorded:
     reopened: Sequence[StoredIssue] = ()
     resolved: Sequence[StoredIssue] = ()
     # The state of each proposal that the run has filed or met again, by its id.
-    proposals: dict[int, str] = default(default_factory=dict)
+    proposals: dict[int, str] = default(default_factory=dict, kw_only=True)
 
 
 @dataclass(frozen=True)

@@ -124,3 +124,11 @@ def test_only_an_approval_accepts_the_drift_and_loads(airflow):
     latest = registry.show("reviewed_orders")
     assert (latest.version, latest.by, latest.contract.fields[-1].name) == (2, "Anonymous", "coupon")
     assert store.fetch_issues(contract="reviewed_orders").total == 0
+
+    registry.register(registry.resolve("reviewed_orders@1"), by="ada", confirm_unreadable=True)
+    overtaken = airflow.trigger("approve_drift", batch="coupons")
+    (proposal,) = airflow.wait("the proposal", lambda: registry.proposals("reviewed_orders"))
+    airflow.wait("the search", lambda: states_now(overtaken)["find_drift"] == "success")
+    registry.accept(proposal.id, by="ada", base_version=3, note="On its page.")
+    answer(overtaken, "Approve")
+    assert (overtaken.state, overtaken.states["load"]) == ("success", "success")

@@ -2,7 +2,7 @@
 
 from airflow.api_fastapi.auth.managers.simple.simple_auth_manager import SimpleAuthManager
 
-ROLES = {"ada": "admin", "viewer": "viewer", "limited": "user", "mixed": "user"}
+ROLES = {"ada": "admin", "bob": "admin", "viewer": "viewer", "limited": "user", "mixed": "user"}
 PASSWORD = "not-a-secret"
 # By user and method. These users have no other DAG.
 GRANTS = {

@@ -46,6 +46,7 @@ def test_from_a_blocked_run_to_a_green_one(site, visit):
 
     page.get_by_role("link", name="Drift", exact=True).click()
     frame.get_by_role("link", name="Contracts").click()
+    expect(frame.get_by_role("heading", name=re.compile(r"^\d+ contracts"))).to_be_visible()
     frame.get_by_role("link", name="orders", exact=True).click()
     frame.get_by_role("button", name="Propagate").click()
     frame.get_by_role("button", name="Accept 1 proposal").click()

@@ -33,6 +33,7 @@ def test_a_decision_from_an_older_tab_is_refused_with_the_one_that_won(web, drif
     assert refused.status_code == 409
     assert re.search(r"bob ignored it .*Ask the vendor", words(refused))
     assert 'name="decisions_seen" value="1"' in web.get("/proposals/1").text
+    assert 'value="add:price" checked' in web.get("/proposals/1").text
     for _ in range(2):
         shown = words(accept(web, "add:price", decisions_seen=1, note="Asked.", effective_from="2024-06-01"))
         assert re.search(

@@ -67,7 +67,7 @@ def rerun(caller: Caller, proposal_id: int) -> list[Rerun]:
     done = []
     for dag_id, run_id in dict.fromkeys((one.run.dag_id, one.run.run_id) for one in held):
         try:
-            cleared = reruns.rerun(caller, RunScope(dag_id=dag_id, run_id=run_id))["cleared"]
+            cleared = reruns.rerun(caller, RunScope(dag_id=dag_id, run_id=run_id, task_id=None))["cleared"]
             done.append(Rerun(dag_id, run_id, cleared))
         except (HTTPException, NotFoundError, RefusedError) as error:
             done.append(Rerun(dag_id, run_id, [], getattr(error, "detail", str(error))))

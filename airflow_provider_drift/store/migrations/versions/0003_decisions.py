@@ -122,7 +122,7 @@ def _fill_proposal(connection: sa.Connection, row: Any, dag_ids: list[str]) -> N
         connection.execute(runs.insert().values(proposal_id=row.id, **held))
     if row.decided_by is None:
         return
-    taken, offered, renames = row.accepted or [], [], {}
+    taken, offered, renames = row.accepted or [], list[str](), {}
     for change in row.changes:
         path, to = change["path"], change["renamed_to"]
         id_ = f"{change['action']}:{path}" if path else change["action"]
