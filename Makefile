@@ -3,7 +3,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraints constraints.txt
 ON_A_SCHEDULER := tests/airflow tests/sensors tests/ui
-ON_OLD_LIBRARIES := tests/conformance tests/lakes tests/validation
+ON_OLD_LIBRARIES := tests/conformance tests/lakes tests/validation tests/files/test_json_columns.py \
+	tests/registry/test_propagation.py
 
 # Without cached bytecode every Airflow process takes several seconds longer to start.
 unexport PYTHONDONTWRITEBYTECODE

@@ -40,6 +40,8 @@ if [[ $origin == git ]]; then
   exec python dags_examples/demo.py "$work/home"
 fi
 
+# What the constraints leave free is tested at its floor.
+install --resolution lowest-direct --requirements "$root/pyproject.toml" --all-extras
 "$uv" build --quiet --wheel --out-dir dist "$root"
 extras=$(python -c 'import sys, tomllib
 print(",".join(tomllib.load(sys.stdin.buffer)["project"]["optional-dependencies"]))' <pyproject.toml)
