@@ -91,7 +91,7 @@ def _between(ledger: Ledger, old: Version, new: Version) -> list[Change]:
     if old.name != new.name:
         return diff_contracts(old.contract, new.contract)
     first, last = sorted((old.version, new.version))
-    known = fates(ledger.history(old.name)[first - 1 : last])
+    known = fates(ledger.history(old.name, first, last))
     if old.version > new.version:
         known = dict.fromkeys(old.contract.paths) | {now: path for path, now in known.items() if now}
     return diff_contracts(old.contract, new.contract, renames_by(known, old.contract, new.contract))

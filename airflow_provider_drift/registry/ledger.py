@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any
 
 from airflow_provider_drift.checks.baselines import unseen_paths
-from airflow_provider_drift.checks.changes import Renames, diff_contracts, fates, renames_by
+from airflow_provider_drift.checks.changes import Renames, diff_contracts, fates, renamed_paths, renames_by
 from airflow_provider_drift.model.contract import Contract
 from airflow_provider_drift.model.declaration import listed
 from airflow_provider_drift.model.errors import suggest
@@ -144,8 +144,15 @@ class Ledger:
     def latest(self, row: Any) -> Version:
         return self.versions(row.name, row.version)[0]
 
-    def history(self, name: str) -> list[tuple[Contract, Renames]]:
-        return [(version.contract, version.renames) for version in self.versions(name)]
+    def history(self, name: str, first: int = 1, last: int | None = None) -> list[tuple[Contract, Renames]]:
+        """These versions, each with its renames since the one before."""
+        found: list[tuple[Contract, Renames]] = []
+        for version in self.versions(name)[first - 1 : last]:
+            renames = version.renames
+            if found and renames is None:
+                renames = renamed_paths(diff_contracts(found[-1][0], version.contract))
+            found.append((version.contract, renames))
+        return found
 
     def decisions(self, name: str) -> list[Any]:
         if name not in self._decisions:
@@ -206,10 +213,9 @@ class Ledger:
             return {(c.id, c.after) for c in changes if c.breaks_data and c.id not in harmless}
 
         numbers = self.rows.partition_versions(name)
-        history = self.history(name) if numbers else []
-        broken = [
-            n for n in numbers if breaks([*history[n - 1 :], (new, renames)]) - breaks(history[n - 1 :])
-        ]
+        history = self.history(name, min(numbers)) if numbers else []
+        since = {number: history[number - min(numbers) :] for number in numbers}
+        broken = [n for n in numbers if breaks([*since[n], (new, renames)]) - breaks(since[n])]
         return Partitions(*self.rows.partitions(name, broken, self.dag_ids, MAX_NAMED_PARTITIONS))
 
     def require_readable(self, name: str, new: Contract, renames: Renames = None) -> None:

@@ -165,6 +165,13 @@ class Proposal(Value):
     def renames(self) -> dict[str, str]:
         return renamed_paths(self.changes)
 
+    def is_open(self, latest_version: int) -> bool:
+        """Whether it can still be accepted."""
+        return (
+            self.state in (ProposalState.PENDING, ProposalState.IGNORED)
+            and self.base_version == latest_version
+        )
+
     def unless_all(self, only: list[str] | None) -> list[str] | None:
         """None, if these are the ids of all its changes."""
         return None if set(only or ()) == {change.id for change in self.changes} else only

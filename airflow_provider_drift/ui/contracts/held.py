@@ -61,7 +61,7 @@ def dag_runs(caller: Caller, held: registry.Held) -> list[DagRun]:
 def rerun(caller: Caller, proposal_id: int) -> list[Rerun]:
     """A run that cannot be cleared does not keep the later ones waiting."""
     proposal = registry.get_proposal(proposal_id, **caller.reading)
-    if proposal.state != registry.ProposalState.ACCEPTED:
+    if proposal.is_open(registry.get_contract(proposal.name, **caller.reading).version):
         raise RefusedError(f"Proposal {proposal_id} is {proposal.state}, so its runs would block again.")
     held = registry.held_runs(proposal_id, **caller.reading).runs
     done = []

@@ -114,7 +114,7 @@ def accept_json(caller: CallerDep, proposal_id: int, given: inputs.Accept) -> Re
 
 @api.post("/proposals/{proposal_id}/rerun")
 def rerun_json(caller: CallerDep, proposal_id: int) -> Response:
-    """Rerun what an accepted proposal held, earliest first. Returns each run's cleared tasks or refusal."""
+    """Rerun what a closed proposal held, earliest first. Returns each run's cleared tasks or refusal."""
     return as_json(held.rerun(caller, proposal_id))
 
 

@@ -57,7 +57,7 @@ def contract(caller: Caller, name: str, old: int | None, new: int | None) -> dic
 def proposal(caller: Caller, proposal_id: int) -> dict[str, Any]:
     found = registry.get_proposal(proposal_id, **caller.reading)
     entry = registry.get_contract(found.name, **caller.reading)
-    is_open = found.state in ("pending", "ignored") and found.base_version == entry.version
+    is_open = found.is_open(entry.version)
     base = registry.show(found.name, version=found.amends, **caller.reading)
     held = registry.held_runs(proposal_id, **caller.reading)
     outcome = amended(base.contract, found.contract, found.unless_all(found.accepted), found.renames)
