@@ -9,17 +9,20 @@ from airflow_provider_drift.ui.contracts import inputs
 
 def accept(caller: Caller, proposal_id: int, given: inputs.Accept) -> registry.Proposal:
     proposal = caller.require_proposal(proposal_id)
-    only = given.only
+    only, seen = given.only, given.decisions_seen
     if isinstance(given, inputs.AcceptTicked):
         # The rename is ticked from the start, so a tick at one of its halves is the later word.
         overruled = {change.id for change in proposal.changes if set(change.halves) & set(given.only)}
         only = [id_ for id_ in given.only if id_ not in overruled]
+        # A page from before an upgrade does not say what it showed. People know their own decisions.
+        if seen is None and proposal.decided_by != caller.name:
+            seen = 0
     return registry.accept(
         proposal_id,
         base_version=given.base_version,
         only=proposal.unless_all(only),
         effective_from=given.effective_from or None,
-        decisions_seen=given.decisions_seen,
+        decisions_seen=seen,
         confirm_unreadable=given.confirm_unreadable,
         note=given.note or None,
         **caller.acting,

@@ -50,8 +50,6 @@ class ProposalPage(Origin):
 class AcceptTicked(Accept, Origin):
     # With no box ticked a form sends nothing, which must not mean all.
     only: list[str] = Field([])
-    # A page from before an upgrade showed none.
-    decisions_seen: int = 0
 
 
 class AcceptAll(_Acceptance):
