@@ -47,7 +47,8 @@ def test_each_file_is_read_in_its_own_way_and_no_damage_passes(tmp_path, alike):
         ("empty_source", None, 1),
         ("extra_field", "more", 1),
         ("invalid_value", "qty", 2),
-        ("layout_changed", None, 1),
+        # The delimiter of 2.csv, and the order of its columns.
+        *[("layout_changed", None, 1)] * 2,
         ("missing_field", "qty", 1),
         ("null_value", "qty", 1),
         ("unreadable", None, 3),
@@ -175,7 +176,8 @@ def test_openflights_has_its_known_orphans(shared_data, alike):
         for name, columns in expected["columns"].items()
     }
     report = alike(*(integrity(case, files) for case in cases))
-    assert {issue.field: (issue.count, issue.details["keys"]) for issue in report.issues} == {
+    faults = [issue for issue in report.issues if issue.kind != "layout_changed"]
+    assert {issue.field: (issue.count, issue.details["keys"]) for issue in faults} == {
         ",".join(case["child_columns"]): (case["orphan_rows"], case["distinct_orphan_keys"])
         for case in cases
         if case["orphan_rows"]
