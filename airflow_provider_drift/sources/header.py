@@ -101,14 +101,16 @@ def is_header_again(row: Row, names: Collection[str]) -> bool:
 
 def safe_to_show(cells: Sequence[str], reading: Reading) -> Sequence[str]:
     """A row that hardly looks like the header may be data, and then its cells must not become names."""
-    if not reading.secrets or not reading.need.expected:
+    if not reading.secrets:
         return cells
     found, secrets = set(map(folded, cells)), set(map(folded, reading.secrets))
     expected = set(map(folded, expected_names(reading.need)))
     if secrets <= found or 2 * len(expected & found) > len(reading.need.flat_names):
         return cells
     places = {cell: number for number, cell in reversed(list(enumerate(cells, start=1)))}
-    return [c if folded(c) in expected or not c.strip() else f"{UNNAMED}{places[c]})" for c in cells]
+    # With no names to go by, those in plain words are kept.
+    kept = expected or {cell for cell in found if re.fullmatch(r"[^\W\d][\w ]*", cell)}
+    return [c if folded(c) in kept or not c.strip() else f"{UNNAMED}{places[c]})" for c in cells]
 
 
 def column_names(cells: Sequence[str], reading: Reading) -> tuple[list[str], list[str]]:

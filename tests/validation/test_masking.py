@@ -200,3 +200,10 @@ def test_a_repeated_key_of_a_map_is_masked_and_the_name_of_a_field_is_not(tmp_pa
     assert_masked(DatatypeValidation(source(tmp_path / "a.jsonl", text, declared)))
     report = assert_masked(DatatypeValidation(source(tmp_path / "a.jsonl", '{"n": 1, "n": 2}', declared)))
     assert "'n' appears 2 times" in report.issues[0].message
+
+
+def test_a_first_batch_without_its_header_shows_no_secret(tmp_path, sqlite):
+    files = Files(write(tmp_path / "a.csv", "1,123-45-6789\n2,987-65-4321\n"), sensitive=["ssn"])
+    report = run_checks(SchemaDrift(files), persist=True, store_conn_id=sqlite.conn_id)
+    assert report.coverage[0]["fields"] == ["(column 1)", "(column 2)"]
+    assert "123-45" not in str(report.to_dict())
