@@ -59,6 +59,7 @@ OPERATIONS = {
 #   midnight: the start of a day, for an engine whose cast fails on its own earliest one.
 #   meant_by_float: the double with the fewest digits that rounds to a float.
 #   shown_binary: any bytes as text.
+#   short_key: stands for a long text where distinct ones are counted, since many would fill the memory.
 #   stored, lookup_key: for an engine that joins quickly only on short, plain columns. The first makes it
 #     compute a query once, and the second gives short values that are equal just where the texts are.
 #   number, compare, remainder, distance: exact arithmetic, for an engine without decimals.

@@ -26,6 +26,7 @@ DUCKDB = Dialect(
         "meant_by_float": shortest_float(
             [f"CAST(PRINTF('%.{n}g', CAST(:x AS DOUBLE)) AS DOUBLE)" for n in range(6, 10)], "REAL", "DOUBLE"
         ),
+        "short_key": "CASE WHEN STRLEN(:x) > 256 THEN LEFT(:x, 16) || '~' || SHA256(:x) ELSE :x END",
         "midnight": "TRY_CAST(:day AS TIMESTAMP)",
         # TRIM builds a set of the characters for every value.
         "trim": (

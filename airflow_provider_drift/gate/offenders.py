@@ -138,9 +138,9 @@ class Offenders:
     def distinct_keys(self) -> int:
         if self._has_all:
             return len({row[self._key] for row in self._first})
-        exact = (
-            exp.alias_(self._engine.dialect.call("exact", x=column(name)), name) for name in self._key_names
-        )
+        dialect = self._engine.dialect
+        operation = "short_key" if "short_key" in dialect.operations else "exact"
+        exact = (exp.alias_(dialect.call(operation, x=column(name)), name) for name in self._key_names)
         return self._count(exp.select(*exact).distinct().from_(keys.named(self._relation, "s")))
 
     def record(self, topic: Topic, reason: str, *, by_key: bool = False, writes: bool = True) -> RowFaults:
