@@ -6,7 +6,7 @@ Each test guards its cast inside a CASE, because engines round, wrap or raise in
 from __future__ import annotations
 
 from airflow_provider_drift.checks import grammar
-from airflow_provider_drift.checks.matrix import Rule, always_fits, standard_rule
+from airflow_provider_drift.checks.matrix import Coerced, Rule, always_fits, standard_rule
 from airflow_provider_drift.checks.spelling import joined, standard_text
 from airflow_provider_drift.dialects.base import Dialect, Sql, all_of, fill, only_if
 from airflow_provider_drift.model.types import (
@@ -52,7 +52,7 @@ def prepared(raw: Sql, found: DataType, field: Field, dialect: Dialect) -> tuple
         return text, STRING
     if is_text:
         text = standard_text(dialect.call("trim", x=text, characters=grammar.PADDING), field, dialect)
-    if (source in FLOATS and target is Kind.DECIMAL) or (is_text and field.type == ANY_NUMBER):
+    if target is Kind.DECIMAL and (is_text or source in FLOATS):
         text = without_exponent(text, dialect)
     return text, STRING
 
@@ -97,6 +97,8 @@ def converted(value: Sql, found: DataType, target: DataType, dialect: Dialect) -
     """The second step, on the result of ``prepared``."""
     if found.kind is Kind.STRING:
         return _parsed(value, target, dialect)
+    if isinstance(target, Coerced):
+        return fill(":x <> 0", x=value) if target.kind is Kind.BOOLEAN else _as_float(value, dialect)
     if target.kind is Kind.BOOLEAN and found.kind in NUMBERS:
         return fill("CASE WHEN :x = 1 THEN TRUE WHEN :x = 0 THEN FALSE END", x=value)
     if target.kind in NUMBERS:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 
 from airflow_provider_drift.model.errors import ConfigError, suggest
@@ -17,6 +17,7 @@ from airflow_provider_drift.model.types import (
     NUMBERS,
     TEXTS,
     DataType,
+    Field,
     Kind,
 )
 
@@ -29,6 +30,11 @@ class Rule(StrEnum):
     REFUSE = "refuse"
 
 
+class Coerced(DataType):
+    """A float that takes the nearest double, or a boolean that takes every integer but 0 as true."""
+
+
+_COERCIONS = {(Kind.DOUBLE, Kind.FLOAT), *((integer, Kind.BOOLEAN) for integer in INTEGERS)}
 _ALLOWED = {
     (Kind.FLOAT, Kind.DOUBLE),
     (Kind.TIMESTAMP, Kind.DATETIME),
@@ -104,6 +110,11 @@ class Matrix:
                 raise ConfigError(f"The conversion of {source} to {target} cannot be overridden.")
             overrides.append((source, target, Rule(rule)))
         return cls(tuple(overrides))
+
+    def target(self, source: DataType, field: Field) -> Field:
+        """The field to read values as. By type alone, two conversions may change a value."""
+        is_coerced = self.strict and (source.kind, field.type.kind) in _COERCIONS
+        return replace(field, type=Coerced(field.type.kind)) if is_coerced else field
 
     def rule(self, source: DataType, target: DataType) -> Rule:
         for from_kind, to_kind, rule in self.overrides:

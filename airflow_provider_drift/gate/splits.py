@@ -42,13 +42,13 @@ class Splitting:
         return f"The split rejected {rejected:,} of {counted(rejected + self.parted.good_rows, 'row')}"
 
     @property
-    def _partly_generated(self) -> set[str]:
-        """The written columns in which an omission would become a null, in place of the database's value."""
+    def _partly_omitted(self) -> set[str]:
+        """The written columns in which an omission would become a null that is wrong there."""
         can_omit = format_of(self.validation.check.split.good) == "jsonl"
         return {
             field.name
             for field in self.validation.contract.fields
-            if field.generated and field.default is None and not (can_omit and field.required)
+            if field.is_left_out and field.default is None and not (can_omit and field.required)
         }.intersection([*self.parted.columns, *self.validation.transforms])
 
     def weigh(self, found: Found) -> Found:
@@ -59,9 +59,9 @@ class Splitting:
         if issue.kind is IssueKind.TYPE_CHANGED and issue.severity is CRITICAL:
             # Its values did not convert, so at a lower severity they would load as nulls.
             return replace(found, is_pinned=True)
-        if issue.kind is IssueKind.MISSING_FIELD and issue.field in self._partly_generated:
+        if issue.kind is IssueKind.MISSING_FIELD and issue.field in self._partly_omitted:
             advice = (
-                "Other rows have it, and the database fills a column only if the load leaves it out. "
+                "Other rows have it, so these would get a null unless the output leaves it out. "
                 "Give it to all rows or to none, or check the two kinds apart."
             )
             blocking = replace(issue, severity=CRITICAL, message=f"{issue.message} {advice}")

@@ -57,7 +57,7 @@ INSTANTS = frozenset({Kind.TIMESTAMP, Kind.TIMESTAMPTZ, Kind.DATETIME})
 CALENDAR = INSTANTS | {Kind.DATE}
 TEMPORAL = CALENDAR | {Kind.TIME}
 CONTAINERS = frozenset({Kind.LIST, Kind.STRUCT, Kind.MAP})
-LAX_KINDS = frozenset({Kind.DATE, Kind.DATETIME, Kind.TIMESTAMPTZ, Kind.DECIMAL, Kind.BOOLEAN})
+LAX_KINDS = frozenset({Kind.DATE, Kind.DATETIME, Kind.TIMESTAMPTZ, Kind.BOOLEAN})
 # Held as text, with no declared shape.
 FREEFORM = frozenset({Kind.JSON, Kind.ANY})
 

@@ -330,3 +330,18 @@ def test_a_transform_keeps_an_omission(tmp_path):
     assert [row["price"] for row in good(tmp_path)] == [7, 4, None]
     renamed = source(tmp_path / "a.jsonl", [{"id": 1, "unit_price": 2}], fields)
     assert split(tmp_path, renamed, columns=columns).blocked
+
+
+@pytest.mark.parametrize("suffix", ["parquet", "csv"])
+def test_an_omission_does_not_become_a_forbidden_null(tmp_path, suffix):
+    fields = {"id": "int", "a": "int not null omittable"}
+    data = source(tmp_path / "a.jsonl", [{"id": 1, "a": 1}, {"id": 2}], fields)
+    assert split(tmp_path, data, suffix).blocked
+    assert not split(tmp_path, source(tmp_path / "a.jsonl", [{"id": 2}], fields), suffix).blocked
+    assert list(good(tmp_path, suffix)[0]) == ["id"]
+
+
+def test_a_struct_in_parquet_cannot_omit_a_member(tmp_path):
+    data = source(tmp_path / "a.jsonl", [{"s": {}}, {"s": {"b": 2}}], {"s.b": "int not null omittable"})
+    assert found(split(tmp_path, data)) == [("null_value", "s.b", 1)]
+    assert good(tmp_path) == [{"s": {"b": 2}}]

@@ -289,3 +289,15 @@ def test_a_transform_decides_the_type_from_the_source(tmp_path, sql, expected):
 def test_the_cell_for_text_leaves_json_numbers_alone(tmp_path):
     data = source(tmp_path / "a.jsonl", [{"x": 1}], {"x": "int"})
     assert found(run_checks([DatatypeValidation(data, conversions={("string", "int"): "refuse"})])) == []
+
+
+@pytest.mark.parametrize(
+    ("values", "target", "written"),
+    [([3.141592653589793], "float", [3.1415927410125732]), ([0, 2, -1], "boolean", [False, True, True])],
+)
+def test_strict_goes_by_type_in_a_split_too(tmp_path, values, target, written):
+    split = {"good": tmp_path / "good.parquet", "rejected": tmp_path / "bad.parquet"}
+    assert validate(tmp_path, values, target).blocked
+    for options in ({}, {"split": split}):
+        assert found(validate(tmp_path, values, target, conversions="strict", **options)) == []
+    assert pq.read_table(split["good"])["x"].to_pylist() == written

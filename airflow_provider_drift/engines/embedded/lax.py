@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from decimal import Decimal
 
 import numpy as np
 import pyarrow as pa
@@ -21,7 +20,7 @@ _MOST_SECONDS = 20_000_000_000
 
 
 def in_standard_spelling(cells: Cells, field: Field) -> Cells:
-    if not field.lax or field.format or field.decimal_mark == ",":
+    if not field.lax or field.format:
         return cells
     return replace(cells, runs=[_standard(run, field.type.kind) for run in cells.runs])
 
@@ -37,25 +36,11 @@ def _standard(run: Run, kind: Kind) -> Run:
 
 def _respelled(run: Scalars, text: pa.Array, kind: Kind) -> Scalars | None:
     is_number = run.origin is Origin.JSON_NUMBER
-    if kind in CALENDAR:
-        standard = _instants(text, is_number=is_number)
-    else:
-        standard = plain_decimals(text) if kind is Kind.DECIMAL else _switches(text)
+    standard = _instants(text, is_number=is_number) if kind in CALENDAR else _switches(text)
     if standard is text:
         return None
     origin = Origin.JSON_STRING if is_number and kind in CALENDAR else run.origin
     return replace(run, values=standard, origin=origin, readings={})
-
-
-def plain_decimals(text: pa.Array) -> pa.Array:
-    """Spell out the exponents of those texts that are numbers."""
-    if not (text_bytes(text) > ord("9")).any():
-        return text
-    has_exponent = pc.match_substring_regex(text, r"^[+-]?[0-9]+[.]?[0-9]*[eE][+-]?[0-9]{1,2}$").fill_null(
-        False
-    )
-    plain = [format(Decimal(number), "f") for number in text.filter(has_exponent).to_pylist()]
-    return pc.replace_with_mask(text, has_exponent, pa.array(plain, pa.string())) if plain else text
 
 
 def _switches(text: pa.Array) -> pa.Array:

@@ -15,6 +15,7 @@ import pyarrow.compute as pc
 
 from airflow_provider_drift.checks import grammar
 from airflow_provider_drift.checks.conversion import ANY_NUMBER, LARGEST_FLOAT, SMALLEST_FLOAT
+from airflow_provider_drift.checks.matrix import Coerced
 from airflow_provider_drift.checks.native import WITHOUT_NUL, Demand, demand_of
 from airflow_provider_drift.checks.values import value_rules
 from airflow_provider_drift.model.literals import literal_value
@@ -94,6 +95,8 @@ def _converted(values: pa.Array, found: DataType, field: Field) -> pa.Array:
         return _text(values.cast(pa.string()), target)
     if kinds <= FLOATS:
         typed = _float(doubles := values.cast(pa.float64()), target)
+        if isinstance(target, Coerced):
+            return typed
         if not pc.all(is_exact := pc.equal(typed.cast(pa.float64()), doubles)).as_py():
             _require_all(pc.or_(is_exact, pc.equal(typed.cast(pa.string()).cast(pa.float64()), doubles)))
         return typed

@@ -141,7 +141,8 @@ class ValueWalk(Walk):
         needs_test = is_on and (rule is not Rule.ALLOW or value_rules(field))
         if run.values is None or not (needs_test or self.builds):
             return None
-        judged = self.inspection.read(run, field if is_on else without_rules(field), path)
+        target = self.matrix.target(run.type, field if is_on else without_rules(field))
+        judged = self.inspection.read(run, target, path)
         if not (is_on or self.writes):
             return judged.typed
         self.invalid(run, path, judged.bad, judged.reasons, judged.faults)
@@ -252,12 +253,19 @@ class ValidationWalk(ValueWalk):
         if cells and run.origin is Origin.TEXT and self._takes_empty_cells(field):
             cells = replace(cells, nulls=NOWHERE, absent=cells.nulls)
         built = super()._member(run, cells, field, path)
-        if not (self.writes and (field.generated or field.default is not None)):
+        if not (self.writes and (field.is_left_out or field.default is not None)):
             return built
         if not len(omitted := np.arange(run.size) if cells is None else cells.absent):
             return built
         if field.default is None:
-            if run.origin in JSON_ORIGINS:
+            if len(self._validation.contract.paths[path]) > 1:
+                if field.required and self._spelling.format == "parquet":
+                    topic, reason = (
+                        self.topic(IssueKind.NULL_VALUE, path),
+                        "absent, and Parquet would hold a null",
+                    )
+                    self.inspection.row_faults.append(RowFault(topic, rows_of(run, omitted), [reason]))
+            elif run.origin in JSON_ORIGINS and (field.generated or self._spelling.format != "jsonl"):
                 self._note_omission(run, field, path, omitted, in_all=cells is None)
             return built
         filled = self._default(field, path).take(np.zeros(len(omitted), np.int64))
@@ -281,7 +289,7 @@ class ValidationWalk(ValueWalk):
         return pa.array([nested_value(decoded_default(field), field.type, freeform)], built_type(field.type))
 
     def _note_omission(self, run: Run, field: Field, path: str, at: Positions, *, in_all: bool) -> None:
-        """Quiet as JSON's omissions usually are, the gate must learn if the database cannot fill this one."""
+        """Quiet as JSON's omissions usually are, the gate must learn if this one would become a null."""
         whole = Difference(MINIMAL, str(field.type))
         partly = whole._replace(in_some_rows=True)
         topic, rows = self.topic(IssueKind.MISSING_FIELD, path), rows_of(run, at)

@@ -127,7 +127,7 @@ class Queries:
         if is_open and rule is not Rule.REFUSE and field.type.kind not in FREEFORM:
             if found.held.kind in FLOATS and field.type.kind in TEXTS:
                 raise ConfigError(f"{field.name} holds floats, which each database spells in its own way.")
-            name = self._reading(found, field, blank_is_null=blank_is_null)
+            name = self._reading(found, matrix.target(found.held, field), blank_is_null=blank_is_null)
             probe = Probe(column(f"{name}_fault"), self._text(name, found.held), tuple(reasons(field)))
             yield Topic(check, IssueKind.INVALID_VALUE, field.name), probe
 
