@@ -9,7 +9,7 @@ ON_OLD_LIBRARIES := tests/conformance tests/lakes tests/validation tests/files/t
 # Without cached bytecode every Airflow process takes several seconds longer to start.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo ui test test-releases test-slow test-3.2 test-3.3 test-git install spark bench lint constraints
+.PHONY: demo ui test test-releases test-slow test-3.2 test-3.3 test-git test-emulators install spark bench lint constraints
 
 demo: .venv/.core
 	$(BIN)/python dags_examples/demo.py
@@ -22,7 +22,7 @@ test: install
 
 # What takes too long for `make test`, two jobs at a time and the longest first.
 test-releases: install spark
-	$(MAKE) --jobs 2 --keep-going --output-sync=target test-3.2 test-3.3 test-slow test-git
+	$(MAKE) --jobs 2 --keep-going --output-sync=target test-3.2 test-3.3 test-slow test-git test-emulators
 
 test-3.2: install
 	scripts/test-release.sh 3.2.1 wheel --xcom-in-files $(ON_A_SCHEDULER) $(ON_OLD_LIBRARIES) -m 'not slow' $(ARGS)
@@ -35,6 +35,9 @@ test-slow: install spark
 
 test-git: install
 	scripts/test-release.sh 3.3.1 git
+
+test-emulators: install
+	scripts/test-emulators.sh $(ARGS)
 
 install: .venv/.all
 

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import json
-import re
 from typing import TYPE_CHECKING, Any
 
 from airflow_provider_drift.connections.lookup import require_connection, without_secrets
 from airflow_provider_drift.model.errors import ConfigError, UnreachableError, missing_extra
+from airflow_provider_drift.model.urls import ObjectUrl
 
 if TYPE_CHECKING:
     from fsspec import AbstractFileSystem
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 def named_in(url: str) -> str | None:
     """As in Airflow, ``s3://lake@bucket/key`` names the connection ``lake``."""
-    return found[1] if (found := re.match(r"[\w+.-]+://([^/:@]+)@", url)) else None
+    return parsed.conn_id if (parsed := ObjectUrl.parse(url)) else None
 
 
 def filesystem(url: str, conn_id: str | None = None) -> AbstractFileSystem:
@@ -24,13 +24,37 @@ def filesystem(url: str, conn_id: str | None = None) -> AbstractFileSystem:
     # Some providers answer an unknown connection by trying the machine's own credentials.
     if conn_id := conn_id or named_in(url):
         require_connection(conn_id)
+    parsed = ObjectUrl.parse(url)
     try:
+        if parsed and parsed.protocol == "abfs":
+            return _azure_filesystem(parsed, conn_id)
         return ObjectStoragePath(url, conn_id=conn_id).fs
+    except ConfigError:
+        raise
     except (ImportError, ValueError) as error:
         advice = f"No filesystem opens {url}: {error}. Is the Airflow provider for it installed?"
         raise ConfigError(without_secrets(advice, conn_id)) from None
     except Exception as error:
         raise UnreachableError(without_secrets(f"{url} cannot be reached: {error}", conn_id)) from None
+
+
+def _azure_filesystem(url: ObjectUrl, conn_id: str | None) -> AbstractFileSystem:
+    from adlfs import AzureBlobFileSystem  # type: ignore[import-not-found]
+    from airflow.sdk import ObjectStoragePath
+
+    if url.host and not conn_id:
+        # adlfs speaks to the Blob endpoint, which Data Lake accounts have too.
+        fs = AzureBlobFileSystem(account_name=url.account, account_host=url.host.replace(".dfs.", ".blob."))
+    else:
+        # Airflow knows only some of Azure's schemes, and would take a container for a connection.
+        fs = ObjectStoragePath(f"abfs://{url.bucket}", conn_id=conn_id).fs
+    # Another account may well have a container of that name.
+    if url.account not in (None, account := fs.service_client.account_name):
+        whose = f"the connection {conn_id!r}" if conn_id else "the worker's environment"
+        raise ConfigError(
+            f"{url.of(url.key)} is in the account {url.account!r}, but {whose} leads to {account!r}."
+        )
+    return fs
 
 
 def text_extras(connection: Any) -> dict[str, str]:
@@ -42,8 +66,35 @@ def text_extras(connection: Any) -> dict[str, str]:
 def storage_options(conn_id: str) -> dict[str, str]:
     """A connection as options of the ``object_store`` library, through which deltalake reads."""
     connection = require_connection(conn_id)
-    if connection.conn_type != "aws":
-        return text_extras(connection)
+    if connection.conn_type == "aws":
+        return _s3_options(conn_id)
+    extra, options = text_extras(connection), {}
+    if connection.conn_type in ("wasb", "adls", "azure_data_lake"):
+        options = _azure_options(connection, extra)
+    elif connection.conn_type == "google_cloud_platform":
+        options = {"service_account": extra.get("key_path"), "service_account_key": extra.get("keyfile_dict")}
+    return {name: value for name, value in (*options.items(), *extra.items()) if value}
+
+
+def _azure_options(connection: Any, extra: dict[str, str]) -> dict[str, str | None]:
+    """The extras ``account_name``, ``account_key``, ``sas_token`` and ``tenant_id`` need no translation."""
+    if text := extra.get("connection_string"):
+        parts = dict(part.partition("=")[::2] for part in text.split(";"))
+        endpoint = parts.get("BlobEndpoint", "")
+        return {
+            "account_name": parts.get("AccountName"),
+            "account_key": parts.get("AccountKey"),
+            "sas_token": parts.get("SharedAccessSignature"),
+            "endpoint": endpoint,
+            "allow_http": "true" if endpoint.startswith("http://") else None,
+        }
+    account = (connection.host or "").rpartition("://")[2].partition(".")[0]
+    if extra.get("tenant_id"):
+        return {"account_name": account, "client_id": connection.login, "client_secret": connection.password}
+    return {"account_name": account or connection.login, "account_key": connection.password}
+
+
+def _s3_options(conn_id: str) -> dict[str, str]:
     try:
         from airflow.providers.amazon.aws.hooks.s3 import S3Hook
     except ImportError:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
@@ -23,13 +22,13 @@ from airflow_provider_drift.model.errors import (
     missing_extra,
 )
 from airflow_provider_drift.model.sources import without_secrets
+from airflow_provider_drift.model.urls import ObjectUrl
 from airflow_provider_drift.sources.file_list import FileList, Found
 from airflow_provider_drift.sources.object_listing import REQUESTS, Entry, Lister
 from airflow_provider_drift.sources.ranged_stream import RangedStream
 from airflow_provider_drift.sources.reading import CHANGED
-from airflow_provider_drift.sources.storage import File, Storage
+from airflow_provider_drift.sources.storage import File, Storage, is_glob
 
-S3_SCHEMES = ("s3", "s3a", "s3n")
 # What fsspec's filesystems call the mark of an object's content, the most telling first.
 _TOKENS = ("ETag", "etag", "md5Hash", "generation", "mtime", "LastModified", "last_modified", "created")
 _REPLACED = ("PreconditionFailed", "InvalidRange", "NoSuchKey")
@@ -41,9 +40,9 @@ class ObjectStorage(Storage):
 
     def __init__(self, location: str, conn_id: str | None) -> None:
         self._location, self._conn_id = location, conn_id
-        self._root = _split(location)[0]
-        self._credentials = conn_id or connections.named_in(location)
-        self._is_s3 = location.partition("://")[0] in S3_SCHEMES
+        self._url = _parsed(location)
+        self._credentials = conn_id or self._url.conn_id
+        self._is_s3 = self._url.protocol == "s3"
         if self._is_s3 and not (find_spec("s3fs") and find_spec("airflow.providers.amazon")):
             raise missing_extra("S3", "s3")
         # Once the store is lost, each further object would wait through all of the client's retries.
@@ -84,16 +83,18 @@ class ObjectStorage(Storage):
         return connections.without_secrets(without_secrets(text), self._credentials)
 
     def _key(self, location: str) -> str:
-        root, key = _split(location)
-        if root != self._root:
-            raise ConfigError(f"{root} and {self._root} are different stores. Make them two sources.")
+        key = (url := _parsed(location)).key
+        if url.of(key) != self._url.of(key):
+            raise ConfigError(
+                f"{location} and {self._location} are in different stores. Make them two sources."
+            )
         return key
 
     def _file(self, key: str, entry: Entry) -> File:
         token = next((entry[name] for name in _TOKENS if entry.get(name)), "")
         # A listing and a look-up may spell one instant differently.
         token = token.timestamp() if isinstance(token, datetime) else token
-        return File(self._root + key, int(entry["size"]), str(token).strip('"'))
+        return File(self._url.of(key), int(entry["size"]), str(token).strip('"'))
 
     def find(self, location: str) -> Found:
         key = self._key(location)
@@ -162,14 +163,13 @@ class ObjectStorage(Storage):
         return self._lost if self._lost and self.is_outage(error) else self._masked(super().describe(error))
 
 
-def _split(location: str) -> tuple[str, str]:
-    """The scheme with any connection that the URL names, and the bucket with the key."""
+def _parsed(location: str) -> ObjectUrl:
     if (shown := without_secrets(location)) != location:
         raise ConfigError(f"{shown} was given with a password or a signature. Put those in a connection.")
-    found = re.fullmatch(r"([\w+.-]+://(?:[^/@]*@)?)([^/*?[]+(?:/.*)?)", location, re.DOTALL)
-    if not found:
+    url = ObjectUrl.parse(location)
+    if not url or not url.bucket or is_glob(url.bucket):
         raise ConfigError(f"{location} must start with a scheme and one bucket, as in s3://bucket/key.")
-    return found[1], found[2]
+    return url
 
 
 def _code(error: BaseException) -> str | None:

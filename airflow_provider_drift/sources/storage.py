@@ -14,6 +14,7 @@ from typing import IO, Any
 
 import pyarrow as pa
 
+from airflow_provider_drift.model.urls import ObjectUrl
 from airflow_provider_drift.sources.file_list import File as File
 from airflow_provider_drift.sources.file_list import FileList, Found
 from airflow_provider_drift.sources.file_processes import FileProcesses
@@ -157,14 +158,13 @@ class LocalStorage(Storage):
 
 def true_path(location: str) -> str:
     """One spelling for all the names of a place: through links, and with or without a connection."""
-    if not (url := re.match(r"(?!file://)([a-zA-Z][\w+.-]*)://(?:[^/@]*@)?(.*)", location)):
+    if not (url := ObjectUrl.parse(location)):
         return os.path.realpath(LocalStorage().full_path(location))
-    scheme = {"s3a": "s3", "s3n": "s3", "gcs": "gs"}.get(url[1].lower(), url[1].lower())
-    return f"{scheme}://{url[2].rstrip('/')}"
+    return f"{url.protocol}://{url.key.rstrip('/')}"
 
 
 def storage_for(location: str, conn_id: str | None) -> Storage:
-    if not re.match(r"(?!file://)[a-zA-Z][\w+.-]*://", location):
+    if not ObjectUrl.parse(location):
         return LocalStorage()
     # Local files need neither Airflow nor fsspec.
     from airflow_provider_drift.sources.object_storage import ObjectStorage
