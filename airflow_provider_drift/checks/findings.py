@@ -11,6 +11,7 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from airflow_provider_drift.checks.schema import Change
+from airflow_provider_drift.checks.severity import OF_FAULTY_ROWS, of_absent_field
 from airflow_provider_drift.model.issue import IssueKind, Sample, Severity
 
 MAX_REASONS = 20
@@ -33,7 +34,7 @@ class RowFaults:
     reasons: Counter[str] = default(default_factory=Counter)
     # Set by key checks, which know more than a list of reasons can say.
     sentence: str | None = None
-    severity: Severity = Severity.CRITICAL
+    severity: Severity = OF_FAULTY_ROWS
     details: dict[str, Any] = default(default_factory=dict)
     _digest: int = 0
 
@@ -65,6 +66,10 @@ class Difference(NamedTuple):
     in_records: bool = False
     # Some value is known not to convert.
     loses_values: bool = False
+
+    @classmethod
+    def absent(cls, expected: object = None, *, is_needed: bool = True) -> Difference:
+        return cls(of_absent_field(is_needed=is_needed), None if expected is None else str(expected))
 
 
 @dataclass

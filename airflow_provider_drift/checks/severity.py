@@ -4,6 +4,9 @@ from __future__ import annotations
 
 from airflow_provider_drift.model.issue import CRITICAL, MINIMAL, WARNING, IssueKind, Severity
 
+# Invalid, null or repeated values, rows without a partner, and conflicts.
+OF_FAULTY_ROWS = CRITICAL
+
 
 def of_problem(kind: IssueKind) -> Severity:
     """What could not be read is not known to be right. What is only laid out another way is."""
@@ -33,5 +36,5 @@ def of_rejected_rows(*, are_too_many: bool) -> Severity:
 
 
 def of_keyless_rows(*, is_allowed: bool) -> Severity:
-    """Rows without a key were not compared. Every other fault of a row is critical."""
+    """Rows without a key were not compared."""
     return MINIMAL if is_allowed else CRITICAL

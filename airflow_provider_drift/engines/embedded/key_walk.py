@@ -10,6 +10,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from airflow_provider_drift.checks import severity
 from airflow_provider_drift.checks.canonical import Canonical
 from airflow_provider_drift.checks.keys import AT
 from airflow_provider_drift.checks.matrix import Matrix
@@ -22,7 +23,7 @@ from airflow_provider_drift.engines.embedded.proofs import offsets, text_bytes
 from airflow_provider_drift.engines.embedded.raw_text import cells_text, run_text, scattered
 from airflow_provider_drift.engines.embedded.value_walk import ValueWalk
 from airflow_provider_drift.engines.embedded.walk import JSON_ORIGINS, member, shaped
-from airflow_provider_drift.model.issue import CRITICAL, Severity
+from airflow_provider_drift.model.issue import Severity
 from airflow_provider_drift.model.types import INTEGERS, STRING, TEXTS, Field, Kind
 from airflow_provider_drift.sources.arrow_cells import storage_type
 from airflow_provider_drift.sources.cells import NOWHERE, Cells, Lists, Origin, Run, Scalars, Structs
@@ -40,7 +41,7 @@ class KeyWalk(ValueWalk):
     def absence(self, field: Field, path: str, is_json: bool) -> Severity | None:
         # Only JSON has leaving a key out as a way to say null.
         is_demanded = field.must_exist if self._slot.declared else self._slot.is_key
-        return CRITICAL if is_demanded or not is_json else None
+        return severity.of_absent_field(is_needed=True) if is_demanded or not is_json else None
 
     def cells(self, cells: Cells, field: Field, path: str) -> None:
         if path == self._slot.path:

@@ -21,7 +21,7 @@ from airflow_provider_drift.engines.embedded.raw_text import run_text
 from airflow_provider_drift.engines.embedded.walk import JSON_ORIGINS
 from airflow_provider_drift.engines.outputs import Evidence
 from airflow_provider_drift.engines.shared_evidence import each_once
-from airflow_provider_drift.model.issue import CRITICAL, IssueKind, Sample
+from airflow_provider_drift.model.issue import IssueKind, Sample
 from airflow_provider_drift.model.limits import MAX_COLUMNS
 from airflow_provider_drift.sources.cells import Origin, Positions, pick
 
@@ -210,7 +210,7 @@ class Tally:
             chosen = parts & self.parts_with_records & self._sampled.get(step.name, parts)
             for field in step.contract.fields if chosen else ():
                 topic = Topic(step.name, IssueKind.MISSING_FIELD, field.name)
-                self._findings.add_schema(topic, Difference(CRITICAL, str(field.type)), chosen)
+                self._findings.add_schema(topic, Difference.absent(field.type), chosen)
 
     def finish(self) -> None:
         self.finish_parts()
@@ -219,7 +219,7 @@ class Tally:
             for path in sorted(step.listed - self.seen):
                 if self.parts_with_records and step.reaches(path) and len(step.contract.paths[path]) == 1:
                     topic = Topic(step.name, IssueKind.MISSING_FIELD, path)
-                    self._findings.add_schema(topic, Difference(CRITICAL), self.parts_with_records)
+                    self._findings.add_schema(topic, Difference.absent(), self.parts_with_records)
         for slot, check in self._plan.asked_by.items():
             # Optional or not: a check of a column that is nowhere has checked nothing.
             lacking = next(
@@ -228,7 +228,7 @@ class Tally:
             is_in_list = lacking is not None and slot.paths.index(lacking) >= slot.depth > 0
             if lacking and self.parts_with_records and not (is_in_list and slot.grain not in self.seen):
                 topic = Topic(check, IssueKind.MISSING_FIELD, lacking)
-                self._findings.add_schema(topic, Difference(CRITICAL), self.parts_with_records)
+                self._findings.add_schema(topic, Difference.absent(), self.parts_with_records)
 
 
 def _keys_and_values(placed: Placed, fault: RowFault) -> Iterator[tuple[str | None, str | None]]:

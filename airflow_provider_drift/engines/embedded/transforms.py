@@ -23,7 +23,7 @@ from airflow_provider_drift.engines.embedded.proofs import proven
 from airflow_provider_drift.engines.embedded.raw_text import cells_text
 from airflow_provider_drift.engines.embedded.walk import JSON_ORIGINS
 from airflow_provider_drift.model.errors import ConfigError
-from airflow_provider_drift.model.issue import CRITICAL, IssueKind
+from airflow_provider_drift.model.issue import IssueKind
 from airflow_provider_drift.model.types import (
     BIGINT,
     FLOATS,
@@ -56,7 +56,7 @@ def _transform(inspection: Inspection, records: Structs, validation: Validation,
         cells = records.member(column)
         if cells is None and records.origin not in JSON_ORIGINS:
             topic = Topic(validation.name, IssueKind.MISSING_FIELD, column)
-            inspection.schema_faults.append(SchemaFault(topic, Difference(CRITICAL)))
+            inspection.schema_faults.append(SchemaFault(topic, Difference.absent()))
             return Cells(records.size, None, [])
         inputs[column] = _input(cells, target) if cells and cells.runs else pa.nulls(records.size)
     try:

@@ -31,7 +31,7 @@ from airflow_provider_drift.engines.embedded.walk import JSON_ORIGINS, Walk, des
 from airflow_provider_drift.engines.outputs import format_of
 from airflow_provider_drift.engines.text_values import Spelling
 from airflow_provider_drift.model.contract import Contract
-from airflow_provider_drift.model.issue import MINIMAL, IssueKind, Severity
+from airflow_provider_drift.model.issue import IssueKind, Severity
 from airflow_provider_drift.model.literals import decoded_default, nested_value
 from airflow_provider_drift.model.types import (
     BIGINT,
@@ -290,7 +290,7 @@ class ValidationWalk(ValueWalk):
 
     def _note_omission(self, run: Run, field: Field, path: str, at: Positions, *, in_all: bool) -> None:
         """Quiet as JSON's omissions usually are, the gate must learn if this one would become a null."""
-        whole = Difference(MINIMAL, str(field.type))
+        whole = Difference.absent(field.type, is_needed=False)
         partly = whole._replace(in_some_rows=True)
         topic, rows = self.topic(IssueKind.MISSING_FIELD, path), rows_of(run, at)
         unless_seen = in_all and not self.inspection.block.whole

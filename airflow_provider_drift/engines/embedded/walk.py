@@ -108,10 +108,10 @@ class Walk:
         absent = np.arange(run.size) if cells is None else cells.absent
         if is_json and not len(absent):
             return
-        weight = CRITICAL if is_foreign else self.absence(field, path, is_json)
-        whole = Difference(
-            CRITICAL, str(field.type), renamed_to=renamed and path.removesuffix(field.name) + renamed
+        whole = Difference.absent(field.type)._replace(
+            renamed_to=renamed and path.removesuffix(field.name) + renamed
         )
+        weight = whole.severity if is_foreign else self.absence(field, path, is_json)
         if renamed and weight is not CRITICAL and self.minds_rename(path):
             holders = run.holders([renamed])[renamed]
             suspected = whole._replace(
