@@ -87,6 +87,13 @@ def argument_name(pending: Any) -> str | None:
     return attribute and getattr(pending, attribute)
 
 
+def bundle_of(dag: Any, ti: Any) -> tuple[str | None, str | None]:
+    """The name of a DAG's bundle, and the folder of this version. A DAG built in memory has neither."""
+    name = getattr(getattr(ti, "bundle_instance", None), "name", None) or getattr(dag, "bundle_name", None)
+    file, within = str(getattr(dag, "fileloc", "")), getattr(dag, "relative_fileloc", None)
+    return name, file.removesuffix(f"/{within}") if file.endswith(f"/{within}") else None
+
+
 def is_loop(group: Any) -> bool:
     """Task groups can loop from Airflow 3.4 on."""
     return hasattr(group, "max_iterations")

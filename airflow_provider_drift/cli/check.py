@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from argparse import ArgumentTypeError, Namespace
+from datetime import UTC, datetime
 from decimal import Decimal, InvalidOperation
 from typing import Any
 
@@ -18,6 +19,7 @@ from airflow_provider_drift.model.checks import (
     SchemaDrift,
 )
 from airflow_provider_drift.model.errors import ConfigError
+from airflow_provider_drift.model.run import instant
 from airflow_provider_drift.model.sources import Files, Source
 
 _NEED_REFERENCE = ("on", "compare", "complete", "reference_contract", "reference_conn_id")
@@ -53,6 +55,7 @@ def register(commands: Any) -> None:
     group.add_argument("--samples", type=int, default=20, metavar="N", help="offending rows for each issue")
     group.add_argument("--evidence", metavar="FILE", help="write every offending row to this file")
     group.add_argument("--persist", action="store_true", help="honour waivers, and record the report")
+    group.add_argument("--logical-date", metavar="TIME", help="what the batch stands for; by default now")
     group.add_argument("--memory-limit", metavar="SIZE", help="such as 2GB")
     group.add_argument("--threads", type=positive, metavar="N")
 
@@ -77,6 +80,8 @@ def check(arguments: Namespace, output: Output) -> int:
     shared = ("fail_on", "severity", "samples", "persist", "memory_limit", "threads")
     with progress_bar() as progress:
         given = {name: getattr(arguments, name) for name in shared}
+        date = instant("--logical-date", arguments.logical_date)
+        given |= {"logical_date": date or datetime.now(UTC), "is_dated": date is not None}
         options = Options(store_conn_id=arguments.conn_id, progress=progress, **given)
         outcome = run_gate([*checks, *_relationships(source, arguments)], [], options)
     report = outcome.report

@@ -23,11 +23,27 @@ def is_in_store(declared: Any) -> bool:
 
 
 def baseline_name(declared: Baseline, source: Source, options: Options) -> str:
-    """Two sources may well have one stem, and must not share a baseline."""
+    """A source keeps its baseline wherever its batches lie, but leaves another DAG's namesake its own."""
     name = options.secrets.hide(source.name)
-    place = hashlib.sha256(repr((name, source.conn_id)).encode()).hexdigest()[:8]
+    if declared.name or options.run is None:
+        return declared.name or _baseline_of(name, source.conn_id)
+    from airflow_provider_drift.store import own_baseline
+
+    # 0.1.0 left the folder of the bundle in a default name.
+    former = [_baseline_of(f"{source.bundle}/{name}", source.conn_id)] if source.bundle else []
+    return own_baseline(
+        [*former, _baseline_of(name, source.conn_id)],
+        _baseline_of(name, source.conn_id, options.run.dag_id),
+        dag_id=options.run.dag_id,
+        source_key=source.key(options.secrets.hide),
+        conn_id=options.store_conn_id,
+    )
+
+
+def _baseline_of(name: str, *scope: str | None) -> str:
+    """Two sources may well have one stem, and must not share a baseline."""
     words = "_".join(re.findall(r"[^\W_]+", stem(name)))
-    return declared.name or f"{words}-{place}"
+    return f"{words}-{hashlib.sha256(repr((name, *scope)).encode()).hexdigest()[:8]}"
 
 
 def stored_binding(declared: Any, source: Source, options: Options) -> Binding | None:

@@ -41,4 +41,7 @@ def coverage_of(step: Step[Any], pass_: Pass) -> Coverage:
     binding = pass_.member.binding
     if contract and binding and binding.version and contract.name == binding.contract.name:
         entry["contract_version"] = binding.version
+    if covered.unjudged and status == "complete":
+        entry["unjudged"] = list(covered.unjudged)
+        entry["status"] = "partial" if checked or findings.rows_read else "not_run"
     return entry if plan.label == stem(plan.source.name) else entry | {"label": plan.label}

@@ -23,7 +23,7 @@ class Restored:
     options: dict[str, Any]
     # The working directory, if a source's path is relative to it.
     folder: str | None
-    # Why a check is left out, by its name without any "#2".
+    # Why a check is left out, by its name in the report.
     refusals: dict[str, str]
 
 
@@ -48,8 +48,8 @@ def _described(outcome: Outcome, options: Options) -> dict[str, Any]:
     sensitive = {name for check in outcome.checks for source in check.sources for name in source.sensitive}
     sensitive.update(path for contract in outcome.contracts.values() for path in contract.sensitive_paths)
     writer, checks = Writer(sensitive, outcome.secrets), []
-    for check in outcome.checks:
-        entry = outcome.secrets.hide({"name": check.name, "source": check.source.name})
+    for check, step in zip(outcome.checks, outcome.names, strict=True):
+        entry = outcome.secrets.hide({"name": check.name, "source": check.source.name, "step": step})
         try:
             checks.append(entry | {"check": writer.plain(check)})
         except Exception as error:
@@ -91,5 +91,9 @@ def restore(description: dict[str, Any] | None) -> Restored:
             refused[family] = _cause(error)
     if not checks:
         raise ConfigError(next(iter(refused.values())))
-    refusals = {name: cause for (name, _), cause in refused.items()}
+    refusals = {
+        entry.get("step", entry["name"]): refused[family]
+        for entry in description["checks"]
+        if (family := (entry["name"], entry["source"])) in refused
+    }
     return Restored(checks, reader.value(description["options"]), description["folder"], refusals)

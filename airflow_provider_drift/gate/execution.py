@@ -19,6 +19,7 @@ from airflow_provider_drift.gate.column_order import Moved, compare_orders
 from airflow_provider_drift.gate.coverage import coverage_of
 from airflow_provider_drift.gate.engines import Engines
 from airflow_provider_drift.gate.held_checks import awaits_whole_sources, with_held_check
+from airflow_provider_drift.gate.identity import content_of, identities
 from airflow_provider_drift.gate.implied import with_implied
 from airflow_provider_drift.gate.key_queries import KeyQueries
 from airflow_provider_drift.gate.labels import labels_of
@@ -110,6 +111,7 @@ class _Execution:
             is_table = isinstance(pass_.member.opened, OpenedSql)
             pass_.plan.digests_faults = self._options.persist and is_table and not pass_.plan.sensitive
         self._check_overrides()
+        self._identities = identities(self._planner.steps, self._options)
         with ExitStack() as writers:
             evidence = self._open_evidence(writers) if self._options.recheck_of is None else []
             self._scan_and_join()
@@ -197,7 +199,7 @@ class _Execution:
             plan, scan = pass_.plan, pass_.scan
             if scan.findings.column_orders and (plan.drifts or plan.validations):
                 try:
-                    earlier = last_passed_columns(plan.source, self._options)
+                    earlier = last_passed_columns(self._identities[scan.opened], plan.source, self._options)
                 except StoreError as error:
                     # The findings are still worth showing.
                     earlier, self._store_failure = (), error
@@ -235,14 +237,38 @@ class _Execution:
             scans = [pass_.scan for pass_ in passes]
             checks = {step.name: step.check for step in reversed(self._steps_of(*passes))}
             data = source.conn_id, len(parts), parts[:1]
-            yield from (
-                (data, found) for found in verdict.SourceVerdict(scans, checks, weigh, self._moves).found()
+            own = self._identities[member.opened]
+            has_namesake = any(
+                one["name"] == own["name"] and one is not own for one in self._identities.values()
             )
+            for found in verdict.SourceVerdict(scans, checks, weigh, self._moves).found():
+                details = found.issue.details | {"source_key": own["key"]}
+                yield (
+                    data,
+                    replace(found, issue=replace(found.issue, details=details)) if has_namesake else found,
+                )
+
+    def _pins(self, issues: Sequence[Issue]) -> dict[Opened, Pinned]:
+        pins: dict[Opened, Pinned] = {}
+        contents: dict[str, str] = {}
+        for pass_ in self._planner.passes:
+            opened = pass_.member.opened
+            pinned = pins[opened] = pins.get(opened) or opened.pinned() | {"source": self._identities[opened]}
+            if pinned["digest"] not in contents and (
+                content := content_of(pass_, pinned, issues, self._options)
+            ):
+                contents[pinned["digest"]] = content
+        return {
+            opened: pinned | {"content": contents[pinned["digest"]]}
+            if pinned["digest"] in contents
+            else pinned
+            for opened, pinned in pins.items()
+        }
 
     def _conclude(self) -> Outcome:
         options, passes = self._options, self._planner.passes
-        pins = {opened: opened.pinned() for opened in dict.fromkeys(p.member.opened for p in passes)}
         found = verdict.each_fault_once(self._found())
+        pins = self._pins([one.issue for one in found])
         masks = Masks(passes, pins, options.secrets)
         steps, issues = self._planner.steps, [one.issue for one in found]
         if options.persist:
@@ -284,6 +310,7 @@ class _Execution:
             list(map(masks.sighting, seen)),
             options.secrets,
             self._store_failure,
+            [step.name for step in steps],
         )
 
     def _published(self, pins: dict[Opened, Pinned], *, blocked: bool) -> Iterator[tuple[Opened, Pinned]]:

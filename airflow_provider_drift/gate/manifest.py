@@ -50,6 +50,10 @@ def _files(
     manifest: dict[str, Pinned] = report.manifest if isinstance(report, Report) else report["manifest"]
     name = source.name if isinstance(source, Source) else source
     if name is not None and name not in manifest:
+        # A gate takes the folder of the DAG's bundle off a default name.
+        roots = {pinned["source"].get("bundle", "") for pinned in manifest.values() if "source" in pinned}
+        name = next((short for root in roots if (short := name.replace(root, "")) in manifest), name)
+    if name is not None and name not in manifest:
         raise ConfigError(f"The report has no source {name!r}. {suggest(name, manifest)}")
     for pinned in manifest.values() if name is None else [manifest[name]]:
         whole = _listed_again(pinned) if pinned.get("masked") else _whole(pinned, store_conn_id)

@@ -41,6 +41,8 @@ class Options:
     run: RunRef | None = None
     # The time that the batch stands for, which orders it among the batches of its source.
     logical_date: datetime = default(default_factory=lambda: datetime.now(UTC))
+    # Whether a caller outside any DAG gave it. Otherwise all its calls of one day are about one batch.
+    is_dated: bool = False
     # The id of the stored report whose checks these repeat. Such a run writes no output.
     recheck_of: int | None = None
     progress: OnProgress | None = None
@@ -71,3 +73,5 @@ class Outcome:
     secrets: Secrets = default(default_factory=Secrets)
     # Why the store could not say what an earlier batch was like. The verdict must then not be acted on.
     store_failure: StoreError | None = None
+    # What the report calls each of ``checks``.
+    names: list[str] = default(default_factory=list)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import threading
 from collections import defaultdict
 from collections.abc import Collection, Iterable
@@ -156,7 +155,7 @@ def _moved_on(earlier: Report, report: Report) -> list[Issue]:
 
 def _doubt(issue: Issue, gate: Restored, outcome: Outcome) -> str:
     """Why an issue that was not found again may not have been resolved either."""
-    if refusal := gate.refusals.get(re.sub(r"#\d+$", "", issue.check)):
+    if refusal := gate.refusals.get(issue.check):
         return refusal
     unread = [i for i in (*outcome.hidden, *outcome.report.issues) if i.kind in UNREAD_KINDS]
     unread.sort(key=lambda other: other.source != issue.source)

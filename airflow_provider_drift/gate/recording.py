@@ -5,13 +5,13 @@ from __future__ import annotations
 import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from airflow_provider_drift.gate.description import describe
 from airflow_provider_drift.gate.options import Options, Outcome
 from airflow_provider_drift.model.errors import StoreError
 from airflow_provider_drift.model.issue import Issue
-from airflow_provider_drift.model.report import Pinned
+from airflow_provider_drift.model.report import Identity, Pinned
 from airflow_provider_drift.model.sources import Source
 
 if TYPE_CHECKING:
@@ -21,6 +21,16 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 
+def _reporter(options: Options) -> dict[str, Any]:
+    """Tells the store who asks, and for which time."""
+    return {
+        "conn_id": options.store_conn_id,
+        "run": options.run,
+        "recheck_of": options.recheck_of,
+        "logical_date": options.logical_date if options.run or options.is_dated else None,
+    }
+
+
 def with_waivers(issues: Sequence[Issue], manifest: Mapping[str, Pinned], options: Options) -> list[Issue]:
     """Mark the issues that are waived, or that a waiver falls short of. If the store cannot tell, none is."""
     if not options.persist or not issues:
@@ -28,9 +38,7 @@ def with_waivers(issues: Sequence[Issue], manifest: Mapping[str, Pinned], option
     from airflow_provider_drift.store import weigh_waivers
 
     try:
-        waivers = weigh_waivers(
-            issues, manifest, conn_id=options.store_conn_id, run=options.run, recheck_of=options.recheck_of
-        )
+        waivers = weigh_waivers(issues, manifest, **_reporter(options))
     except StoreError as error:
         log.warning("Waivers could not be looked up. %s", error)
         return list(issues)
@@ -46,16 +54,13 @@ def _marks(waiver: Waiver | str) -> dict[str, object]:
     return {"waived": {"by": waiver.by, "reason": waiver.reason, "until": waiver.until.isoformat()}}
 
 
-def last_passed_columns(source: Source, options: Options) -> Sequence[str]:
-    """The order of a text source's columns in the last batch that passed in this DAG, if any did."""
+def last_passed_columns(identity: Identity, source: Source, options: Options) -> Sequence[str]:
+    """The order of a text source's columns in the passed batch that this one follows, if there is one."""
     if not options.persist:
         return ()
     from airflow_provider_drift.store import passed_batches
 
-    name = options.secrets.hide(source.name)
-    batches = passed_batches(
-        name, conn_id=options.store_conn_id, run=options.run, recheck_of=options.recheck_of
-    )
+    batches = passed_batches(identity, **_reporter(options))
     known = (one["columns"] for one in batches if "columns" in one and one["conn_id"] == source.conn_id)
     return next(known, ())
 
@@ -93,11 +98,9 @@ def record(outcome: Outcome, options: Options, *, by: str | None = None) -> Reco
     filed = file_proposals(outcome, options)
     recorded = record_report(
         outcome.report,
-        conn_id=options.store_conn_id,
-        run=options.run,
         rerun=describe(outcome, options) if options.recheck_of is None else None,
         hidden=outcome.hidden,
-        recheck_of=options.recheck_of,
         by=by,
+        **_reporter(options),
     )
     return replace(recorded, proposals={one.id: one.state.value for one in filed})

@@ -60,6 +60,7 @@ def run_checks(
         store_conn_id=store_conn_id,
         base_dir=base_dir,
         persist=persist,
+        is_dated=logical_date is not None,
         logical_date=instant("logical_date", logical_date) or datetime.now(UTC),
         cancel=cancel or threading.Event(),
     )

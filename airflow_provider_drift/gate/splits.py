@@ -88,8 +88,9 @@ class Splitting:
         if blocked:
             return pinned | {"details": pinned.get("details", {}) | facts}
         files = parted.good.publish()
-        return {
+        good: Pinned = {
             "kind": "files",
+            "source": pinned["source"],
             "conn_id": parted.good.conn_id,
             "location": pinned["location"],
             "digest": digest_of([pinned["digest"], parted.good.path]),
@@ -102,3 +103,4 @@ class Splitting:
                 "input_files": len(pinned.get("files", ())),
             },
         }
+        return good | {"content": pinned["content"]} if "content" in pinned else good

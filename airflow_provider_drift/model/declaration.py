@@ -24,7 +24,8 @@ class Declaration:
         stated = [
             f"{field.name}={_stable(value)}"
             for field in sorted(fields(self), key=lambda field: field.kw_only is True)
-            if (value := getattr(self, field.name)) is not field.default or field.default is MISSING
+            if field.repr
+            and ((value := getattr(self, field.name)) is not field.default or field.default is MISSING)
         ]
         return f"{type(self).__name__}({', '.join(stated)})"
 

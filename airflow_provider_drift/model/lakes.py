@@ -24,6 +24,10 @@ class LakeTable(Source):
     def _default_name(self) -> str:
         return without_secrets(label_of(self.table))
 
+    @property
+    def place(self) -> list[Any]:
+        return [self.table]
+
 
 @dataclass(frozen=True, repr=False)
 class Delta(LakeTable):

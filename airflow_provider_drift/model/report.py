@@ -40,6 +40,8 @@ class Coverage(TypedDict):
     # None where only headers or footers were read.
     rows: int | None
     fields: list[str]
+    # Where the status is "partial" only since the values of these fields cannot be judged.
+    unjudged: NotRequired[list[str]]
     notes: list[str]
 
 
@@ -47,6 +49,19 @@ class PinnedFile(TypedDict):
     path: str
     size: int
     token: str
+
+
+class Identity(TypedDict):
+    """Who a source is, and its part in the gate."""
+
+    name: str
+    # Stands for its name, connection and unrendered location.
+    key: str
+    checks: list[str]
+    # The key checks that compare another source with it.
+    reference_of: list[str]
+    # The folder of the DAG bundle that holds it, which differs from version to version.
+    bundle: NotRequired[str]
 
 
 class Pinned(TypedDict):
@@ -58,6 +73,9 @@ class Pinned(TypedDict):
     location: list[str]
     # Changes whenever anything pinned does. It also names the batch.
     digest: str
+    source: NotRequired[Identity]
+    # Equal for the same bytes, whatever their path and times. Files get it only where a finding needs it.
+    content: NotRequired[str]
     count: NotRequired[int]
     files: NotRequired[Sequence[PinnedFile]]
     # True where ``files`` lists only the first of ``count`` files.

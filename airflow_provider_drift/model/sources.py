@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import codecs
+import hashlib
 import os
 import re
+from collections.abc import Callable, Iterable
 from dataclasses import KW_ONLY, dataclass, fields
+from dataclasses import field as default
 from pathlib import Path
 from pkgutil import iter_modules
 from typing import Any, ClassVar
@@ -17,6 +20,11 @@ from airflow_provider_drift.model.phrases import is_plain_name, shape
 # Each has a reader of its name, which is listed here and imported only when used.
 _READERS = iter_modules([str(Path(__file__).parents[1] / "sources" / "formats")])
 FORMATS = tuple(sorted(["tsv", *(reader.name for reader in _READERS if reader.name.isalnum())]))
+
+_DATE = re.compile(
+    r"(?<!\d)(?:19|20)\d\d(?:([-/_.]?)(?:0[1-9]|1[0-2])\1[0-3]\d(?:[T _/-]?\d\d(?::?\d\d){0,2})?"
+    r"|[-/_](?:0[1-9]|1[0-2]))(?!\d)"
+)
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -42,6 +50,9 @@ class Source(Declaration):
     date_format: str | None = None
     timestamp_format: str | None = None
     decimal_mark: str | None = None
+    # Set by the operators: a digest of the unrendered location, and the folder of the bundle that it is in.
+    origin: str | None = default(default=None, repr=False, compare=False)
+    bundle: str | None = default(default=None, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         if self.decimal_mark not in (None, ".", ","):
@@ -52,6 +63,24 @@ class Source(Declaration):
 
     def _default_name(self) -> str:
         raise NotImplementedError
+
+    @property
+    def is_unnamed(self) -> bool:
+        return self.name == self._default_name()
+
+    @property
+    def place(self) -> list[Any]:
+        """What says where its rows lie, apart from the connection."""
+        return [self._default_name()]
+
+    def key(self, hide: Callable[[str], str]) -> str:
+        """Tells it from every other source, and is the same for all its batches."""
+        origin = self.origin or location_digest(hide(str(one)) for one in self._place_from_here)
+        return _digest([hide(self.name), self.conn_id, origin])
+
+    @property
+    def _place_from_here(self) -> list[Any]:
+        return self.place
 
 
 @dataclass(frozen=True, repr=False)
@@ -104,6 +133,24 @@ class Files(Source):
             return (",".join(paths) or "(no files)") + sheet
         return f"{os.path.commonprefix(paths)}*{sheet}"  # noqa: RUF071
 
+    @property
+    def place(self) -> list[Any]:
+        return [*sorted(listed(self.path), key=str), *listed(self.sheet)]
+
+    @property
+    def _place_from_here(self) -> list[Any]:
+        paths = (path if "://" in path else os.path.abspath(os.path.expanduser(path)) for path in self.path)
+        return [*sorted(paths), *listed(self.sheet)]
+
+
+def location_digest(place: Iterable[Any]) -> str:
+    """A date in a location picks the batch, as the template that the caller has rendered would."""
+    return _digest(list(dict.fromkeys(_DATE.sub("{date}", without_secrets(str(one))) for one in place)))
+
+
+def _digest(facts: list[Any]) -> str:
+    return hashlib.sha256(ascii(facts).encode()).hexdigest()[:32]
+
 
 def _path_text(path: Any) -> Any:
     if is_pending(path):
@@ -135,7 +182,7 @@ def as_source(declared: Any) -> Any:
         return declared
     if not isinstance(declared, dict):
         return Files(declared)
-    known = [option.name for option in fields(Files)]
+    known = [option.name for option in fields(Files) if option.repr]
     if unknown := [str(name) for name in declared if name not in known]:
         name = unknown[0] if is_plain_name(unknown[0]) else shape(unknown[0])
         raise ConfigError(

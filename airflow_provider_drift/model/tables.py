@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar
 
-from airflow_provider_drift.model.declaration import is_pending, label_of
+from airflow_provider_drift.model.declaration import is_pending, label_of, listed
 from airflow_provider_drift.model.errors import ConfigError
 from airflow_provider_drift.model.sources import Source
 
@@ -37,6 +37,14 @@ class SqlSource(Source):
             raise ConfigError(f"parameters is a dict or a list, not a {type(self.parameters).__name__}.")
         if isinstance(self.parameters, tuple):
             self._set(parameters=list(self.parameters))
+
+    @property
+    def place(self) -> list[Any]:
+        given = self.parameters
+        values = (
+            [one for item in given.items() for one in item] if isinstance(given, Mapping) else listed(given)
+        )
+        return [self.table if isinstance(self, Table) else getattr(self, "sql", None), self.where, *values]
 
 
 @dataclass(frozen=True, repr=False)

@@ -61,6 +61,10 @@ class Topic(Source):
     def _default_name(self) -> str:
         return label_of(self.topic)
 
+    @property
+    def place(self) -> list[Any]:
+        return [self.topic]
+
     def bounds(self) -> tuple[int | None, datetime | None, datetime | None]:
         """``latest``, ``since`` and ``until``, once any templates are rendered."""
         if self.latest is not None and not (str(self.latest).isdecimal() and int(self.latest) > 0):

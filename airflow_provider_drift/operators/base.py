@@ -19,6 +19,7 @@ from airflow_provider_drift.model.declaration import is_pending
 from airflow_provider_drift.model.errors import ConfigError, suggest
 from airflow_provider_drift.model.run import RunRef, instant
 from airflow_provider_drift.model.secrets import Secrets, secrets_in
+from airflow_provider_drift.operators.origins import Origins
 from airflow_provider_drift.operators.templating import (
     labelled,
     rendered,
@@ -88,15 +89,18 @@ class BaseDriftOperator(compat.OperatorHooks, BaseOperator):
             return value if template is None else self.render_template(template, context, jinja_env)
 
         try:
+            stamp = Origins(context, jinja_env).written
             for name in names:
                 value = getattr(parent, name)
                 # What a mapped argument took from XCom is data, not a template.
                 if value is None or id(value) in done:
                     continue
                 if name in self.source_fields:
-                    setattr(parent, name, rendered_sources(labelled(value), render, many=name == "sources"))
+                    setattr(
+                        parent, name, rendered_sources(labelled(value), render, stamp, many=name == "sources")
+                    )
                 else:
-                    setattr(parent, name, rendered(labelled(value), render))
+                    setattr(parent, name, rendered(labelled(value), render, stamp))
             # The log and the page of rendered fields show a declaration's repr, which escapes a secret.
             for spelling in self._declared_secrets(parent).spellings:
                 mask_secret(spelling)

@@ -27,6 +27,7 @@ from airflow_provider_drift.operators.blocking.wiring import (
     verdict_id,
 )
 from airflow_provider_drift.operators.links import ReportLink
+from airflow_provider_drift.operators.origins import Origins
 from airflow_provider_drift.provider import gate_settings
 
 if TYPE_CHECKING:
@@ -151,7 +152,8 @@ class BaseGateOperator(BaseDriftOperator):
 
             require_wiring(below)
             options = self._options(context, below.dag.folder)
-            self._outcome = outcome = run_gate(*self._to_run(context), options)
+            checks, sources = Origins(context).computed(self._to_run(context))
+            self._outcome = outcome = run_gate(checks, sources, options)
         except BaseException as error:
             # Only our own messages are known to hold no sensitive value.
             cause = str(error) if isinstance(error, DriftError) else type(error).__name__

@@ -17,6 +17,8 @@ from airflow_provider_drift.model.declaration import Declaration, is_pending, la
 from airflow_provider_drift.model.errors import ConfigError
 from airflow_provider_drift.model.sources import Source, as_source
 
+Stamp = Callable[[Source, Source], Source]
+
 
 @dataclass(frozen=True, repr=False)
 class Pending:
@@ -47,28 +49,34 @@ def labelled(declared: Any) -> Any:
     return rendered(declared, label)
 
 
-def rendered(declared: Any, render: Callable[[Any], Any]) -> Any:
-    """Copy a declaration with ``render`` applied to each value in its template fields."""
+def rendered(declared: Any, render: Callable[[Any], Any], stamp: Stamp | None = None) -> Any:
+    """Copy a declaration with ``render`` applied to each value in its template fields.
+
+    :param stamp: gives each source its last form, from what it was before and after rendering.
+    """
     if type(declared) in (list, tuple):
-        return type(declared)(rendered(item, render) for item in declared)
+        return type(declared)(rendered(item, render, stamp) for item in declared)
     if type(declared) is dict:
-        return {key: rendered(item, render) for key, item in declared.items()}
+        return {key: rendered(item, render, stamp) for key, item in declared.items()}
     if not isinstance(declared, Declaration):
         return render(declared)
     # A default name is the unrendered location, and has to stay the same from run to run.
-    unnamed = isinstance(declared, Source) and declared.name == declared._default_name()
-    names = [name for name in declared.template_fields if not (unnamed and name == "name")]
-    return replace(declared, **{name: _spliced(rendered(getattr(declared, name), render)) for name in names})
+    keeps_name = isinstance(declared, Source) and (declared.is_unnamed or declared.origin)
+    names = [name for name in declared.template_fields if not (keeps_name and name == "name")]
+    copy: Any = replace(
+        declared, **{name: _spliced(rendered(getattr(declared, name), render, stamp)) for name in names}
+    )
+    return stamp(declared, copy) if stamp and isinstance(declared, Source) else copy
 
 
-def rendered_sources(declared: Any, render: Callable[[Any], Any], *, many: bool) -> Any:
+def rendered_sources(declared: Any, render: Callable[[Any], Any], stamp: Stamp, *, many: bool) -> Any:
     """The same where a source, or a list of them, may be given as what ``as_source`` takes."""
     if many:
         if isinstance(declared, Pending):
             return render(declared)
-        return [rendered_sources(item, render, many=False) for item in listed(declared)]
+        return [rendered_sources(item, render, stamp, many=False) for item in listed(declared)]
     if not isinstance(declared, Pending):
-        return rendered(as_source(declared), render)
+        return rendered(as_source(declared), render, stamp)
     given = render(declared)
     return as_source({"name": declared.label} | (given if isinstance(given, dict) else {"path": given}))
 

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import hashlib
 import os
 import re
+import threading
 from collections.abc import Iterator, Sequence
 from functools import cache, cached_property
 from importlib import import_module
@@ -22,9 +24,9 @@ from airflow_provider_drift.model.report import Pinned
 from airflow_provider_drift.model.sources import FORMATS, Files, without_secrets
 from airflow_provider_drift.model.types import STRING, Field
 from airflow_provider_drift.sources.arrow_cells import arrow_cells
-from airflow_provider_drift.sources.base import Block, Job, Need, Opened, Problem
+from airflow_provider_drift.sources.base import BLOCK_BYTES, Block, Job, Need, Opened, Problem, digest_of
 from airflow_provider_drift.sources.cells import Extended, Origin
-from airflow_provider_drift.sources.file_list import FileList
+from airflow_provider_drift.sources.file_list import File, FileList
 from airflow_provider_drift.sources.reading import COMPRESSIONS, Reading, compression_of
 from airflow_provider_drift.sources.storage import LocalStorage, Storage, storage_for, true_path
 
@@ -36,6 +38,8 @@ SUFFIXES = {name: name for name in FORMATS} | {
     "xlsm": "xlsx",
 }
 _LONGEST_SUFFIX = len(".parquet.gzip")
+# An ETag of this form is a digest of the bytes already.
+_MD5_ETAG = re.compile(r"[0-9a-f]{32}(-\d+)?")
 HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 # What writers and desktops leave beside data. Anything else in a folder is checked, since a load may read it.
 _CLUTTER = re.compile(
@@ -133,6 +137,32 @@ class OpenedFiles(Opened):
             "count": len(self.files),
             "files": self.files.pinned(),
         }
+
+    def content(self, cancel: threading.Event) -> str | None:
+        """A digest of the bytes, and of the columns that folders give. None if a file is not as it was."""
+        digests = []
+        try:
+            for file in self.files:
+                if cancel.is_set():
+                    return None
+                values = sorted(_partition_values(file.path).items()) if "=" in file.path else ""
+                digests.append(f"{self._bytes_digest(file, cancel)}{values}")
+            # What was hashed must be what was checked.
+            is_unchanged = self.storage.look_up_all(self.files.paths) == list(self.files)
+        except Exception as error:
+            if not isinstance(error, OSError) and not self.storage.is_outage(error):
+                raise
+            return None
+        return digest_of(sorted(digests)) if digests and is_unchanged and not cancel.is_set() else None
+
+    def _bytes_digest(self, file: File, cancel: threading.Event) -> str:
+        if self.storage.is_remote and _MD5_ETAG.fullmatch(file.token):
+            return file.token
+        digest = hashlib.sha256()
+        with self.storage.open(file) as stream:
+            while not cancel.is_set() and (block := stream.read(min(file.size, BLOCK_BYTES))):
+                digest.update(block)
+        return digest.hexdigest()[:32]
 
     def would_read(self, path: str) -> bool:
         path = true_path(path)

@@ -30,11 +30,8 @@ from airflow_provider_drift.store.recording import record_report
 from airflow_provider_drift.store.reports import (
     load_manifest,
     load_report,
-    passed_batches,
     plan_rechecks,
     run_reports,
-    source_history,
-    source_states,
     unrecorded,
 )
 from airflow_provider_drift.store.values import (
@@ -54,6 +51,7 @@ from airflow_provider_drift.store.values import (
     StoredReport,
     Waiver,
 )
+from airflow_provider_drift.store.verdicts import own_baseline, passed_batches, source_history, source_states
 from airflow_provider_drift.store.waivers import find_waivers, weigh_waivers
 
 __all__ = [
@@ -88,6 +86,7 @@ __all__ = [
     "load_manifest",
     "load_report",
     "log_rechecks",
+    "own_baseline",
     "passed_batches",
     "plan_rechecks",
     "prune",

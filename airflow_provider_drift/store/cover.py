@@ -14,7 +14,7 @@ from airflow_provider_drift.model.issue import MASK, UNREAD_KINDS, Issue, IssueK
 from airflow_provider_drift.model.phrases import counted, shape, some
 from airflow_provider_drift.model.report import Pinned
 from airflow_provider_drift.store.columns import fingerprint
-from airflow_provider_drift.store.identity import input_digest, location_of, references
+from airflow_provider_drift.store.identity import input_digest, location_of, pinned_of, references
 
 _FACTS = ("expected", "found", "change", "renamed_to", "reference")
 # Their digest names them, and says nothing of their rows.
@@ -98,7 +98,7 @@ class Fault:
 
     @property
     def _pinned(self) -> Pinned | None:
-        return self.manifest.get(self.finding.source)
+        return pinned_of(self.manifest, self.finding)
 
     @property
     def _inputs(self) -> list[Pinned | None]:

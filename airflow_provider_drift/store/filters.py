@@ -66,6 +66,7 @@ COLUMNS: dict[str, sa.ColumnElement[Any]] = {
     "severity": issues.c.severity,
     "kind": issues.c.kind,
     "source": issues.c.source,
+    "source_key": issues.c.source_key,
     "check": issues.c.check_name,
     "contract": issues.c.contract,
     "field": issues.c.field,

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any
 
 import sqlalchemy as sa
@@ -21,8 +21,16 @@ from airflow_provider_drift.store.identity import Origin, Scopes, find_origin, m
 from airflow_provider_drift.store.queries import load_issues
 from airflow_provider_drift.store.reports import outline, stored_findings
 from airflow_provider_drift.store.resolution import Proof
-from airflow_provider_drift.store.tables import issues, occurrences, reports, sightings, verdicts
+from airflow_provider_drift.store.tables import (
+    NO_KEY,
+    events,
+    issues,
+    occurrences,
+    reports,
+    sightings,
+)
 from airflow_provider_drift.store.values import UNRESOLVED, Recorded, State, Status, Waiver
+from airflow_provider_drift.store.verdicts import add_verdicts
 from airflow_provider_drift.store.waivers import LiveWaivers
 from airflow_provider_drift.store.withdrawal import withdraw_mended
 
@@ -35,6 +43,7 @@ def record_report(
     *,
     conn_id: str | None = None,
     run: RunRef | None = None,
+    logical_date: datetime | None = None,
     rerun: Any = None,
     hidden: Sequence[Issue] = (),
     recheck_of: int | None = None,
@@ -43,6 +52,7 @@ def record_report(
     """Store a report in one transaction: open, merge, reopen and resolve its issues.
 
     :param run: the task instance that reports. Its further tries count as one occurrence.
+    :param logical_date: the time that the batch stands for. By default now.
     :param rerun: any JSON from which the checks can be run again. ``plan_rechecks`` gives it back.
     :param hidden: the issues that a severity filter left out. They are not stored. Without them, a
         filtered report cannot show that anything is gone.
@@ -65,7 +75,7 @@ def record_report(
     }
     with writing(conn_id, create=True) as connection:
         now = clock.now()
-        origin = find_origin(connection, run, recheck_of, now)
+        origin = find_origin(connection, run, recheck_of, logical_date, now)
         if rerun is None and recheck_of is not None:
             row["rerun"] = connection.scalar(sa.select(reports.c.rerun).where(reports.c.id == recheck_of))
             # Already stored, so it is only attached.
@@ -73,11 +83,17 @@ def record_report(
         report_id = _add_report(connection, origin, row | {"recorded_at": now})
         documents.attach(connection, report_id, packed)
         actor = by or ("a recheck" if recheck_of is not None else actor_of(run))
-        recording = _Recording(connection, report, origin, Act(actor, now, origin.dag_id, report_id))
+        recording = _Recording(
+            connection,
+            report,
+            origin,
+            Act(actor, now, origin.dag_id, report_id),
+            is_recheck=recheck_of is not None,
+        )
         opened, reopened = recording.merge_findings()
         resolved = recording.resolve(Proof(report, hidden))
         if recheck_of is None:
-            recording.add_verdicts()
+            add_verdicts(connection, report, origin, recording.act, recording.blocking())
         changed = [load_issues(connection, ids, None, now) for ids in (opened, reopened, resolved)]
         withdraw_mended(connection, report, hidden, changed[-1], now)
         return Recorded(report_id, recording.issue_ids(), *changed)
@@ -90,6 +106,7 @@ def _add_report(connection: sa.Connection, origin: Origin, row: dict[str, Any]) 
         "dag_run": origin.dag_run,
         "task_instance": origin.task_instance,
         "slot": origin.slot,
+        "logical_date": origin.logical_date,
     }
     inserted: Any = connection.execute(reports.insert(), row).inserted_primary_key
     return int(inserted.id)
@@ -109,13 +126,17 @@ class _Group:
 
 
 class _Recording:
-    def __init__(self, connection: sa.Connection, report: Report, origin: Origin, act: Act) -> None:
+    def __init__(
+        self, connection: sa.Connection, report: Report, origin: Origin, act: Act, *, is_recheck: bool
+    ) -> None:
         self.connection, self.report, self.origin, self.act = connection, report, origin, act
         checks = [(entry["check"], entry["source"]) for entry in report.coverage]
-        checks += [(issue.check, issue.source) for issue in report.issues]
-        self.scopes = Scopes(connection, origin, report.manifest, checks)
+        self.scopes = Scopes(connection, origin, report.manifest, report.issues, checks)
+        # A recheck of an old report sees only rendered paths, so its keys may not be those of the DAG.
+        if not is_recheck:
+            self.scopes.adopt()
         self.groups = dict(self._grouped())
-        self.sources = list(dict.fromkeys([*report.manifest, *(source for _, source in checks)]))
+        self.sources = list(dict.fromkeys([*report.manifest, *(one.source for one in self.scopes.subjects)]))
 
     def _grouped(self) -> Iterator[tuple[str, _Group]]:
         by_identity: dict[str, dict[int, Issue]] = defaultdict(dict)
@@ -137,7 +158,7 @@ class _Recording:
 
     def merge_findings(self) -> tuple[list[int], list[int]]:
         """Return the ids of the issues that this opened, and of those that it reopened."""
-        self.scopes.remember(self.report.issues)
+        self.scopes.remember()
         names = [name for group in self.groups.values() for name in _latest(group.shown).values()]
         checks = [group.shown.check for group in self.groups.values()]
         fields = [group.shown.field for group in self.groups.values()]
@@ -179,6 +200,7 @@ class _Recording:
             "state": State.OPEN.value,
             "kind": issue.kind.value,
             "source": issue.source,
+            "source_key": NO_KEY if self.scopes.inherited else self.scopes.subject(issue).key,
             "check_name": issue.check,
             "field": issue.field,
             "occurrences": 1,
@@ -256,13 +278,26 @@ class _Recording:
         return None
 
     def resolve(self, proof: Proof) -> list[int]:
+        ended = set(proof.checks)
         checks = {
-            scope_of(*pair): pair
-            for pair in proof.checks
+            scope_of(subject): subject[:2]
+            for subject in self.scopes.subjects
+            if subject[:2] in ended
             for scope_of in (self.scopes.of_source, self.scopes.of_batch)
+        }
+        # The scope of an old issue may also hold those of a namesake.
+        old = {
+            one.row.id: subject[:2]
+            for subject, one in self.scopes.inherited
+            if subject[:2] in ended and not IssueKind(one.row.kind).is_about_rows
         }
         unresolved = sa.select(issues).where(issues.c.closed_at.is_(None))
         rows = rows_among(self.connection, unresolved, issues.c.scope, checks)
+        rows += [
+            row
+            for row in rows_among(self.connection, unresolved, issues.c.id, old)
+            if row.scope not in checks
+        ]
         whole = documents.whole_names(
             self.connection, (name for row in rows for name in (row.field, row.contract))
         )
@@ -272,7 +307,7 @@ class _Recording:
             row
             for row in rows
             if proof.is_gone(
-                *checks[row.scope],
+                *(checks.get(row.scope) or old[row.id]),
                 IssueKind(row.kind),
                 whole.get(row.field, row.field),
                 whole.get(row.contract, row.contract),
@@ -288,37 +323,35 @@ class _Recording:
         return resolved
 
     def _standing_elsewhere(self, issue_ids: list[int]) -> set[int]:
-        """A clean batch says nothing of the schema of a mapped sibling, nor, run again, of a later batch."""
+        """A clean batch says nothing of the schema of a mapped sibling, nor of a later batch."""
         own = reports.c.task_instance == self.origin.task_instance
         first = self.connection.scalar(sa.select(sa.func.min(reports.c.id)).where(own))
-        is_not_older = (reports.c.dag_run == self.origin.dag_run) | (reports.c.id > first)
+        is_later = reports.c.id > first
+        if (date := self.origin.logical_date) is not None:
+            its_date = reports.c.logical_date
+            is_later = (its_date > date) | (is_later & (its_date.is_(None) | (its_date == date)))
+        # What was found before the issue was last closed has been answered.
+        is_answered = sa.exists().where(
+            events.c.issue_id == occurrences.c.issue_id,
+            events.c.action.in_([State.RESOLVED.value, State.CLEARED.value]),
+            events.c.happened_at > reports.c.recorded_at,
+        )
         standing = sa.select(occurrences.c.issue_id).join(reports)
-        standing = standing.where(is_not_older, occurrences.c.status == Status.STANDING.value)
+        standing = standing.where(
+            (reports.c.dag_run == self.origin.dag_run) | is_later,
+            occurrences.c.status == Status.STANDING.value,
+            ~is_answered,
+        )
         return {
             row.issue_id for row in rows_among(self.connection, standing, occurrences.c.issue_id, issue_ids)
         }
 
-    def add_verdicts(self) -> None:
-        """Note each source as passed or blocked, in place of this task instance's earlier try."""
-        blamed = {entry["source"] for entry in self.report.coverage if entry["status"] != "complete"}
-        blamed |= {
-            group.shown.source
+    def blocking(self) -> list[Issue]:
+        return [
+            group.shown
             for group in self.groups.values()
             if group.waiver is None and group.shown.severity.rank >= self.report.fail_on.rank
-        }
-        # A filter may have hidden what blocked the gate.
-        blamed = blamed or set(self.sources)
-        earlier = (
-            sa.select(verdicts.c.id).join(reports).where(reports.c.task_instance == self.origin.task_instance)
-        )
-        replaced = rows_among(self.connection, earlier, verdicts.c.source, self.sources)
-        change_among(self.connection, verdicts.delete(), verdicts.c.id, [row.id for row in replaced])
-        common = {"report_id": self.act.report_id, "dag_id": self.origin.dag_id, "day": self.act.at.date()}
-        rows = (
-            common | {"source": name, "blocked": self.report.blocked and name in blamed}
-            for name in self.sources
-        )
-        insert_all(self.connection, verdicts, rows)
+        ]
 
 
 def _latest(issue: Issue) -> dict[str, Any]:

@@ -5,26 +5,22 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, replace
-from datetime import datetime, timedelta
 from typing import Any
 
 import sqlalchemy as sa
 
-from airflow_provider_drift.model.declaration import listed
 from airflow_provider_drift.model.issue import Issue, Severity
 from airflow_provider_drift.model.report import Pinned, Report
 from airflow_provider_drift.model.run import RunRef
 from airflow_provider_drift.store import clock, documents
 from airflow_provider_drift.store.database import reading, rows_among
-from airflow_provider_drift.store.filters import DagIds, IssueFilter, OneOrMore, is_id, of_dags
-from airflow_provider_drift.store.identity import dag_run_key, find_origin, task_instance_key
+from airflow_provider_drift.store.filters import DagIds, IssueFilter, is_id, of_dags
+from airflow_provider_drift.store.identity import dag_run_key, task_instance_key
 from airflow_provider_drift.store.queries import latest_occurrences
-from airflow_provider_drift.store.tables import issues, occurrences, reports, verdicts
+from airflow_provider_drift.store.tables import issues, occurrences, reports
 from airflow_provider_drift.store.values import (
     NotFoundError,
     Recheck,
-    SourceDay,
-    SourceState,
     Status,
     StoredReport,
     run_of,
@@ -155,54 +151,3 @@ def plan_rechecks(
                 Recheck(report.id, run_of(report.run), rerun, sorted(checks), sorted(row.id for row in rows))
             )
     return sorted(rechecks, key=lambda recheck: recheck.report_id)
-
-
-def passed_batches(
-    source: str, *, conn_id: str | None = None, run: RunRef | None = None, recheck_of: int | None = None
-) -> list[Pinned]:
-    """Return the last few states of a source that a gate let through in the DAG of this run, newest first."""
-    with reading(conn_id) as connection:
-        dag_id = find_origin(connection, run, recheck_of, clock.now()).dag_id
-        query = sa.select(reports.c.outline).join(verdicts).order_by(verdicts.c.id.desc()).limit(5)
-        query = query.where(verdicts.c.dag_id == dag_id, verdicts.c.source == source, ~reports.c.blocked)
-        manifests = [documents.load(connection, key)["manifest"] for key in connection.scalars(query).all()]
-    return [manifest[source] for manifest in manifests if source in manifest]
-
-
-def source_history(
-    source: OneOrMore = None,
-    *,
-    since: datetime | timedelta = timedelta(days=30),
-    conn_id: str | None = None,
-    dag_ids: DagIds = None,
-) -> list[SourceDay]:
-    """Count passed and blocked batches by source and UTC day. Only a task instance's last try counts."""
-    keys = (verdicts.c.source, verdicts.c.day)
-    query = sa.select(*keys, sa.func.count(), sa.func.count(sa.case((verdicts.c.blocked, 1))))
-    query = query.where(verdicts.c.day >= clock.ago(since).date(), *of_dags(verdicts.c.dag_id, dag_ids))
-    if source is not None:
-        query = query.where(verdicts.c.source.in_(listed(source)))
-    with reading(conn_id) as connection:
-        rows = connection.execute(query.group_by(*keys).order_by(*keys)).all()
-        whole = documents.whole_names(connection, (row.source for row in rows))
-    return [
-        SourceDay(whole.get(name, name), day, total - blocked, blocked) for name, day, total, blocked in rows
-    ]
-
-
-def source_states(*, conn_id: str | None = None, dag_ids: DagIds = None) -> list[SourceState]:
-    """Return the latest verdict on every source, by name."""
-    latest = sa.select(sa.func.max(verdicts.c.id)).where(*of_dags(verdicts.c.dag_id, dag_ids))
-    query = sa.select(verdicts, reports.c.run, reports.c.recorded_at).join(reports)
-    with reading(conn_id) as connection:
-        ids = connection.scalars(latest.group_by(verdicts.c.dag_id, verdicts.c.source)).all()
-        of_each_dag = sorted(rows_among(connection, query, verdicts.c.id, ids), key=lambda row: row.id)
-        rows = {row.source: row for row in of_each_dag}.values()
-        whole = documents.whole_names(connection, (row.source for row in rows))
-    states = (
-        SourceState(
-            whole.get(row.source, row.source), row.blocked, row.recorded_at, row.report_id, run_of(row.run)
-        )
-        for row in rows
-    )
-    return sorted(states, key=lambda state: state.source)

@@ -11,6 +11,10 @@ from airflow_provider_drift.model.issue import UNREAD_KINDS, Issue, IssueKind
 from airflow_provider_drift.model.report import Report
 
 
+def ran_to_end(entry: Mapping[str, Any]) -> bool:
+    return bool(entry["status"] == "complete" or entry.get("unjudged"))
+
+
 class Proof:
     """What a report looked at and did not find.
 
@@ -37,7 +41,7 @@ class Proof:
         return [
             pair
             for pair, entries in self._coverage.items()
-            if pair not in self._unread and all(entry["status"] == "complete" for entry in entries)
+            if pair not in self._unread and all(map(ran_to_end, entries))
         ]
 
     def is_gone(
@@ -53,6 +57,8 @@ class Proof:
         if self._hides_more or any(entry["files_checked"] < entry["files"] for entry in entries):
             return False
         if kind.is_about_rows and any(entry["rows"] is None for entry in entries):
+            return False
+        if kind is IssueKind.INVALID_VALUE and any(field in entry.get("unjudged", ()) for entry in entries):
             return False
         # No contract lists an extra field, and one that has gone is in no file either.
         if field is None or kind is IssueKind.EXTRA_FIELD:

@@ -12,7 +12,7 @@ from airflow_provider_drift.model.errors import StoreError
 
 VERSION_TABLE = "drift_version"
 # Oldest first. With these at hand, a store that is up to date needs no import of Alembic.
-REVISIONS = ("0001", "0002", "0003")
+REVISIONS = ("0001", "0002", "0003", "0004")
 MIGRATIONS = Path(__file__).with_name("migrations")
 
 # Alembic keeps the running migration in module globals.

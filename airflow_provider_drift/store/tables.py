@@ -10,6 +10,8 @@ from airflow_provider_drift.store.columns import Bytes, Fingerprint, Id, Instant
 
 # The ``dag_id`` of a report that was made outside any DAG.
 NO_DAG = ""
+# The ``source_key`` of a row from 0.1.0, until a run of its source claims it.
+NO_KEY = ""
 
 metadata = sa.MetaData()
 
@@ -36,6 +38,8 @@ reports = _table(
     _required("blocked", sa.Boolean),
     _required("outline", Fingerprint),
     sa.Column("rerun", Fingerprint),
+    # Null in some reports from 0.1.0.
+    sa.Column("logical_date", Instant),
 )
 
 issues = _table(
@@ -56,6 +60,7 @@ issues = _table(
     _required("last_seen", Instant, index=True),
     sa.Column("waived_until", Instant),
     sa.Column("closed_at", Instant),
+    _required("source_key", Fingerprint, server_default=NO_KEY, index=True),
 )
 
 occurrences = _table(
@@ -118,6 +123,12 @@ verdicts = _table(
     _required("dag_id", Name),
     _required("day", sa.Date, index=True),
     _required("blocked", sa.Boolean),
+    _required("source_key", Fingerprint, server_default=NO_KEY, index=True),
+    sa.Column("logical_date", Instant),
+    # Stands for the DAG and task.
+    sa.Column("gate", Fingerprint),
+    # The connection and rendered location, for people.
+    sa.Column("place", Prose),
     sa.Index("ix_drift_verdict_dag", "dag_id", "source", "id"),
 )
 

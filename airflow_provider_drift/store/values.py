@@ -182,6 +182,8 @@ class SourceDay(Value):
     day: date
     passed: int
     blocked: int
+    # Tells sources of one name apart.
+    key: str = default(default="", compare=False)
 
 
 @dataclass(frozen=True)
@@ -193,6 +195,10 @@ class SourceState(Value):
     at: datetime
     report_id: int
     run: RunRef | None
+    # Tells sources of one name apart, as ``place`` does for people.
+    key: str = ""
+    place: str | None = None
+    logical_date: datetime | None = None
 
 
 def run_of(stored: dict[str, Any] | None) -> RunRef | None:

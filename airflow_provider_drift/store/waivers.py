@@ -39,6 +39,7 @@ def weigh_waivers(
     conn_id: str | None = None,
     run: RunRef | None = None,
     recheck_of: int | None = None,
+    logical_date: datetime | None = None,
 ) -> list[Waiver | str | None]:
     """Return, for each of a gate's issues, its waiver, or why one of such a fault does not apply, or None.
 
@@ -48,8 +49,8 @@ def weigh_waivers(
         return []
     with reading(conn_id) as connection:
         now = clock.now()
-        origin = find_origin(connection, run, recheck_of, now)
-        scopes = Scopes(connection, origin, manifest, ((issue.check, issue.source) for issue in issues))
+        origin = find_origin(connection, run, recheck_of, logical_date, now)
+        scopes = Scopes(connection, origin, manifest, issues)
         live = LiveWaivers(connection, origin, manifest, issues, now)
         return [live.weigh(scopes.identity(issue), issue) for issue in issues]
 

@@ -50,7 +50,5 @@ def _drifts_elsewhere(connection: sa.Connection, proposal: Any, issue_ids: list[
     query = sa.select(reports.c.outline).join(occurrences).where(standing)
     outlines = {row.outline for row in rows_among(connection, query, occurrences.c.issue_id, issue_ids)}
     here = location_of(report.manifest[proposal.source])
-    return any(
-        location_of(documents.load(connection, outline)["manifest"][proposal.source]) != here
-        for outline in outlines
-    )
+    pins = (documents.load(connection, outline)["manifest"].get(proposal.source) for outline in outlines)
+    return any(pinned is None or location_of(pinned) != here for pinned in pins)

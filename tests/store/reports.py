@@ -6,6 +6,7 @@ from airflow_provider_drift.model.run import RunRef
 
 DRIFT = "schema_drift"
 KEYS = "referential_integrity(id -> master:id)"
+MASTER = {"name": "master", "key": "master", "checks": [], "reference_of": [KEYS]}
 
 
 def run(run_id="monday", *, dag="orders", task="gate", index=-1, attempt=1):
@@ -81,7 +82,7 @@ def report(
         blocked=any(issue.severity == "critical" for issue in issues),
         issues=list(issues),
         coverage=[coverage | covered | {"check": check} for check in checks],
-        manifest={source: pinned or files(), "master": master or files("master.csv")},
+        manifest={source: pinned or files(), "master": (master or files("master.csv")) | {"source": MASTER}},
         filtered=filtered,
         seconds=seconds,
     )

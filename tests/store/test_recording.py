@@ -6,6 +6,7 @@ import pytest
 
 from airflow_provider_drift import store
 from airflow_provider_drift.model.errors import StoreError
+from airflow_provider_drift.model.issue import IssueKind
 from tests.store.conftest import START
 from tests.store.reports import DRIFT, KEYS, drift, files, orphans, report, run, table
 
@@ -184,8 +185,8 @@ def test_an_older_batch_run_again_does_not_resolve_a_newer_ones_drift(is_recheck
 
 
 def test_a_recheck_gets_the_stored_checks_and_resolves_only_its_batch():
-    for day in ("monday", "tuesday"):
-        store.record_report(report(orphans("a"), pinned=table()), run=run(day), rerun={"day": day})
+    for day, key in (("monday", "a"), ("tuesday", "b")):
+        store.record_report(report(orphans(key), pinned=table()), run=run(day), rerun={"day": day})
     monday, _ = store.fetch_issues(sort="id")
 
     (plan,) = store.plan_rechecks(ids=[monday.id])
@@ -276,3 +277,22 @@ def test_a_report_with_more_issues_than_one_statement_takes():
         {"state": "open", "count": 550},
         {"state": "resolved", "count": 550},
     ]
+
+
+def test_a_field_that_cannot_be_judged_holds_back_only_itself():
+    invalid = [replace(orphans("a", field=field), kind=IssueKind.INVALID_VALUE) for field in ("id", "day")]
+    store.record_report(report(*invalid), run=run())
+    partial = report(drift(source="master"), status="partial", unjudged=["day"])
+    store.record_report(partial, run=run(attempt=2))
+    assert states()[:2] == ["resolved", "open"]
+    assert {state.source: state.blocked for state in store.source_states()} == {
+        "master": True,
+        "orders": False,
+    }
+
+
+def test_the_logical_date_orders_batches():
+    store.record_report(report(drift()), run=run("june"), logical_date=START)
+    store.record_report(report(), run=run("january"), logical_date=START - timedelta(days=150))
+    assert states() == ["open"]
+    assert {state.run for state in store.source_states()} == {run("june")}

@@ -40,6 +40,8 @@ class Covered:
     # The sampled parts. None: all.
     parts: frozenset[int] | None = None
     is_whole: bool = True
+    # Fields whose values only the database can judge.
+    unjudged: Sequence[str] = ()
 
 
 class Step(ABC, Generic[Declared]):

@@ -81,7 +81,9 @@ class ValidationStep(Step[DatatypeValidation], kind=DatatypeValidation.kind):
                 "As pydantic has it, a model's own validator runs only on rows whose fields all pass.",
             ]
         leaves = (validation.contract.paths[path][-1] for path in fields)
-        unjudged = [f"{path} ({f.unjudged})" for path, f in zip(fields, leaves, strict=True) if f.unjudged]
+        unjudged = {
+            path: f"{path} ({f.unjudged})" for path, f in zip(fields, leaves, strict=True) if f.unjudged
+        }
         if unjudged:
-            notes.append(f"Only the database can judge the values of {', '.join(unjudged)}.")
-        return Covered(fields, notes, is_whole=not unjudged)
+            notes.append(f"Only the database can judge the values of {', '.join(unjudged.values())}.")
+        return Covered(fields, notes, unjudged=list(unjudged))
