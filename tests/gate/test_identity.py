@@ -28,7 +28,7 @@ from airflow_provider_drift.model.run import RunRef
 from airflow_provider_drift.operators.origins import Origins
 from airflow_provider_drift.operators.templating import rendered
 
-ORDERS = Contract("orders", {"id": "int not null", "qty": "int not null"}, primary_key="id")
+ORDERS = Contract("orders", {"id": "bigint not null", "qty": "bigint not null"}, primary_key="id")
 GOOD, SHORT, SWAPPED, BAD = "id,qty\n1,2\n", "id\n1\n", "qty,id\n2,1\n", "id,qty\n1,2\n2,x\n"
 
 
@@ -153,7 +153,7 @@ def test_tables_of_one_name_on_two_connections_are_two_sources(tmp_path):
         "west: orders": True,
     }
     check(east)
-    assert states() == ["open"]
+    assert store.fetch_issues(kind="null_value").total == 1
 
 
 @pytest.mark.parametrize("path", ["orders.csv", "in/{}.csv"])
@@ -197,7 +197,7 @@ def test_an_unchanged_table_opens_no_twin(tmp_path):
     gate(source, "2024-06-01")
     waive_all()
     assert not gate(source, "2024-06-02").blocked
-    assert states() == ["waived"]
+    assert [issue.occurrences for issue in store.fetch_issues(kind="duplicate_key")] == [2]
 
 
 @pytest.mark.parametrize("others", [[{"index": 1}, {"index": 2}], [{"task": "second"}]])

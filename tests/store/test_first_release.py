@@ -7,7 +7,11 @@ from pathlib import Path
 
 import pytest
 
-from airflow_provider_drift import Contract, Report, recheck, registry, store
+from airflow_provider_drift import Contract, Report, Table, recheck, registry, store
+from airflow_provider_drift.gate.execution import run_gate
+from airflow_provider_drift.gate.options import Options
+from airflow_provider_drift.gate.recording import record
+from airflow_provider_drift.model.run import RunRef
 
 WRITTEN = Path(__file__).with_name("first_release")
 
@@ -41,3 +45,16 @@ def test_its_proposal_can_be_accepted_and_its_checks_run_again():
     fields = {"id": "int", "amount": "string pattern '^[0-9]+$'", "coupon": "string"}
     assert registry.resolve("orders") == Contract("orders", fields)
     assert recheck(by="me").resolved == [1, 2]
+
+
+def test_the_next_run_of_its_dag_continues_an_issue_and_a_clean_one_resolves_it(tmp_path):
+    def gate(run_id):
+        options = Options(persist=True, run=RunRef("orders", run_id, "gate"))
+        return record(run_gate([], [Table("orders", conn_id="shop", contract="orders")], options), options)
+
+    assert gate("tuesday").issue_ids == [2]
+    assert store.get_issue(2).occurrences == 2
+    with closing(sqlite3.connect(tmp_path / "SHOP")) as database:
+        database.execute("ALTER TABLE orders DROP COLUMN coupon")
+    assert [issue.id for issue in gate("wednesday").resolved] == [2]
+    assert [(state.source, state.run.run_id) for state in store.source_states()] == [("orders", "wednesday")]
