@@ -87,11 +87,21 @@ def argument_name(pending: Any) -> str | None:
     return attribute and getattr(pending, attribute)
 
 
-def bundle_of(dag: Any, ti: Any) -> tuple[str | None, str | None]:
-    """The name of a DAG's bundle, and the folder of this version. A DAG built in memory has neither."""
-    name = getattr(getattr(ti, "bundle_instance", None), "name", None) or getattr(dag, "bundle_name", None)
+def bundle_of(dag: Any, ti: Any) -> tuple[str | None, str | None, bool]:
+    """The name of a DAG's bundle, its folder if there is one, and whether each version has its own."""
+    bundle = getattr(ti, "bundle_instance", None)
+    name = getattr(bundle, "name", None) or getattr(dag, "bundle_name", None)
     file, within = str(getattr(dag, "fileloc", "")), getattr(dag, "relative_fileloc", None)
-    return name, file.removesuffix(f"/{within}") if file.endswith(f"/{within}") else None
+    if not file.endswith(f"/{within}"):
+        return name, None, False
+    folder = file.removesuffix(f"/{within}")
+    # A tool such as git-sync keeps its versions behind a link.
+    is_linked = Path(getattr(bundle, "path", folder)).is_symlink() or Path(folder).resolve() != Path(folder)
+    return (
+        name,
+        folder,
+        is_linked or bool(getattr(bundle, "supports_versioning", False) or getattr(bundle, "version", None)),
+    )
 
 
 def is_loop(group: Any) -> bool:

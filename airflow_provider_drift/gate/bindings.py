@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import os
 import re
 from typing import TYPE_CHECKING, Any
@@ -10,9 +9,8 @@ from typing import TYPE_CHECKING, Any
 from airflow_provider_drift.contracts.load import is_stored_name
 from airflow_provider_drift.model.contract import Contract
 from airflow_provider_drift.model.errors import ContractError
-from airflow_provider_drift.model.phrases import stem
 from airflow_provider_drift.model.sources import Source
-from airflow_provider_drift.model.stored import Baseline, Binding, Stored
+from airflow_provider_drift.model.stored import Baseline, Binding, Stored, baseline_of
 
 if TYPE_CHECKING:
     from airflow_provider_drift.gate.options import Options
@@ -24,26 +22,23 @@ def is_in_store(declared: Any) -> bool:
 
 def baseline_name(declared: Baseline, source: Source, options: Options) -> str:
     """A source keeps its baseline wherever its batches lie, but leaves another DAG's namesake its own."""
-    name = options.secrets.hide(source.name)
+    name = options.secrets.hide(source.lasting_name)
     if declared.name or options.run is None:
-        return declared.name or _baseline_of(name, source.conn_id)
-    from airflow_provider_drift.store import own_baseline
+        return declared.name or baseline_of(name, source.conn_id)
+    from airflow_provider_drift.store import former_names, own_baseline
 
-    # 0.1.0 left the folder of the bundle in a default name.
-    former = [_baseline_of(f"{source.bundle}/{name}", source.conn_id)] if source.bundle else []
+    former: list[str] = []
+    if source.bundle:
+        # 0.1.0 left the folder of the bundle in a default name.
+        names = former_names(name, dag_id=options.run.dag_id, conn_id=options.store_conn_id)
+        former = [baseline_of(one, source.conn_id) for one in (source.bundle + name, *names)]
     return own_baseline(
-        [*former, _baseline_of(name, source.conn_id)],
-        _baseline_of(name, source.conn_id, options.run.dag_id),
+        [*former, baseline_of(name, source.conn_id)],
+        baseline_of(name, source.conn_id, options.run.dag_id),
         dag_id=options.run.dag_id,
         source_key=source.key(options.secrets.hide),
         conn_id=options.store_conn_id,
     )
-
-
-def _baseline_of(name: str, *scope: str | None) -> str:
-    """Two sources may well have one stem, and must not share a baseline."""
-    words = "_".join(re.findall(r"[^\W_]+", stem(name)))
-    return f"{words}-{hashlib.sha256(repr((name, *scope)).encode()).hexdigest()[:8]}"
 
 
 def stored_binding(declared: Any, source: Source, options: Options) -> Binding | None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
@@ -34,7 +33,7 @@ def identities(steps: Sequence[Step[Any]], options: Options) -> dict[Opened, Ide
                     "reference_of": [],
                 }
                 if source.bundle:
-                    fresh["bundle"] = os.path.join(source.bundle, "")
+                    fresh["bundle"] = source.bundle
                 found[opened] = known.setdefault(repr(source.place), fresh)
             names = found[opened]["reference_of"] if position else found[opened]["checks"]
             if (name := options.secrets.hide(step.name)) not in names:

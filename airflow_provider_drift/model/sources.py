@@ -73,10 +73,15 @@ class Source(Declaration):
         """What says where its rows lie, apart from the connection."""
         return [self._default_name()]
 
+    @property
+    def lasting_name(self) -> str:
+        """Without the folder of its bundle, which may move."""
+        return self.name.replace(self.bundle, "") if self.bundle else self.name
+
     def key(self, hide: Callable[[str], str]) -> str:
         """Tells it from every other source, and is the same for all its batches."""
         origin = self.origin or location_digest(hide(str(one)) for one in self._place_from_here)
-        return _digest([hide(self.name), self.conn_id, origin])
+        return _digest([hide(self.lasting_name), self.conn_id, origin])
 
     @property
     def _place_from_here(self) -> list[Any]:

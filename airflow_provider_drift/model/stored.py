@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import hashlib
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from datetime import UTC, datetime
@@ -10,6 +12,7 @@ from typing import Any, ClassVar
 from airflow_provider_drift.model.contract import Contract
 from airflow_provider_drift.model.declaration import Declaration
 from airflow_provider_drift.model.errors import ConfigError
+from airflow_provider_drift.model.phrases import stem
 
 
 @dataclass(frozen=True, repr=False)
@@ -91,3 +94,9 @@ def as_moment(given: Any) -> datetime:
         return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
     except (ValueError, OverflowError):
         raise ConfigError(f"{given!r} is not a date or time in ISO 8601, such as 2024-01-05.") from None
+
+
+def baseline_of(name: str, *scope: str | None) -> str:
+    """Two sources may well have one stem, and must not share a baseline."""
+    words = "_".join(re.findall(r"[^\W_]+", stem(name)))
+    return f"{words}-{hashlib.sha256(repr((name, *scope)).encode()).hexdigest()[:8]}"

@@ -29,7 +29,7 @@ class Origins:
         dag, ti = context.get("dag"), context.get("ti")
         self._dag_id, self._task_id = getattr(dag, "dag_id", None), getattr(ti, "task_id", None)
         self._jinja_env = jinja_env
-        self._bundle, self._root = compat.bundle_of(dag, ti)
+        self._bundle, self._root, self._is_versioned = compat.bundle_of(dag, ti)
         # A DAG file may have resolved the link through which Airflow reaches its bundle.
         roots = {self._root, os.path.realpath(self._root)} if self._root else set()
         spelled = "|".join(re.escape(root) for root in roots)
@@ -63,7 +63,9 @@ class Origins:
     def _stamped(self, declared: Source, source: Source, scope: list[Any]) -> Source:
         place = list(map(str, declared.place))
         origin = location_digest([*scope, *(self._within.sub(f"{self._bundle}:", one) for one in place)])
-        if not any(map(self._within.search, map(str, source.place))):
+        if not (inside := next(filter(None, map(self._within.search, map(str, source.place))), None)):
             return replace(source, origin=origin)
-        name = self._within.sub("", source.name) if declared.is_unnamed else source.name
-        return replace(source, origin=origin, name=name, bundle=self._root)
+        name = (
+            self._within.sub("", source.name) if declared.is_unnamed and self._is_versioned else source.name
+        )
+        return replace(source, origin=origin, name=name, bundle=inside[0].removeprefix("file://"))

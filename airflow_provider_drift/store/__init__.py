@@ -51,7 +51,13 @@ from airflow_provider_drift.store.values import (
     StoredReport,
     Waiver,
 )
-from airflow_provider_drift.store.verdicts import own_baseline, passed_batches, source_history, source_states
+from airflow_provider_drift.store.verdicts import (
+    former_names,
+    own_baseline,
+    passed_batches,
+    source_history,
+    source_states,
+)
 from airflow_provider_drift.store.waivers import find_waivers, weigh_waivers
 
 __all__ = [
@@ -78,6 +84,7 @@ __all__ = [
     "clear",
     "fetch_issues",
     "find_waivers",
+    "former_names",
     "get_issue",
     "issue_dags",
     "issue_events",

@@ -33,6 +33,7 @@ class IssueFilter:
     severity: OneOrMore = None
     kind: OneOrMore = None
     source: OneOrMore = None
+    source_key: OneOrMore = None
     check: OneOrMore = None
     contract: OneOrMore = None
     field: OneOrMore = None
@@ -51,7 +52,7 @@ class IssueFilter:
             )
         if self.kind is not None:
             found.append(issues.c.kind.in_(words("kind", self.kind, IssueKind)))
-        for name in ("source", "check", "contract", "field", "record_id"):
+        for name in ("source", "source_key", "check", "contract", "field", "record_id"):
             if (wanted := getattr(self, name)) is not None:
                 found.append(COLUMNS[name].in_([str(value) for value in listed(wanted)]))
         if self.ids is not None:

@@ -12,6 +12,7 @@ from airflow_provider_drift.model.issue import Issue
 from airflow_provider_drift.model.phrases import clipped
 from airflow_provider_drift.model.report import Identity, Pinned, Report
 from airflow_provider_drift.model.run import RunRef
+from airflow_provider_drift.model.stored import baseline_of
 from airflow_provider_drift.store import clock, documents
 from airflow_provider_drift.store.columns import Instant, fingerprint
 from airflow_provider_drift.store.database import change_among, insert_all, reading, rows_among
@@ -29,6 +30,7 @@ from airflow_provider_drift.store.identity import (
 from airflow_provider_drift.store.inheritance import is_former_name
 from airflow_provider_drift.store.resolution import ran_to_end
 from airflow_provider_drift.store.tables import NO_KEY, contract_uses, contracts, reports, verdicts
+from airflow_provider_drift.store.tables import contract_versions as versions
 from airflow_provider_drift.store.values import SourceDay, SourceState, run_of
 
 # An undated verdict from 0.1.0 comes before all others.
@@ -60,6 +62,10 @@ def add_verdicts(
     for old in connection.scalars(sa.select(verdicts.c.source).where(unclaimed).distinct()).all():
         for key, (name, pinned) in sources.items():
             if pinned and "source" in pinned and is_former_name(old, pinned):
+                # Its baseline is named after the old name, which must outlive these rows.
+                if old != name:
+                    own = contracts.update().where(contracts.c.name == baseline_of(old, pinned["conn_id"]))
+                    connection.execute(own.values(source=old))
                 claim = verdicts.update().where(unclaimed, verdicts.c.source == old)
                 connection.execute(claim.values(source_key=key, source=name, gate=origin.gate))
     earlier = sa.select(verdicts.c.id).join(reports).where(reports.c.task_instance == origin.task_instance)
@@ -123,6 +129,22 @@ def passed_batches(
         own = [pinned for entry, pinned in manifest.items() if key_of(entry, pinned) == source["key"]]
         found += own or [pinned for entry, pinned in manifest.items() if name_of(entry, pinned) in names]
     return found
+
+
+def former_names(name: str, *, dag_id: str, conn_id: str | None = None) -> list[str]:
+    """The names, with the folder of some version of its bundle, that 0.1.0 gave a source. Latest first."""
+    query = sa.select(verdicts.c.source).where(verdicts.c.dag_id == dag_id, verdicts.c.source_key == NO_KEY)
+    query = query.group_by(verdicts.c.source).order_by(sa.func.max(verdicts.c.id).desc())
+    kept = sa.select(contracts.c.source).join(contract_uses).where(contract_uses.c.dag_id == dag_id)
+    kept = kept.order_by(
+        sa.select(sa.func.max(versions.c.created_at))
+        .where(versions.c.contract == contracts.c.digest)
+        .scalar_subquery()
+        .desc()
+    )
+    with reading(conn_id) as connection:
+        names = [*connection.scalars(kept), *connection.scalars(query)]
+    return [one for one in names if one and one.endswith(f"/{name}")]
 
 
 def own_baseline(
@@ -190,7 +212,7 @@ def source_states(*, conn_id: str | None = None, dag_ids: DagIds = None) -> list
         )
         rows += [row for row in blocked if (row.dag_run, row.source, row.source_key) in runs]
         rows.sort(key=lambda row: (row.logical_date or _LONG_AGO, row.blocked, row.id))
-        latest = {(row.source, row.source_key): row for row in rows}.values()
+        latest = {row.source_key or row.source: row for row in rows}.values()
         whole = documents.whole_names(connection, (row.source for row in latest))
     states = (
         SourceState(

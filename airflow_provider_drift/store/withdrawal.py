@@ -16,7 +16,7 @@ from airflow_provider_drift.store.contracts import ContractRows
 from airflow_provider_drift.store.database import rows_among
 from airflow_provider_drift.store.identity import location_of
 from airflow_provider_drift.store.resolution import Proof
-from airflow_provider_drift.store.tables import occurrences, reports
+from airflow_provider_drift.store.tables import issues, occurrences, reports
 from airflow_provider_drift.store.values import Status, StoredIssue
 
 
@@ -38,7 +38,14 @@ def withdraw_mended(
     names = {row.digest: row.name.rpartition("#")[2] if row.file else row.name for row in rows.contracts()}
     for proposal in rows.proposals(states=["pending"], origin="drift"):
         own = [i.id for i in mended if (i.source, i.contract) == (proposal.source, names[proposal.contract])]
-        if own and not _drifts_elsewhere(connection, proposal, own, report):
+        # A proposal belongs to the contract, so every source of this name may be waiting for it.
+        alike = sa.select(issues.c.id).where(
+            issues.c.source == proposal.source,
+            issues.c.contract == names[proposal.contract],
+            issues.c.kind.in_([kind.value for kind in DRIFT_KINDS]),
+            issues.c.closed_at.is_(None),
+        )
+        if own and not _drifts_elsewhere(connection, proposal, [*own, *connection.scalars(alike)], report):
             note = "The source has been mended."
             rows.update_proposals([proposal.id], state="superseded", decided_at=now, note=note)
 

@@ -60,7 +60,10 @@ def gate(source, day, *, dag="etl", task="gate", index=-1, bundle=None, computed
     file = (
         {"fileloc": f"{bundle}/etl.py", "relative_fileloc": "etl.py", "bundle_name": "git"} if bundle else {}
     )
-    context = {"dag": SimpleNamespace(dag_id=dag, **file), "ti": SimpleNamespace(task_id=task)}
+    context = {
+        "dag": SimpleNamespace(dag_id=dag, **file),
+        "ti": SimpleNamespace(task_id=task, bundle_instance=SimpleNamespace(version=day)),
+    }
     origins = Origins(context, templates := jinja2.Environment())
 
     def render(value):

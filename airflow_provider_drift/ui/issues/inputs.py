@@ -35,6 +35,7 @@ class Filters(Input):
     severity: Choices = Field([])
     kind: Choices = Field([])
     source: Choices = Field([])
+    source_key: Choices = Field([], description="Tells sources of one name apart.")
     check: Choices = Field([])
     contract: Choices = Field([])
     field: Choices = Field([])
@@ -42,7 +43,7 @@ class Filters(Input):
     dag_id: Choices = Field([])
 
     def within(self, readable: set[str] | None) -> IssueFilter:
-        names = ("severity", "kind", "source", "check", "contract", "field", "record_id")
+        names = ("severity", "kind", "source", "source_key", "check", "contract", "field", "record_id")
         chosen = {dag for dag in self.dag_id if readable is None or dag in readable}
         return IssueFilter(
             state=None if "all" in self.state else self.state or UNRESOLVED,
