@@ -5,8 +5,8 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
-from urllib.parse import urlsplit
 
 import attrs
 from airflow.providers.openlineage.extractors import OperatorLineage
@@ -21,6 +21,7 @@ from airflow_provider_drift.connections import require_connection
 from airflow_provider_drift.model.issue import Issue, IssueKind
 from airflow_provider_drift.model.report import MAX_LISTED_ISSUES, Coverage, Pinned
 from airflow_provider_drift.model.types import CONTAINERS, Field
+from airflow_provider_drift.model.urls import ObjectUrl
 
 if TYPE_CHECKING:
     from airflow_provider_drift.gate.options import Outcome
@@ -121,7 +122,6 @@ def _places(pinned: Pinned) -> list[tuple[str, str]]:
 def _file_place(location: str) -> tuple[str, str]:
     """A glob stands for its folder, as OpenLineage names sets of files."""
     path = re.sub(r"/[^/]*[*?].*", "", location)
-    if "://" not in path or path.startswith("file://"):
+    if not (url := ObjectUrl.parse(path)):
         return "file", os.path.abspath(path.removeprefix("file://"))
-    url = urlsplit(path)
-    return f"{url.scheme}://{url.netloc.rpartition('@')[2]}", url.path.strip("/") or "/"
+    return replace(url, conn_id=None).of(url.bucket), url.path.strip("/") or "/"

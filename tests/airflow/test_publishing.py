@@ -10,7 +10,7 @@ from airflow.sdk.execution_time.comms import SetXCom, _RequestFrame
 from airflow_provider_drift import DatatypeValidation, Files, Table, checked_files, run_checks
 from airflow_provider_drift.gate.execution import run_gate
 from airflow_provider_drift.gate.options import Options
-from airflow_provider_drift.operators.lineage import lineage_of
+from airflow_provider_drift.operators.lineage import _file_place, lineage_of
 from tests.support.gates import write
 
 
@@ -35,3 +35,15 @@ def test_a_table_is_one_dataset_whatever_its_batch(postgres, batch):
     orders = Table("orders", conn_id=postgres.conn_id, contract={"id": "int"}, **batch)
     (dataset,) = lineage_of(run_gate([DatatypeValidation(orders)], [], Options())).inputs
     assert dataset.name == f"{postgres.url.database}.public.orders"
+
+
+@pytest.mark.parametrize(
+    ("location", "namespace"),
+    [
+        ("s3://lake@in/orders", "s3://in"),
+        ("s3://user:secret@in/orders/*.csv", "s3://in"),
+        ("abfss://in@lake.dfs.core.windows.net/orders/*.csv", "abfss://in@lake.dfs.core.windows.net"),
+    ],
+)
+def test_lineage_names_the_bucket_without_its_connection(location, namespace):
+    assert _file_place(location) == (namespace, "orders")
