@@ -37,6 +37,10 @@ def gate(*checks, dag="load", run_id=None, **options):
     return outcome.report
 
 
+def states():
+    return [issue.state for issue in store.fetch_issues(state=None)]
+
+
 def waive_all():
     """Return what the waivers say that they cover."""
     ids = [issue.id for issue in store.fetch_issues(state="open", severity="critical")]
@@ -219,3 +223,36 @@ def test_a_masked_value_in_a_table_is_waived_for_its_row(sqlite):
     assert not gate(check, run_id="monday").blocked
     sqlite.execute("UPDATE t SET pin = CASE id WHEN 1 THEN '1' ELSE 'a' END")
     assert gate(check, run_id="monday").blocked
+
+
+@pytest.mark.parametrize(
+    "text", ["id,qty\n1,x\n2,2\n3,3\n", "id,qty\n" + "1,x\n" * 50, "id,qty\n1,1\n2,2,2\n"], ids=str.__len__
+)
+def test_the_same_bytes_delivered_again_are_still_waived(deliver, text):
+    gate(DatatypeValidation(deliver(text)))
+    waive_all()
+    assert not gate(DatatypeValidation(deliver(text))).blocked
+    assert states() == ["waived"]
+    assert "does not apply" in only(gate(DatatypeValidation(deliver(f"{text}4,4\n")))).not_waived
+
+
+@pytest.mark.parametrize("keys", [1, 30])
+def test_duplicates_in_an_unchanged_table_are_waived_in_a_new_run(sqlite, keys):
+    rows = ", ".join(f"({n // 2})" for n in range(2 * keys))
+    sqlite.execute("CREATE TABLE t (id int)", f"INSERT INTO t VALUES {rows}")
+    check = DatatypeValidation(Table("t", conn_id=sqlite.conn_id, contract={"id": "bigint unique"}))
+    gate(check)
+    waive_all()
+    assert (gate(check).blocked, states()) == (False, ["waived"])
+    sqlite.execute(f"UPDATE t SET id = 777 WHERE id = {keys - 1}")
+    assert gate(check).blocked
+
+
+def test_another_source_of_the_same_name_is_not_waived(tmp_path):
+    dev, prod = (
+        SchemaDrift(Files(write(tmp_path / f"{team}.csv", "id\n1\n"), name="orders", contract=ORDERS))
+        for team in ("dev", "prod")
+    )
+    gate(dev)
+    waive_all()
+    assert "another source of this name" in only(gate(prod)).not_waived
