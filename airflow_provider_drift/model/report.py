@@ -107,6 +107,9 @@ class Report:
         """Whether an outage, which a retry may cure, is among the issues."""
         return any(issue.kind is IssueKind.CONNECTION for issue in self.issues)
 
+    def is_blocked_by(self, issue: Issue) -> bool:
+        return self.blocked and issue.severity.rank >= self.fail_on.rank and not issue.waiver
+
     def summary(self) -> dict[str, Any]:
         """The verdict in a few numbers, as plain JSON."""
         # Of two sources with one name, the first has it in the manifest.
@@ -172,7 +175,7 @@ class Report:
             lines.append(f"{counted(hidden, 'issue')} not shown.")
         lines += map(_covered, self.coverage)
         if self.blocked:
-            lines.append("Fix the source and run the gate again. Nothing may be loaded.")
+            lines.append("Nothing may be loaded.")
         return "\n".join(printable(line).rstrip() for line in lines)
 
 

@@ -16,6 +16,7 @@ from airflow_provider_drift.model.phrases import portable, printable
 from airflow_provider_drift.model.report import Report
 from airflow_provider_drift.model.run import STORED_KEY
 from airflow_provider_drift.model.secrets import Secrets
+from airflow_provider_drift.operators import next_steps
 from airflow_provider_drift.operators.announcing import announce, describe_asset_events
 from airflow_provider_drift.operators.base import REPORT_KEY, BaseDriftOperator, logical_date_of, run_of
 from airflow_provider_drift.operators.blocking.graph import Downstream
@@ -34,6 +35,7 @@ if TYPE_CHECKING:
     from airflow.sdk import Context
 
     from airflow_provider_drift.gate.options import Options, Outcome
+    from airflow_provider_drift.store import Recorded
 
 
 class BaseGateOperator(BaseDriftOperator):
@@ -120,17 +122,19 @@ class BaseGateOperator(BaseDriftOperator):
         ti: Any = context["ti"]
         below = Downstream(context["dag"].task_dict[self.task_id], self.let_through)
         try:
-            report = self._judge(context, below)
+            report, recorded = self._judge(context, below)
             # The DAG is wired for one mode, so an index cannot choose to skip by itself.
             if report.blocked and "fail" in (self.on_block, below.on_block):
-                raise AirflowFailException(f"The batch is blocked. {_headline(report)}")
+                steps = next_steps.after_block(ti, report, recorded)
+                raise AirflowFailException(f"The batch is blocked. {_headline(report)}\n{steps}")
         except BaseException as error:
             if isinstance(error, AirflowFailException | ConfigError) or ti.try_number > ti.max_tries:
                 skip_unless_wired(ti, below)
             if isinstance(error, ConfigError):
-                raise AirflowFailException(str(error)) from error
+                raise AirflowFailException(f"{error}\n{next_steps.AFTER_CONFIG_ERROR}") from error
             raise
         if report.blocked:
+            self.log.error("%s", next_steps.after_block(ti, report, recorded))
             ti.xcom_push(key=BLOCKED_INDEX_KEY, value=ti.map_index)
             skip_unless_wired(ti, below)
             # A success would announce the batch to every DAG that waits on these assets.
@@ -144,7 +148,7 @@ class BaseGateOperator(BaseDriftOperator):
 
         return lineage_of(self._outcome)
 
-    def _judge(self, context: Context, below: Downstream) -> Report:
+    def _judge(self, context: Context, below: Downstream) -> tuple[Report, Recorded | None]:
         ti: Any = context["ti"]
         try:
             from airflow_provider_drift.gate.execution import run_gate
@@ -163,14 +167,17 @@ class BaseGateOperator(BaseDriftOperator):
         report = outcome.report
         (self.log.error if report.blocked else self.log.info)("%s", report)
         ti.xcom_push(key=REPORT_KEY, value=report.to_dict())
+        recorded = None
         if self.persist:
             recorded = record(outcome, options)
             # By this an API server that has another store can tell that it lacks the report.
             ti.xcom_push(key=STORED_KEY, value=True)
             announce(context, listed(self.notify), report, recorded, self.log)
         if report.unreachable:
-            raise UnreachableError(f"A source cannot be reached. {_headline(report)}")
-        return report
+            raise UnreachableError(
+                f"A source cannot be reached. {_headline(report)}\n{next_steps.after_outage(ti)}"
+            )
+        return report, recorded
 
     def _to_run(self, context: Context) -> tuple[list[Any], list[Any]]:
         return self.declared()

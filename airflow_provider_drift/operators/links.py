@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from typing import Any
-from urllib.parse import quote, urlencode, urlsplit
+from urllib.parse import quote, urlencode, urljoin, urlsplit
 
 from airflow.sdk import BaseOperatorLink
 from airflow.sdk.configuration import conf
@@ -29,6 +29,11 @@ def airflow_path(dag_id: str, run_id: str, task_id: str | None = None, map_index
 def _page(path: str, **query: Any) -> str:
     stated = urlencode({name: value for name, value in query.items() if value}, doseq=True)
     return f"{url_prefix()}{MOUNT}/{path}" + (f"?{stated}" if stated else "")
+
+
+def page_url(path: str, **query: Any) -> str:
+    """For a log or a mail, where a path alone cannot be followed. Without a base URL it is only that."""
+    return urljoin(conf.get("api", "base_url", fallback="") or "", _page(path, **query))
 
 
 class ReportLink(BaseOperatorLink):

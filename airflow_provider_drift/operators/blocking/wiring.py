@@ -23,6 +23,9 @@ from airflow_provider_drift.operators.blocking.tasks import AddedTask, DriftEmpt
 if TYPE_CHECKING:
     from airflow.sdk.types import Operator
 
+VERDICT_SUFFIX = "__verdict"
+# The pages learn a gate's loads from this parameter of its verdict, which Airflow's REST API shows.
+LOADS_PARAM = "drift_loads"
 # Cluster policies judge added tasks too, and a worker must be able to run them.
 _AS_THE_GATE = (
     *(
@@ -63,6 +66,7 @@ class DriftVerdict(DriftMarker):
         self._stay_a_leaf(gate)
         below = Downstream(gate, self.let_through)
         below.validate()
+        self.params[LOADS_PARAM] = sorted(below.loads)
         if gate.get_needs_expansion() and below.on_block == "fail":
             _add_empty(below, self)
         for (repeats, level), loads in _scopes(below).items():
@@ -85,7 +89,7 @@ class DriftVerdict(DriftMarker):
 
 
 def verdict_id(gate: Operator) -> str:
-    return f"{gate.task_id}__verdict"
+    return gate.task_id + VERDICT_SUFFIX
 
 
 def add_verdict(gate: Operator, let_through: Collection[str]) -> DriftVerdict:
