@@ -1,29 +1,39 @@
-// The pages work without this script. It fits them into Airflow's frame.
-const root = document.documentElement;
-const airflow = window.frameElement?.ownerDocument.documentElement;
+// The pages work without this script. It guards their forms and labels their tables for narrow screens.
 const REFRESH_MILLISECONDS = 4000;
 
-if (airflow) {
-  root.dataset.frame = frameElement.title;
-  const followTheme = () => (root.dataset.theme = airflow.classList.contains("dark") ? "dark" : "light");
-  const watcher = new MutationObserver(followTheme);
-  watcher.observe(airflow, { attributeFilter: ["class"] });
-  addEventListener("pagehide", () => watcher.disconnect());
-  followTheme();
-}
+addEventListener("submit", (event) => {
+  const form = event.target;
+  if (form.method !== "post") return;
+  if (form.ariaBusy) event.preventDefault();
+  form.ariaBusy = "true";
+});
 
-addEventListener("click", (event) => {
-  if (event.target.closest("[data-back]")) history.back();
-  const link = event.target.closest("a[data-airflow]");
-  if (link && airflow && !(event.ctrlKey || event.metaKey || event.shiftKey)) {
-    // Followed as it is, the link would open a second Airflow inside the frame. Its router takes it instead.
-    event.preventDefault();
-    parent.history.pushState(null, "", link.href);
-    parent.dispatchEvent(new PopStateEvent("popstate"));
+addEventListener("pageshow", () => {
+  for (const form of document.forms) {
+    form.ariaBusy = null;
+    if (form.method !== "get") continue;
+    // After Back, a browser fills in what was last chosen, and not the filter that the page shows.
+    form.autocomplete = "off";
+    form.reset();
   }
 });
 
+addEventListener("click", (event) => {
+  if (event.target.closest("[data-back]") && !event.defaultPrevented) history.back();
+});
+
+function labelCells() {
+  for (const head of document.querySelectorAll("thead > tr")) {
+    const labels = [...head.cells].flatMap((cell) => Array(cell.colSpan).fill(cell.textContent.trim()));
+    for (const cell of head.closest("table").querySelectorAll(":scope > tbody > tr > td")) {
+      const isBlank = !cell.textContent.trim();
+      cell.dataset.label = isBlank ? "" : (labels[cell.cellIndex] ?? "");
+    }
+  }
+}
+
 addEventListener("DOMContentLoaded", () => {
+  labelCells();
   if (!document.querySelector("[data-refresh]")) return;
   // Not under the hands of someone who is reading.
   const timer = setTimeout(() => location.reload(), REFRESH_MILLISECONDS);
