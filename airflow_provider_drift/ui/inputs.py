@@ -49,5 +49,10 @@ class RunQuery(RunScope):
     offset: Offset = 0
 
 
+class Rerun(RunScope):
+    dry_run: bool = Field(False, description="Only tell what would be cleared.")
+    confirm_repeat: bool = Field(False, description="Go ahead even if a load that has run would run again.")
+
+
 class Remark(Input):
     note: Note = None

@@ -47,7 +47,6 @@ _templates.globals.update(
     kinds=list(IssueKind),
     severities=list(Severity),
     states=list(State),
-    side_by_side=layout.side_by_side,
     places=layout.places,
     PAGE_SIZE=PAGE_SIZE,
     GATES_PER_PAGE=GATES_PER_PAGE,

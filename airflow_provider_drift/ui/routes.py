@@ -26,9 +26,13 @@ def run(caller: CallerDep, query: Annotated[inputs.RunQuery, Query()]) -> Respon
 
 
 @pages.post("/run/rerun")
-def rerun(caller: CallerDep, given: Annotated[inputs.RunScope, Form()]) -> Response:
-    reruns.rerun(caller, given)
-    return redirect(caller.request, "/run", **given.model_dump())
+def rerun(caller: CallerDep, given: Annotated[inputs.Rerun, Form()]) -> Response:
+    scope = given.model_dump(include=set(inputs.RunScope.model_fields))
+    try:
+        reruns.rerun(caller, given)
+    except reruns.RepeatedLoadError as error:
+        return page(caller.request, "rerun", 409, scope=scope, warning=str(error), **error.plan)
+    return redirect(caller.request, "/run", **scope)
 
 
 @pages.get("/reports/{report_id}")
@@ -62,14 +66,17 @@ def overview_json(caller: CallerDep, days: Days = 30, offset: Offset = 0) -> Res
 
 @api.get("/run")
 def run_json(caller: CallerDep, query: Annotated[inputs.RunQuery, Query()]) -> Response:
-    """The latest report of each gate in a DAG run, 10 at a time and blocked ones first."""
+    """Every gate of a DAG run with its status, loads and latest report, 10 at a time, blocked ones first."""
     return as_json(with_notice(caller.request, runs.run_report(caller, query)))
 
 
 @api.post("/run/rerun")
-def rerun_json(caller: CallerDep, given: inputs.RunScope) -> Response:
-    """Clear the blocked gates of a run and the tasks below them. Returns the ids of the tasks."""
-    return as_json(reruns.rerun(caller, given))
+def rerun_json(caller: CallerDep, given: inputs.Rerun) -> Response:
+    """Clear a run's blocked gates and the tasks below them. Returns their ids, and the loads that had run."""
+    try:
+        return as_json(reruns.rerun(caller, given))
+    except reruns.RepeatedLoadError as error:
+        return as_json({"detail": f"{error} To go ahead, give confirm_repeat.", **error.plan}, 409)
 
 
 @api.get("/reports/{report_id}")

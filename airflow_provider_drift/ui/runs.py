@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from contextlib import suppress
 from dataclasses import dataclass, field
+from enum import StrEnum, auto
+from functools import cached_property
 from typing import Any
 
 from airflow_provider_drift import store
@@ -11,21 +13,54 @@ from airflow_provider_drift.model.errors import StoreError
 from airflow_provider_drift.model.report import Report
 from airflow_provider_drift.model.run import RunRef
 from airflow_provider_drift.operators.base import REPORT_KEY
-from airflow_provider_drift.ui import airflow_api
+from airflow_provider_drift.operators.blocking.tasks import BLOCKED_INDEX_KEY
 from airflow_provider_drift.ui.access import Caller
 from airflow_provider_drift.ui.airflow_api import AirflowRefusal
 from airflow_provider_drift.ui.inputs import RunQuery, RunScope
-from airflow_provider_drift.ui.plugin import GATES
 from airflow_provider_drift.ui.remedies import proposals_for
+from airflow_provider_drift.ui.run_tasks import Instance, RunTasks, name_of
 
 GATES_PER_PAGE = 10
 ISSUES_PER_GATE = 200
-_ENDED = ("success", "failed", "skipped", "upstream_failed", "removed")
+
+
+class Status(StrEnum):
+    """What has become of a gate."""
+
+    PASSED = auto()
+    BLOCKED = auto()
+    # It did not pass, and a person has marked it as a success.
+    OVERRIDDEN = auto()
+    ERROR = auto()
+    FAILED_AFTER_CHECKS = auto()
+    KILLED = auto()
+    # It has ended, and its report is neither in the store nor in an XCom that we can read.
+    UNREADABLE = auto()
+    UPSTREAM_FAILED = auto()
+    MAPPED_OVER_NOTHING = auto()
+    SKIPPED = auto()
+    REMOVED = auto()
+    WAITING = auto()
+    RETRYING = auto()
+    RUNNING = auto()
+
+
+_UNFINISHED = (Status.WAITING, Status.RETRYING, Status.RUNNING)
+# By the state of a task instance that has no verdict of its own. In any other, it is on its way to a worker.
+_WITHOUT_VERDICT = {
+    "upstream_failed": Status.UPSTREAM_FAILED,
+    "skipped": Status.SKIPPED,
+    "removed": Status.REMOVED,
+    "waiting": Status.WAITING,
+    "up_for_retry": Status.RETRYING,
+}
 
 
 @dataclass
 class Gate:
+    # The try that the report is of, or without a report the last one.
     run: RunRef
+    status: Status
     report: Report | None = None
     # None where the report comes from XCom: the gate does not persist, or failed before it could.
     report_id: int | None = None
@@ -38,18 +73,28 @@ class Gate:
     state: str | None = None
     # Whether the task has been cleared or tried again since this report.
     is_outdated: bool = False
+    # Unless it passed: its loads that have not run, and those that have all the same.
+    held: list[str] = field(default_factory=list)
+    ran: list[str] = field(default_factory=list)
+    failed_above: list[str] = field(default_factory=list)
 
     @property
-    def is_running(self) -> bool:
-        return self.state is not None and self.state not in _ENDED
+    def is_unfinished(self) -> bool:
+        return self.status in _UNFINISHED
 
     @property
     def is_stopped(self) -> bool:
-        return self.state == "failed" or (self.report is not None and self.report.blocked)
+        return self.state == "failed" or self.status in (Status.BLOCKED, Status.OVERRIDDEN)
+
+    @property
+    def can_rerun(self) -> bool:
+        """A gate that passed is left alone, or its load would run twice."""
+        return self.is_stopped and self.state is not None
 
 
 def stored_gate(stored: store.StoredReport) -> Gate:
-    return Gate(stored.run or RunRef("", "", ""), stored.report, stored.id, stored.issue_ids)
+    status = Status.BLOCKED if stored.report.blocked else Status.PASSED
+    return Gate(stored.run or RunRef("", "", ""), status, stored.report, stored.id, stored.issue_ids)
 
 
 class RunGates:
@@ -57,12 +102,7 @@ class RunGates:
 
     def __init__(self, caller: Caller, scope: RunScope) -> None:
         caller.require_read(scope.dag_id)
-        self._request, self._scope = caller.request, scope
-        self._path = ("dags", scope.dag_id, "dagRuns", scope.run_id)
-        self.state: str | None = None
         self.store_error: str | None = None
-        # Gates whose report is not in the store, and of which XCom holds only a reference.
-        self.unreadable: list[RunRef] = []
         stored = []
         try:
             stored = store.run_reports(
@@ -70,62 +110,79 @@ class RunGates:
             )
         except StoreError as error:
             self.store_error = str(error)
-        self._gates = {(gate.run.task_id, gate.run.map_index): gate for gate in map(stored_gate, stored)}
-        # The store outlives Airflow's runs, and a reader of a DAG may lack access to its tasks or XComs.
-        with suppress(AirflowRefusal):
-            self.state = airflow_api.call(self._request, "GET", *self._path)["state"]
-            self._follow_airflow()
-
-    @property
-    def gates(self) -> list[Gate]:
-        """Those that stopped their loads come first."""
-        return sorted(self._gates.values(), key=lambda g: (not g.is_stopped, g.run.task_id, g.run.map_index))
-
-    def _follow_airflow(self) -> None:
-        scope, instances = self._scope, (*self._path, "taskInstances")
-        pushed = set()
-        with suppress(AirflowRefusal):
-            path = (*instances, scope.task_id or "~", "xcomEntries")
-            entries = airflow_api.every(self._request, "xcom_entries", *path, xcom_key=REPORT_KEY)
-            pushed = {(entry["task_id"], entry["map_index"]) for entry in entries}
-        for task_id in {task_id for task_id, _ in pushed | self._gates.keys()}:
-            for ti in airflow_api.every(self._request, "task_instances", *instances, task_id=task_id):
+        gates = {(gate.run.task_id, gate.run.map_index): gate for gate in map(stored_gate, stored)}
+        self.tasks = RunTasks(caller.request, scope.dag_id, scope.run_id)
+        for ti in self.tasks.instances(self.tasks.gate_ids | {task_id for task_id, _ in gates}):
+            if scope.task_id in (None, ti["task_id"]) and scope.map_index in (None, ti["map_index"]):
                 key = (ti["task_id"], ti["map_index"])
-                if scope.map_index not in (None, ti["map_index"]):
-                    continue
-                run, gate = RunRef(scope.dag_id, scope.run_id, *key, ti["try_number"]), self._gates.get(key)
-                if key in pushed and (gate is None or gate.run != run):
-                    gate = self._from_xcom(run) or gate
-                    if gate is None and ti.get("operator_name") in GATES:
-                        self.unreadable.append(run)
-                if gate is not None:
-                    gate.state = ti["state"] or "waiting"
-                    gate.is_outdated = gate.run != run or gate.is_running
-                    self._gates[key] = gate
+                run = RunRef(scope.dag_id, scope.run_id, *key, ti["try_number"])
+                gates[key] = self._as_it_stands(run, ti, gates.get(key))
+        self.gates = sorted(
+            gates.values(),
+            key=lambda g: (not g.is_stopped, g.status is Status.PASSED, g.run.task_id, g.run.map_index),
+        )
+
+    @cached_property
+    def _reported(self) -> set[tuple[str, int]] | None:
+        return self.tasks.pushed(REPORT_KEY)
+
+    @cached_property
+    def _skipping(self) -> set[tuple[str, int]] | None:
+        return self.tasks.pushed(BLOCKED_INDEX_KEY)
+
+    def _as_it_stands(self, run: RunRef, ti: Instance, gate: Gate | None) -> Gate:
+        if gate is None or gate.run != run:
+            gate = self._from_xcom(run) or gate or Gate(run, Status.WAITING)
+        gate.state = ti["state"] or "waiting"
+        has_ended = gate.state in ("success", "failed")
+        gate.is_outdated = gate.report is not None and (gate.run != run or not has_ended)
+        gate.status = self._verdict(gate) if has_ended else _WITHOUT_VERDICT.get(gate.state, Status.RUNNING)
+        if gate.status is Status.SKIPPED and self.tasks.was_mapped_over_nothing(run.task_id):
+            gate.status = Status.MAPPED_OVER_NOTHING
+        if gate.status is Status.UPSTREAM_FAILED:
+            gate.failed_above = self.tasks.failed_above(run.task_id)
+        if gate.status is not Status.PASSED:
+            gate.held, gate.ran = self.tasks.loads(run)
+        return gate
+
+    def _verdict(self, gate: Gate) -> Status:
+        key, has_failed = (gate.run.task_id, gate.run.map_index), gate.state == "failed"
+        if gate.report is None or gate.is_outdated:
+            if self._reported is None or key in self._reported:
+                return Status.UNREADABLE
+            return Status.KILLED if has_failed else Status.OVERRIDDEN
+        if not gate.report.blocked:
+            return Status.FAILED_AFTER_CHECKS if has_failed else Status.PASSED
+        if has_failed:
+            return Status.ERROR if gate.error else Status.BLOCKED
+        # With on_block="skip" a gate that blocks is a success too, and says so in an XCom.
+        return Status.BLOCKED if self._skipping is None or key in self._skipping else Status.OVERRIDDEN
 
     def _from_xcom(self, run: RunRef) -> Gate | None:
-        path = (*self._path, "taskInstances", run.task_id, "xcomEntries", REPORT_KEY)
-        value = airflow_api.call(self._request, "GET", *path, params={"map_index": run.map_index})["value"]
-        try:
-            return Gate(run, Report.from_dict(value), error=value.get("error"))
-        except (KeyError, TypeError, ValueError):
-            # Any other task may use this key too.
-            return None
+        if (run.task_id, run.map_index) in (self._reported or ()):
+            # With an XCom backend, the value may be only a reference.
+            with suppress(AirflowRefusal, KeyError, TypeError, ValueError):
+                value = self.tasks.xcom(run, REPORT_KEY)
+                return Gate(run, Status.WAITING, Report.from_dict(value), error=value.get("error"))
+        return None
 
 
 def run_report(caller: Caller, query: RunQuery) -> dict[str, Any]:
     found = RunGates(caller, query)
-    gates = found.gates
-    shown = gates[query.offset : query.offset + GATES_PER_PAGE]
+    shown = found.gates[query.offset : query.offset + GATES_PER_PAGE]
     issues = [issue for gate in shown if gate.report for issue in gate.report.issues]
     _note_handled(caller, shown)
+    stopped = [vars(gate.run) for gate in found.gates if gate.can_rerun]
     return {
-        "state": found.state,
+        "state": found.tasks.state,
         "store_error": found.store_error,
-        "unreadable": found.unreadable,
         "gates": shown,
-        "total": len(gates),
-        "may_rerun": caller.may_edit_dag(query.dag_id) and bool(to_rerun(gates)),
+        "total": len(found.gates),
+        "may_rerun": caller.may_edit_dag(query.dag_id) and bool(stopped),
+        "rerun_clears": {
+            "gates": [*map(name_of, stopped)],
+            "below": found.tasks.below(ti["task_id"] for ti in stopped),
+        },
         "proposals": [] if found.store_error else proposals_for(caller, issues),
     }
 
@@ -136,8 +193,3 @@ def _note_handled(caller: Caller, gates: list[Gate]) -> None:
         found = store.fetch_issues(ids=ids, state=states, limit=None, **caller.reading)
         for gate in gates:
             gate.handled = {issue.id: issue.state for issue in found if issue.id in gate.issue_ids}
-
-
-def to_rerun(gates: list[Gate]) -> list[RunRef]:
-    """A gate that passed is left alone, or its load would run twice."""
-    return [gate.run for gate in gates if gate.is_stopped and gate.state in _ENDED]

@@ -8,6 +8,7 @@ from playwright.sync_api import expect
 from airflow_provider_drift import registry, store
 from airflow_provider_drift.operators.links import RUN_TAB
 from tests.store.reports import orphans, report, run
+from tests.ui.test_access import Owned
 
 MARKUP = '<img src="x" onerror="document.title=1"><b id="injected">'
 
@@ -27,6 +28,11 @@ def test_from_a_blocked_run_to_a_green_one(site, visit):
     frame = framed(page)
     expect(frame.get_by_role("heading", name="Blocked")).to_be_visible()
     expect(frame.locator("summary").filter(has_text="critical")).to_contain_text("customer")
+    expect(frame.locator(".blocking")).to_have_count(1)
+    expect(frame.locator(".facts")).to_contain_text(
+        re.compile(r"Loads held\s*load.*critical.*orders, version 1", re.S)
+    )
+    expect(frame.locator("#clears")).to_have_text("Clears gate and all below: load.")
 
     frame.get_by_role("link", name="Review proposal").click()
     expect(frame.locator("tr.renamed")).to_contain_text("customer_name")
@@ -37,7 +43,9 @@ def test_from_a_blocked_run_to_a_green_one(site, visit):
     assert (accepted.by, list(accepted.contract.paths)) == ("ada", ["id", "customer_name", "coupon"])
 
     frame.get_by_role("link", name="Back to the run").click()
-    frame.get_by_role("button", name="Rerun from the gate").click()
+    with page.expect_event("load"):
+        # Only a reload makes Airflow's header and grid look at a failed run again.
+        frame.get_by_role("button", name="Rerun from the gate").dblclick()
     expect(frame.get_by_text("run success")).to_be_visible()
     expect(frame.get_by_role("heading", name="Passed")).to_be_visible()
     expect(frame.get_by_role("button", name="Rerun from the gate")).to_have_count(0)
@@ -107,6 +115,51 @@ def test_issues_are_ticked_or_taken_by_filter(site, visit):
     frame.get_by_role("button", name="Waive").dblclick()
     expect(frame.get_by_role("status")).to_have_text("Waived 1 issue.")
     assert [store.get_issue(number).state for number in ids] == ["acknowledged", "waived", "acknowledged"]
+
+
+def test_reload_back_and_deep_links(site, visit):
+    (number,) = store.record_report(
+        report(orphans("k", source="deep"), source="deep"), run=run("deep", dag="returns")
+    ).issue_ids
+    page = visit("ada", "/plugin/drift")
+    frame = framed(page)
+    frame.get_by_role("link", name="Issues", exact=True).click()
+    frame.get_by_role("combobox", name="Source").select_option("deep")
+    frame.get_by_role("button", name="Apply").click()
+    expect(frame.get_by_role("heading", name="1 issue", exact=True)).to_be_visible()
+    frame.locator(f"a[href$='/issues/{number}']").first.click()
+    frame.get_by_role("button", name="Acknowledge").click()
+    expect(frame.locator(".timeline")).to_contain_text("Acknowledged by ada")
+    assert page.url.endswith(f"/issues/{number}")
+    page.reload()
+    expect(frame.get_by_role("heading", name=f"Issue {number}:")).to_be_visible()
+    page.go_back()
+    expect(frame.get_by_role("combobox", name="Source")).to_have_value("deep")
+    with page.expect_download():
+        frame.get_by_role("link", name="Export CSV").click()
+    page.go_back()
+    expect(frame.get_by_role("combobox", name="Source")).to_have_value("")
+
+    page.goto(f"{site.url}/dags/shipments/runs/{site.runs['shipments'].run_id}/plugin/{RUN_TAB}")
+    frame.get_by_role("link", name="history and actions").first.click()
+    expect(frame.locator(".timeline")).to_be_visible()
+    page.reload()
+    expect(frame.locator(".timeline")).to_be_visible()
+    page.go_back()
+    expect(frame.get_by_role("heading", name="Could not check")).to_be_visible()
+
+
+def test_no_page_scrolls_sideways_on_a_phone(site, visit):
+    owned = Owned("returns")
+    page = visit("ada", "/drift/docs")
+    page.set_viewport_size({"width": 390, "height": 800})
+    paths = [path for path in (*owned.lists, *owned.by_id) if not path.startswith("/api")]
+    paths += ["/docs", "/issues/selection", f"/run?dag_id=shipments&run_id={site.runs['shipments'].run_id}"]
+    widths = {}
+    for path in paths:
+        assert page.goto(f"{site.url}/drift{path}").ok, path
+        widths[path] = page.evaluate("document.documentElement.scrollWidth")
+    assert widths == dict.fromkeys(paths, 390)
 
 
 def test_a_viewer_sees_the_report_and_no_button(site, visit):

@@ -1,5 +1,7 @@
 """Reports of real runs, and the actions that go through Airflow's API."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 from airflow_provider_drift import store
 from tests.store import reports
 from tests.support.airflow import Run
@@ -35,6 +37,46 @@ def test_a_rerun_leaves_the_index_that_passed_alone(site, client):
     assert (run.tries("mapped[0]"), run.tries("mapped[1]"), run.tries("unstored")) == (1, 2, 1)
     logged = site.airflow.call("GET", "/eventLogs", params={"event": "post_clear_task_instances"})
     assert "limited" in [entry["owner"] for entry in logged["event_logs"]]
+
+
+def test_every_gate_is_listed_with_why_it_did_not_report(site, client):
+    run = site.airflow.trigger("silent")
+    assert run.wait() == "failed"
+    found = {task_id: gate for (task_id, _), gate in gates(client("viewer"), run).items()}
+    assert {task_id: gate["status"] for task_id, gate in found.items()} == {
+        "orphaned": "upstream_failed",
+        "unfed": "mapped_over_nothing",
+        "bypassed": "skipped",
+        "killed": "killed",
+        "quiet": "blocked",
+    }
+    assert (found["orphaned"]["failed_above"], found["orphaned"]["held"]) == (["fetch"], ["load"])
+    shown = client("viewer").get("/run", params={"dag_id": "silent", "run_id": run.run_id}).text
+    assert ("mapped over an empty list" in shown, "Passed" in shown) == (True, False)
+
+
+def test_the_load_of_an_overridden_gate_runs_again_only_when_confirmed(site, client):
+    run, ada = site.airflow.trigger("overruled"), client("ada")
+    scope = {"dag_id": run.dag_id, "run_id": run.run_id}
+    assert run.states["notify"] == "success"
+    plan = ada.post("/api/run/rerun", json=scope | {"dry_run": True}).json()
+    assert ({"gate", "load", "notify"} <= set(plan["cleared"]), plan["repeated"]) == (True, [])
+
+    run.mark("gate", "success")
+    assert run.states["load"] == "success"
+    gate = gates(ada, run)["gate", -1]
+    assert (gate["status"], gate["held"], gate["ran"]) == ("overridden", [], ["load"])
+    refused = ada.post("/api/run/rerun", json=scope)
+    assert (refused.status_code, refused.json()["repeated"]) == (409, ["load"])
+    assert 'name="confirm_repeat"' in ada.post("/run/rerun", data=scope).text
+
+    confirmed = scope | {"confirm_repeat": True}
+    with ThreadPoolExecutor() as pool:
+        clicks = list(pool.map(lambda _: ada.post("/api/run/rerun", json=confirmed).json(), range(2)))
+    assert sorted("load" in click["cleared"] for click in clicks) == [False, True]
+    assert Run(site.airflow, **scope).tries("gate") == 2
+    # The load is held again, and has still run once.
+    assert ada.post("/api/run/rerun", json=scope).json()["repeated"] == ["load"]
 
 
 def test_a_recheck_runs_on_a_worker_as_the_user(site, client):

@@ -17,10 +17,12 @@ def xcom(web):
     """The gate has blocked, and has stored its report somewhere."""
     gate, values = run(), {STORED_KEY: True, "report": report(drift()).to_dict() | {"blocked": True}}
     ti = vars(gate) | {"state": "failed", "operator_name": "DriftGateOperator", "timestamp": "2030-01-07"}
+    ti |= {"operator": "DriftGateOperator", "scheduled_when": "2030-01-06"}
+    verdict = ti | {"task_id": f"{gate.task_id}__verdict", "operator": "DriftVerdict"}
     path = "/api/v2/dags/{dag}/dagRuns/{run}"
     web.app.get(path)(lambda: {"state": "failed"})
     path += "/taskInstances"
-    web.app.get(path)(lambda: {"task_instances": [ti], "total_entries": 1})
+    web.app.get(path)(lambda: {"task_instances": [ti, verdict], "total_entries": 2})
     web.app.get(path + "/{task}/xcomEntries")(lambda: {"xcom_entries": [ti], "total_entries": 1})
     web.app.get(path + "/{task}/xcomEntries/{key}")(lambda key: {"value": values[key]})
     return values
