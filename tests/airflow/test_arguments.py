@@ -45,3 +45,8 @@ def test_a_gate_that_passes_also_returns_its_report(run):
 
 def test_native_rendering_may_give_a_list_of_paths_and_leaves_plain_text_alone(airflow):
     assert files_by_source(airflow.trigger("native").xcom("gate")) == {"2024": ["good.csv"]}
+
+
+def test_a_source_knows_the_bundle_that_it_lies_in(run):
+    (pinned,) = run.xcom("templated")["manifest"].values()
+    assert pinned["source"]["bundle"] == f"{DATA.parent}/"

@@ -58,7 +58,9 @@ def test_nothing_that_is_kept_has_a_secret(run):
     home = run.airflow.home
     with closing(sqlite3.connect(home / "airflow.db")) as database:
         tables = [name for (name,) in database.execute("SELECT tbl_name FROM sqlite_master")]
-    xcom, rendered = ([name for name in tables if word in name] for word in ("xcom", "rendered"))
+    xcom = [name for name in tables if "xcom" in name]
+    # Airflow 3.4 abbreviates the name of the table of rendered fields.
+    rendered = [name for name in tables if "rendered" in name or name.startswith("rtif")]
     kept = {
         "store": rows_of(home / "store.db"),
         "XCom": rows_of(home / "airflow.db", *xcom)
