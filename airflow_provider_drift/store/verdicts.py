@@ -104,8 +104,8 @@ def passed_batches(
 ) -> list[Pinned]:
     """Return a few states of a source that a gate let through in the DAG of this run.
 
-    Those up to its logical date come first, from the latest back, and then the nearest after it. Where the
-    source has none, those of its name in the same task stand in, since its path may be new each day.
+    Those up to its logical date come first, from the latest back, and then the nearest after it. Those of
+    its name in the same task count too, since its path may be new each day.
     """
     with reading(conn_id) as connection:
         origin = find_origin(connection, run, recheck_of, logical_date, now := clock.now())
@@ -115,14 +115,11 @@ def passed_batches(
         passed = passed.where(
             verdicts.c.dag_id == origin.dag_id, verdicts.c.source.in_(names), ~reports.c.blocked
         )
-        outlines: list[str] = []
-        for whose in (
-            verdicts.c.source_key == source["key"],
-            verdicts.c.gate.is_(None) | (verdicts.c.gate == origin.gate),
-        ):
-            before = passed.where(whose, date >= _DATE).order_by(_DATE.desc(), verdicts.c.id.desc())
-            after = passed.where(whose, date < _DATE).order_by(_DATE, verdicts.c.id.desc())
-            outlines = outlines or [*connection.scalars(before), *connection.scalars(after)]
+        is_of_task = verdicts.c.gate.is_(None) | (verdicts.c.gate == origin.gate)
+        passed = passed.where((verdicts.c.source_key == source["key"]) | is_of_task)
+        before = passed.where(date >= _DATE).order_by(_DATE.desc(), verdicts.c.id.desc())
+        after = passed.where(date < _DATE).order_by(_DATE, verdicts.c.id.desc())
+        outlines = [*connection.scalars(before), *connection.scalars(after)]
         manifests = [documents.load(connection, key)["manifest"] for key in outlines]
     found = []
     for manifest in manifests:
