@@ -78,7 +78,7 @@ def without_exponent(text: Sql, dialect: Dialect) -> Sql:
         digits=joined([zeros, whole, fraction, zeros.copy()]),
         point=fill("ABS(:shift) + :shift + LENGTH(:whole)", shift=shift, whole=whole),
     )
-    has_exponent = dialect.call("contains", x=text, pattern=dialect.pattern(grammar.EXPONENT_PARTS))
+    has_exponent = dialect.call("contains", x=text, pattern=dialect.pattern(grammar.WITH_EXPONENT))
     return fill("CASE WHEN :has THEN :plain ELSE :x END", has=has_exponent, plain=plain, x=text)
 
 

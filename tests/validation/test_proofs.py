@@ -107,7 +107,7 @@ def test_proofs_of_typed_values(duck, values, type_):
     assert assert_proofs_hold(values, found, parse_field("x", type_), duck) > 1
 
 
-def exact(scale, low, high, spelling=r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)"):
+def exact(scale, low, high, spelling=r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]{1,3})?"):
     def read(text):
         scaled = Fraction(text) * 10**scale if re.fullmatch(spelling, text) else None
         return (
