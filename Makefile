@@ -25,7 +25,7 @@ test-releases: install spark
 	$(MAKE) --jobs 2 --keep-going --output-sync=target test-3.2 test-3.3 test-slow test-git test-emulators
 
 test-3.2: install
-	scripts/test-release.sh 3.2.1 wheel --xcom-in-files $(ON_A_SCHEDULER) tests/fab $(ON_OLD_LIBRARIES) -m 'not slow' $(ARGS)
+	scripts/test-release.sh 3.2.1 wheel --xcom-in-files $(ON_A_SCHEDULER) tests/fab $(ON_OLD_LIBRARIES) -k 'not spark' $(ARGS)
 
 test-3.3: install
 	scripts/test-release.sh 3.3.1 wheel --celery $(ON_A_SCHEDULER) $(ARGS)

@@ -7,7 +7,7 @@ import pytest
 pytest_plugins = ["tests.support.services", "tests.support.spark"]
 
 SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
-SLOW = ("tests/spark/", "tests/gate/test_peak_memory.py")
+SLOW = ("tests/spark/", "tests/gate/test_peak_memory.py", "tests/airflow/test_blocking.py")
 
 
 def pytest_addoption(parser):
