@@ -39,8 +39,8 @@ def has_drifted(proposal):
 
 
 @task
-def accept(proposal, answer):
-    from airflow_provider_drift import registry
+def accept(proposal, answer, params=None):
+    from airflow_provider_drift import registry, run_checks
 
     person = answer["responded_by_user"]["name"]
     try:
@@ -48,6 +48,8 @@ def accept(proposal, answer):
     except registry.StaleError as decided:
         # Someone was quicker, on the proposal's page. The gate judges the batch by what they made.
         print(decided)
+    # Resolves the issues of `find_drift`. The gate's templated path makes it another source.
+    run_checks(SchemaDrift(orders(params["batch"])), persist=True)
 
 
 @task

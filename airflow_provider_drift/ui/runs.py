@@ -112,11 +112,16 @@ class RunGates:
             self.store_error = str(error)
         gates = {(gate.run.task_id, gate.run.map_index): gate for gate in map(stored_gate, stored)}
         self.tasks = RunTasks(caller.request, scope.dag_id, scope.run_id)
-        for ti in self.tasks.instances(self.tasks.gate_ids | {task_id for task_id, _ in gates}):
+        self._gate_ids = self.tasks.gate_ids
+        known = self._gate_ids | {task_id for task_id, _ in gates}
+        for ti in self.tasks.instances(known | {scope.task_id} if scope.task_id else known):
             if scope.task_id in (None, ti["task_id"]) and scope.map_index in (None, ti["map_index"]):
                 key = (ti["task_id"], ti["map_index"])
                 run = RunRef(scope.dag_id, scope.run_id, *key, ti["try_number"])
-                gates[key] = self._as_it_stands(run, ti, gates.get(key))
+                gate = self._as_it_stands(run, ti, gates.get(key))
+                # A sensor is no gate, and may have a report all the same.
+                if gate.report or run.task_id in known:
+                    gates[key] = gate
         self.gates = sorted(
             gates.values(),
             key=lambda g: (not g.is_stopped, g.status is Status.PASSED, g.run.task_id, g.run.map_index),
@@ -155,6 +160,9 @@ class RunGates:
             return Status.FAILED_AFTER_CHECKS if has_failed else Status.PASSED
         if has_failed:
             return Status.ERROR if gate.error else Status.BLOCKED
+        if gate.run.task_id not in self._gate_ids:
+            # A task that only looks succeeds whatever it finds.
+            return Status.BLOCKED
         # With on_block="skip" a gate that blocks is a success too, and says so in an XCom.
         return Status.BLOCKED if self._skipping is None or key in self._skipping else Status.OVERRIDDEN
 

@@ -53,6 +53,7 @@ def test_from_a_blocked_run_to_a_green_one(site, visit):
     assert store.fetch_issues(source="orders").total == 0
 
     page.get_by_role("link", name="Drift", exact=True).click()
+    expect(frame.get_by_role("heading", name="Batches of all sources")).to_be_visible()
     frame.get_by_role("link", name="Contracts").click()
     expect(frame.get_by_role("heading", name=re.compile(r"^\d+ contracts"))).to_be_visible()
     frame.get_by_role("link", name="orders", exact=True).click()

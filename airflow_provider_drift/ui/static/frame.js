@@ -77,8 +77,11 @@ async function send(event) {
   const url = new URL(stated("action") ?? "", location);
   const body = new URLSearchParams(new FormData(form, submitter));
   if (stated("method") !== "post") return visit(Object.assign(url, { search: body }));
+  const { asked } = frameElement.dataset;
   try {
     const answer = await fetch(url, { method: "POST", body });
+    // As in a browser's own tab, a link that was followed meanwhile wins.
+    if (frameElement?.dataset.asked !== asked) return;
     if (answer.redirected) {
       settle(new URL(answer.url));
       // Airflow does not ask again for a run that it has seen end, so its header and grid would stay red.
