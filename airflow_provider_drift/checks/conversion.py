@@ -8,7 +8,7 @@ from __future__ import annotations
 from airflow_provider_drift.checks import grammar
 from airflow_provider_drift.checks.matrix import Coerced, Rule, always_fits, standard_rule
 from airflow_provider_drift.checks.spelling import joined, standard_text
-from airflow_provider_drift.dialects.base import Dialect, Sql, all_of, fill, only_if
+from airflow_provider_drift.dialects.base import WITH_EXPONENT, Dialect, Sql, all_of, fill, only_if
 from airflow_provider_drift.model.types import (
     BIGINT,
     CALENDAR,
@@ -78,7 +78,7 @@ def without_exponent(text: Sql, dialect: Dialect) -> Sql:
         digits=joined([zeros, whole, fraction, zeros.copy()]),
         point=fill("ABS(:shift) + :shift + LENGTH(:whole)", shift=shift, whole=whole),
     )
-    has_exponent = dialect.call("contains", x=text, pattern=dialect.pattern(grammar.WITH_EXPONENT))
+    has_exponent = dialect.call("contains", x=text, pattern=dialect.pattern(WITH_EXPONENT))
     return fill("CASE WHEN :has THEN :plain ELSE :x END", has=has_exponent, plain=plain, x=text)
 
 

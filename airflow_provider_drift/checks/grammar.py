@@ -31,8 +31,7 @@ HYPHENATED_UUID = "-".join(f"[0-9a-fA-F]{{{digits}}}" for digits in (8, 4, 4, 4,
 _BARE_UUID = f"(?:{HYPHENATED_UUID}|[0-9a-fA-F]{{32}})"
 PLAIN_NUMBER = "[+-]?(?:[0-9]+(?:[.][0-9]*)?|[.][0-9]+)"
 _REAL = f"{PLAIN_NUMBER}(?:[eE][+-]?[0-9]{{1,3}})?"
-WITH_EXPONENT = "^[+-]?(?:[0-9]+[.]?[0-9]*|[.][0-9]+)[eE][+-]?[0-9]{1,3}$"
-# The groups of such a number: its sign, its digits before and after the point, and the exponent.
+# The groups of a number with an exponent: its sign, its digits before and after the point, and the exponent.
 EXPONENT_PARTS = "^([+-]?)([0-9]*)(?:[.]([0-9]*))?[eE]([+-]?[0-9]{1,3})$"
 NOT_FINITE = "NaN|-?Infinity"
 # As PostgreSQL exports bytes.

@@ -16,6 +16,9 @@ from airflow_provider_drift.model.types import MAX_PRECISION, TEXTS, DataType, K
 Sql = exp.Expr
 Argument = Sql | str | int | float
 
+# Text that `without_exponent` spells in plain digits.
+WITH_EXPONENT = "^[+-]?(?:[0-9]+[.]?[0-9]*|[.][0-9]+)[eE][+-]?[0-9]{1,3}$"
+
 # What a dialect may override. Each is written in the dialect itself, with ``:name`` for its arguments.
 OPERATIONS = {
     # Whether the regular expression matches the whole text, case-sensitively. Final line breaks count.

@@ -15,12 +15,12 @@ from decimal import MAX_PREC, Context, Decimal
 from functools import lru_cache, partial
 from typing import Any
 
-from airflow_provider_drift.dialects.base import OPERATIONS, Dialect
+from airflow_provider_drift.dialects.base import OPERATIONS, WITH_EXPONENT, Dialect
 from airflow_provider_drift.dialects.patterns import portable
 from airflow_provider_drift.model.types import INSTANTS, INTEGERS, Kind
 
 _WIDE = Context(prec=MAX_PREC)
-_HAS_EXPONENT = re.compile("[+-]?[0-9]+(?:[.][0-9]*)?[eE][+-]?[0-9]{1,3}")
+_HAS_EXPONENT = re.compile(WITH_EXPONENT)
 _CLOCK = "RTRIM(RTRIM(:x, '0'), '.')"
 # The calendar repeats after so many years, which keeps the years 1 and 9999 within Python's reach.
 _CYCLE = 400
