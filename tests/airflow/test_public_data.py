@@ -36,7 +36,8 @@ def runs(airflow, shared_data, expected):
     ]
     return {
         "jhu": airflow.trigger("jhu_daily_reports", cases=changes),
-        "flights": airflow.trigger("openflights", cases=keys),
+        # One gate for each, or their samples together would be cut to fit XCom.
+        "flights": [airflow.trigger("openflights", cases=[key]) for key in keys],
     } | {
         day: airflow.trigger("open_licences", folder=f"{shared_data}/open_licences/{day}")
         for day in SNAPSHOTS
@@ -65,10 +66,10 @@ def test_jhu_columns_come_and_go_as_they_did(runs, expected):
 
 
 def test_openflights_has_exactly_its_known_orphans(runs, expected):
-    report = runs["flights"].xcom("gate", map_index=0)
     found = {
         (issue["kind"], Path(issue["source"]).name, issue["field"]): (issue["count"], keys_of([issue]))
-        for issue in report["issues"]
+        for run in runs["flights"]
+        for issue in run.xcom("gate", map_index=0)["issues"]
         if issue["severity"] != "low"
     }
     assert found == {
@@ -76,7 +77,9 @@ def test_openflights_has_exactly_its_known_orphans(runs, expected):
         for key in expected["openflights"]["checks"]
         if key["orphan_rows"]
     }
-    assert runs["flights"].state == "failed"
+    assert [run.state for run in runs["flights"]] == [
+        "failed" if key["orphan_rows"] else "success" for key in expected["openflights"]["checks"]
+    ]
 
 
 @pytest.mark.parametrize("day", SNAPSHOTS)
