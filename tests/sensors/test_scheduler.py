@@ -2,11 +2,13 @@
 
 import json
 import shutil
+import time
 from pathlib import Path
 
 import pytest
 
 from airflow_provider_drift import Contract, Files, SchemaDrift, registry, run_checks, store
+from airflow_provider_drift.triggers.condition import LEAST_FIRST_PAUSE_SECONDS
 from tests.support.airflow import running_airflow
 
 EXAMPLES = Path(__file__).parents[2] / "dags_examples"
@@ -106,6 +108,8 @@ def test_only_an_approval_accepts_the_drift_and_loads(airflow):
         airflow.wait(
             "the review", lambda: states_now(run)["review"] in ("awaiting_input", "deferred", "failed")
         )
+        # No person answers so soon that the scheduler has yet to hear of the task's pause.
+        time.sleep(LEAST_FIRST_PAUSE_SECONDS)
         details = f"{instances(run)}/review/-1/hitlDetails"
         assert "add:coupon" in airflow.call("GET", details)["body"]
         airflow.call("PATCH", details, json={"chosen_options": [option]})
@@ -119,7 +123,7 @@ def test_only_an_approval_accepts_the_drift_and_loads(airflow):
     assert registry.show("reviewed_orders").version == 1
 
     answer(approved, "Approve")
-    assert approved.state == "success"
+    assert approved.state == "success", approved.states
     assert approved.xcom("load", "return_value") == [str(airflow.home / "dags/data/coupons/orders.csv")]
     latest = registry.show("reviewed_orders")
     assert (latest.version, latest.by, latest.contract.fields[-1].name) == (2, "Anonymous", "coupon")
