@@ -13,7 +13,7 @@ from airflow_provider_drift.model.checks import Check, DatatypeValidation
 from airflow_provider_drift.model.errors import ConfigError
 
 log = logging.getLogger(__name__)
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _OPTIONS = ("fail_on", "engine", "severity", "severities", "samples", "memory_limit", "threads")
 
 

@@ -17,6 +17,7 @@ from typing import Any
 from uuid import UUID
 
 from airflow_provider_drift.contracts.load import load_contract
+from airflow_provider_drift.model import conditions, lakes, spark, stored, tables, topics  # noqa: F401
 from airflow_provider_drift.model.checks import Check
 from airflow_provider_drift.model.contract import Contract
 from airflow_provider_drift.model.declaration import Declaration
@@ -25,7 +26,6 @@ from airflow_provider_drift.model.phrases import stem
 from airflow_provider_drift.model.secrets import SECRET_WORDS, Secrets, is_secret_name
 from airflow_provider_drift.model.sources import Source, without_secrets
 
-_PACKAGE = "airflow_provider_drift."
 _SECRET_IN_URL = re.compile(rf"://\S*[?&;][\w.-]*(?:{SECRET_WORDS})=", re.IGNORECASE)
 # In these fields the keys of a dict are names of columns, and its values are no data.
 _ABOUT_COLUMNS = ("on", "columns", "severities", "tolerance")
@@ -59,9 +59,9 @@ class Writer:
             return value
         if isinstance(value, str | os.PathLike) or hasattr(value, "protocol"):
             return self._text(str(value))
-        if isinstance(value, Declaration) and type(value).__module__.startswith(_PACKAGE):
+        if isinstance(value, Declaration) and Declaration.by_tag.get(type(value).__name__) is type(value):
             stated = {field.name: self._field(value, field.name) for field in fields(value) if field.init}
-            return {"declaration": [_reference(type(value)).removeprefix(_PACKAGE), stated]}
+            return {"declaration": [type(value).__name__, stated]}
         if isinstance(value, Mapping):
             for name in map(str, value if holds_data else ()):
                 if is_secret_name(name) or name.lower() in self._sensitive:
@@ -129,14 +129,14 @@ class Reader:
                 raise ConfigError(self._lost[content[0]])
             return contract
         if tag == "declaration":
-            reference, stated = content
+            name, stated = content
+            # 0.1.0 wrote a module's path before the name.
+            name = name.rpartition(":")[2]
             values = self.value(list(stated.values()), needs_validators=needs_validators)
             try:
-                if not issubclass(class_ := _imported(_PACKAGE + reference), Declaration):
-                    raise TypeError(reference)
-                return class_(**dict(zip(stated, values, strict=True)))
-            except (ImportError, AttributeError, TypeError):
-                raise ConfigError(f"this release does not know {reference} as it was declared") from None
+                return Declaration.by_tag[name](**dict(zip(stated, values, strict=True)))
+            except (KeyError, TypeError):
+                raise ConfigError(f"this release does not know {name} as it was declared") from None
         return {"dict": dict, "tuple": tuple}[tag](self.value(content, needs_validators=needs_validators))
 
     def _contract(self, odcs: str, reference: str | None) -> Contract:

@@ -15,6 +15,12 @@ class Declaration:
 
     # Airflow looks here for XComArgs, and the operators render these into a copy.
     template_fields: ClassVar[tuple[str, ...]] = ()
+    # Stored reports know our own declarations by the name of their class, so a released one keeps its name.
+    by_tag: ClassVar[dict[str, type[Declaration]]] = {}
+
+    def __init_subclass__(cls) -> None:
+        if cls.__module__.startswith(f"{compat.__package__}."):
+            Declaration.by_tag[cls.__name__] = cls
 
     def _set(self, **normalised: Any) -> None:
         for name, value in normalised.items():
