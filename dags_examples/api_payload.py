@@ -1,0 +1,47 @@
+"""Save the records that an API returns, and check them, nested fields included, before they load."""
+
+import json
+import os
+from pathlib import Path
+
+from airflow.sdk import DAG, task
+
+from airflow_provider_drift import Contract, DriftGateOperator, Files
+
+SAMPLES = Path(__file__).parent / "data" / "api"
+LANDING = Path(os.environ.get("AIRFLOW_HOME", "~/airflow")).expanduser() / "invoices"
+INVOICES = Contract(
+    "invoices",
+    {
+        "id": "bigint not null unique",
+        "status": "enum('open','paid') not null",
+        "created": "timestamptz not null",
+        "customer.id": "int not null",
+        "customer.email": "string",
+        "lines[].sku": "string not null",
+        "lines[].quantity": "int not null > 0",
+    },
+)
+
+
+@task
+def fetch(params=None, run_id=None):
+    payload = json.loads((SAMPLES / f"{params['sample']}.json").read_text())  # Call your API here.
+    path = LANDING / f"{run_id}.json"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(json.dumps(payload["results"]))
+    return str(path)
+
+
+@task
+def load(report):
+    from airflow_provider_drift import checked_files
+
+    for path in checked_files(report, "invoices"):
+        print("loading", len(json.loads(Path(path).read_text())), "invoices")  # Put your load here.
+
+
+with DAG("api_payload", params={"sample": "good"}):
+    invoices = Files(fetch(), name="invoices", contract=INVOICES)
+    gate = DriftGateOperator(task_id="gate", sources=[invoices])
+    load(gate.output)
