@@ -2,14 +2,14 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraints constraints.txt
-ON_A_SCHEDULER := tests/airflow tests/sensors tests/ui
-ON_OLD_LIBRARIES := tests/conformance tests/lakes tests/validation tests/files/test_json_columns.py \
-	tests/registry/test_propagation.py
+ON_A_SCHEDULER := $(foreach part,operators sensors,tests/$(part) tests/servers/$(part)) tests/servers/ui
+ON_OLD_LIBRARIES := tests/servers/conformance tests/servers/sources/lakes tests/scan tests/checks/test_matrix.py \
+	tests/sources/formats/test_json_columns.py tests/servers/registry/test_propagation.py
 
 # Without cached bytecode every Airflow process takes several seconds longer to start.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo ui test test-releases test-slow test-3.2 test-3.3 test-git test-emulators install spark bench lint constraints
+.PHONY: demo ui test test-quick test-releases test-slow test-3.2 test-3.3 test-git test-emulators install spark bench lint constraints
 
 demo: .venv/.core
 	$(BIN)/python dags_examples/demo.py
@@ -20,12 +20,15 @@ ui: install
 test: install
 	$(BIN)/pytest --numprocesses 2 --dist loadgroup -m 'not slow' $(ARGS)
 
+test-quick: install
+	$(BIN)/pytest --numprocesses 2 --ignore tests/servers -m 'not slow' $(ARGS)
+
 # What takes too long for `make test`, two jobs at a time and the longest first.
 test-releases: install spark
 	$(MAKE) --jobs 2 --keep-going --output-sync=target test-3.2 test-3.3 test-slow test-git test-emulators
 
 test-3.2: install
-	scripts/test-release.sh 3.2.1 wheel --xcom-in-files $(ON_A_SCHEDULER) tests/fab $(ON_OLD_LIBRARIES) -k 'not spark' $(ARGS)
+	scripts/test-release.sh 3.2.1 wheel --xcom-in-files $(ON_A_SCHEDULER) tests/servers/fab $(ON_OLD_LIBRARIES) -k 'not spark' $(ARGS)
 
 test-3.3: install
 	scripts/test-release.sh 3.3.1 wheel --celery $(ON_A_SCHEDULER) $(ARGS)

@@ -92,9 +92,9 @@ def get_provider_info() -> dict[str, Any]:
             {
                 "integration-name": "Drift",
                 "python-modules": [
-                    "airflow_provider_drift.operators.gates",
+                    "airflow_provider_drift.operators.gate",
                     "airflow_provider_drift.operators.propagation",
-                    "airflow_provider_drift.operators.rechecking",
+                    "airflow_provider_drift.operators.recheck",
                 ],
             }
         ],

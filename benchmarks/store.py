@@ -23,7 +23,7 @@ from airflow_provider_drift.model.run import RunRef
 from airflow_provider_drift.store import clock, tables
 from airflow_provider_drift.store.columns import fingerprint
 from airflow_provider_drift.store.database import chunks, writing
-from tests.store.reports import drift, orphans, report
+from tests.servers.store.reports import drift, orphans, report
 from tests.support.services import Database, running_mariadb, running_postgres
 
 ISSUES, REPEATS, ISSUES_PER_REPORT = 100_000, 10, 10

@@ -15,4 +15,4 @@ npm install --prefix "$work" --silent --no-audit --no-fund --ignore-scripts --pr
 wait $!
 
 export AIRFLOW_HOME=$work/home PATH=$work/node_modules/.bin:$PATH
-exec "$work/venv/bin/pytest" --noconftest -p no:cacheprovider tests/emulators "$@"
+exec "$work/venv/bin/pytest" --noconftest -p no:cacheprovider tests/servers/emulators "$@"

@@ -7,12 +7,16 @@ import pytest
 pytest_plugins = ["tests.support.services", "tests.support.spark"]
 
 SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
-SLOW = ("tests/spark/", "tests/gate/test_peak_memory.py", "tests/airflow/test_blocking.py")
+SLOW = (
+    "tests/servers/engines/spark/",
+    "tests/gate/test_peak_memory.py",
+    "tests/servers/operators/test_blocking.py",
+)
 
 
 def pytest_addoption(parser):
-    parser.addoption("--xcom-in-files", action="store_true", help="tests/airflow keep XCom in object storage")
-    parser.addoption("--celery", action="store_true", help="tests/airflow use the Celery executor and Redis")
+    parser.addoption("--xcom-in-files", action="store_true", help="the operators keep XCom in object storage")
+    parser.addoption("--celery", action="store_true", help="the operators use the Celery executor and Redis")
 
 
 def pytest_configure(config):

@@ -56,7 +56,7 @@ class Record(BaseModel):
 
 
 def session_of_no_server():
-    from airflow_provider_drift.engines.spark.cluster import SparkSession
+    from airflow_provider_drift.engines.spark.session import SparkSession
 
     session = SparkSession(f"sc://127.0.0.1:{free_port()}")
     session.client.set_retry_policies([])

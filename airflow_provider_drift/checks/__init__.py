@@ -1,1 +1,1 @@
-"""What each check means, free of I/O."""
+"""What each check means, free of I/O: ``drift``, ``validation``, ``references`` and ``consistency``."""

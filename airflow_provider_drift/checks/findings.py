@@ -10,7 +10,7 @@ from dataclasses import field as default
 from itertools import islice
 from typing import Any, NamedTuple
 
-from airflow_provider_drift.checks.schema import Change
+from airflow_provider_drift.checks.drift import TypeChange
 from airflow_provider_drift.checks.severity import OF_FAULTY_ROWS, of_absent_field
 from airflow_provider_drift.model.issue import IssueKind, Sample, Severity
 
@@ -19,7 +19,7 @@ MAX_REASONS = 20
 MAX_DIGESTED_ROWS = 100_000
 
 
-class Topic(NamedTuple):
+class FindingKey(NamedTuple):
     """What makes two faults the same issue."""
 
     check: str
@@ -56,7 +56,7 @@ class Difference(NamedTuple):
     severity: Severity
     expected: str | None = None
     found: str | None = None
-    change: Change | None = None
+    change: TypeChange | None = None
     renamed_to: str | None = None
     # Why text does not fit, if there is more to say than its type.
     cause: str | None = None
@@ -97,8 +97,8 @@ class Problems:
 @dataclass
 class Findings:
     sample_size: int
-    rows: dict[Topic, RowFaults] = default(default_factory=dict)
-    schema: dict[Topic, SchemaFaults] = default(default_factory=dict)
+    rows: dict[FindingKey, RowFaults] = default(default_factory=dict)
+    schema: dict[FindingKey, SchemaFaults] = default(default_factory=dict)
     problems: dict[IssueKind, Problems] = default(default_factory=dict)
     rows_read: int = 0
     # Whether some types had to be judged by values, because no schema states them.
@@ -142,7 +142,7 @@ class Findings:
             self.problems[kind].parts |= problems.parts
 
     def add_rows(
-        self, topic: Topic, count: int, reasons: Counter[str], samples: Iterable[Sample]
+        self, topic: FindingKey, count: int, reasons: Counter[str], samples: Iterable[Sample]
     ) -> RowFaults:
         """``samples`` is consumed only as far as there is room."""
         faults = self.rows.setdefault(topic, RowFaults())
@@ -153,7 +153,7 @@ class Findings:
         faults.samples += islice(samples, self.sample_size - len(faults.samples))
         return faults
 
-    def add_schema(self, topic: Topic, difference: Difference, parts: Iterable[int]) -> SchemaFaults:
+    def add_schema(self, topic: FindingKey, difference: Difference, parts: Iterable[int]) -> SchemaFaults:
         faults = self.schema.setdefault(topic, SchemaFaults())
         faults.parts.setdefault(difference, set()).update(parts)
         return faults

@@ -11,15 +11,15 @@ from dataclasses import replace
 
 from sqlglot import exp
 
-from airflow_provider_drift.checks.canonical import Canonical
-from airflow_provider_drift.checks.conversion import ANY_NUMBER
-from airflow_provider_drift.checks.keys import AT, Kept, Rows, comparable, named
+from airflow_provider_drift.checks.keys import AT, Rows, SqlValue, comparable, named
+from airflow_provider_drift.checks.types.canonical import Canonical
+from airflow_provider_drift.checks.types.conversion import ANY_NUMBER
 from airflow_provider_drift.dialects.base import Dialect, Sql, all_of, column, fill
 from airflow_provider_drift.model.checks import Tolerance
 from airflow_provider_drift.model.types import BIGINT, DOUBLE, NUMBERS, TEXTS, Kind
 
 # What stands in for the key: the number of the null key, and the row's place among those that have it.
-PAIR = (Kept("null_key", BIGINT), Kept("place", BIGINT))
+PAIR = (SqlValue("null_key", BIGINT), SqlValue("place", BIGINT))
 _SIDE = "side"
 
 
@@ -31,7 +31,7 @@ def with_null_key(rows: Rows, selected: Sequence[Sql]) -> exp.Select:
 
 def numbered(
     sides: Sequence[Rows],
-    columns: Sequence[Sequence[Kept]],
+    columns: Sequence[Sequence[SqlValue]],
     tolerances: Sequence[Tolerance | None],
     dialect: Dialect,
 ) -> exp.Select:
@@ -70,18 +70,18 @@ def numbered(
     return _flattened(exp.select("u.*", *pair).from_(named(rows, "u")))
 
 
-def side_of(both: Sql, side: int, rows: Rows, columns: Sequence[Kept]) -> Rows:
+def side_of(both: Sql, side: int, rows: Rows, columns: Sequence[SqlValue]) -> Rows:
     """One side of ``numbered``, keyed by ``PAIR``."""
     own = (exp.alias_(column(f"of{side}_{name}"), name) for name in _names(columns))
     selected = exp.select(*own, *(column(part.name) for part in PAIR)).from_(named(both, "n"))
     return replace(rows, relation=selected.where(column(_SIDE).eq(side)), key=PAIR)
 
 
-def _names(columns: Sequence[Kept]) -> list[str]:
+def _names(columns: Sequence[SqlValue]) -> list[str]:
     return [AT, *dict.fromkeys(name for kept in columns for name in (kept.name, f"{kept.name}_raw"))]
 
 
-def _sortable(own: Sequence[Kept], others: Sequence[Kept], side: int, dialect: Dialect) -> list[Sql]:
+def _sortable(own: Sequence[SqlValue], others: Sequence[SqlValue], side: int, dialect: Dialect) -> list[Sql]:
     """Values that are all equal, with null for null, just where two rows agree in these columns."""
     values = []
     for one, other in zip(own, others, strict=True):
@@ -96,7 +96,7 @@ def _sortable(own: Sequence[Kept], others: Sequence[Kept], side: int, dialect: D
     return values
 
 
-def _size(one: Kept, other: Kept, dialect: Dialect) -> Sql:
+def _size(one: SqlValue, other: SqlValue, dialect: Dialect) -> Sql:
     """A value to sort by. Some numbers are held as text, in which 10 comes before 9."""
     if one.type == ANY_NUMBER or isinstance(one.type, Canonical):
         return dialect.call("double_of_text", x=dialect.call("text_of", x=one.value("s")))

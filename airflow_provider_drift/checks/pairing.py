@@ -7,10 +7,10 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from datetime import timedelta
 
-from airflow_provider_drift.checks.canonical import Canonical, Form, form_of
-from airflow_provider_drift.checks.conversion import ANY_NUMBER, Endless
-from airflow_provider_drift.checks.plan import Compared, Pairing, Slot, SourcePlan, as_spelled_by
-from airflow_provider_drift.checks.values import without_rules
+from airflow_provider_drift.checks.plan import Compared, KeptColumn, Pairing, SourcePlan, as_spelled_by
+from airflow_provider_drift.checks.types.canonical import Canonical, Form, form_of
+from airflow_provider_drift.checks.types.conversion import ANY_NUMBER, Endless
+from airflow_provider_drift.checks.validation import without_rules
 from airflow_provider_drift.model.checks import CrossSourceConsistency, KeyCheck, Tolerance
 from airflow_provider_drift.model.errors import ConfigError
 from airflow_provider_drift.model.types import (
@@ -45,7 +45,7 @@ class Side:
     stated: tuple[Field, ...] | None
     merges_null_and_empty: bool
     # Where each value states its own type, what those of a column show. It reads some, so it is asked last.
-    shown_form: Callable[[Slot], Form | None] | None = None
+    shown_form: Callable[[KeptColumn], Form | None] | None = None
 
     def stated_field(self, path: str) -> Field | None:
         chain = dict(descendants(struct_of(self.stated or ()))).get(path)
@@ -106,7 +106,7 @@ def _unfit(tolerance: Tolerance, names: str) -> ConfigError:
 
 def _slots(
     source: Side, left: str, reference: Side, right: str, implied: DataType | None = None
-) -> tuple[Slot, Slot]:
+) -> tuple[KeptColumn, KeptColumn]:
     own, other = _known(source, left), _known(reference, right)
     columns = [(source, own), (reference, other)]
     form = _stated_form(columns) or (None if implied else _shown_form(columns))
@@ -125,7 +125,7 @@ def _slots(
     return own, other
 
 
-def _stated_form(columns: list[tuple[Side, Slot]]) -> Form | None:
+def _stated_form(columns: list[tuple[Side, KeptColumn]]) -> Form | None:
     """Where a type that either side declares or states has many spellings for one value."""
     forms = [form_of(slot.field) or _own_form(side, slot) for side, slot in columns]
     kinds = [slot.field.type.kind for _, slot in columns]
@@ -138,7 +138,7 @@ def _stated_form(columns: list[tuple[Side, Slot]]) -> Form | None:
     return None
 
 
-def _own_form(side: Side, slot: Slot) -> Form | None:
+def _own_form(side: Side, slot: KeptColumn) -> Form | None:
     """That of the source's own type, unless a contract reads the column as another kind of thing."""
     field = side.stated_field(slot.path)
     if field is None or (form := form_of(field)) is None:
@@ -146,7 +146,7 @@ def _own_form(side: Side, slot: Slot) -> Form | None:
     return form if slot.field.type.kind in {*_SHAPELESS, field.type.kind, *_FELLOWS.get(form, ())} else None
 
 
-def _shown_form(columns: list[tuple[Side, Slot]]) -> Form | None:
+def _shown_form(columns: list[tuple[Side, KeptColumn]]) -> Form | None:
     """Where neither side has a type. Declared text stays exact, and so do JSON's strings."""
     if any(s.field.type.kind not in _SHAPELESS or (s.declared and s.field.type != ANY) for _, s in columns):
         return None
@@ -156,7 +156,7 @@ def _shown_form(columns: list[tuple[Side, Slot]]) -> Form | None:
     return Form.BOOLEAN if forms == {Form.NUMBER, Form.BOOLEAN} else forms.pop() if len(forms) == 1 else None
 
 
-def _canonical(form: Form, columns: list[tuple[Side, Slot]]) -> Slot:
+def _canonical(form: Form, columns: list[tuple[Side, KeptColumn]]) -> KeptColumn:
     """The first of two columns, in the form."""
     (side, slot), (other_side, other) = columns
     leaf = slot.field
@@ -171,11 +171,11 @@ def _canonical(form: Form, columns: list[tuple[Side, Slot]]) -> Slot:
     return _ending_in(slot, Field(leaf.name, type_, required=leaf.required, present=leaf.present))
 
 
-def _known(side: Side, path: str) -> Slot:
+def _known(side: Side, path: str) -> KeptColumn:
     """A column with the type that its own side knows, or with the type ``null``."""
     declared = side.plan.contract.paths if side.plan.contract else {}
     if path in declared:
-        return _as_number_if_wide(Slot(tuple(map(without_rules, declared[path]))), declared[path][-1])
+        return _as_number_if_wide(KeptColumn(tuple(map(without_rules, declared[path]))), declared[path][-1])
     stated = dict(descendants(struct_of(side.stated or ())))
     if path in stated:
         slot = _undeclared([(field.name, field.type) for field in stated[path]])
@@ -187,17 +187,17 @@ def _known(side: Side, path: str) -> Slot:
     return _undeclared([("item" if s == "[]" else s, DataType(k)) for s, k in zip(steps, kinds, strict=True)])
 
 
-def _as_number_if_wide(slot: Slot, field: Field) -> Slot:
+def _as_number_if_wide(slot: KeptColumn, field: Field) -> KeptColumn:
     """A decimal that is wider than ours goes by the name of text."""
     is_wide = (field.native or "").startswith(("numeric", "decimal"))
     return _ending_in(slot, replace(slot.field, type=ANY_NUMBER)) if is_wide else slot
 
 
-def _undeclared(steps: list[tuple[str, DataType]]) -> Slot:
-    return _ending_in(Slot(tuple(Field(*step) for step in steps), declared=False), Field(*steps[-1]))
+def _undeclared(steps: list[tuple[str, DataType]]) -> KeptColumn:
+    return _ending_in(KeptColumn(tuple(Field(*step) for step in steps), declared=False), Field(*steps[-1]))
 
 
-def _ending_in(slot: Slot, leaf: Field) -> Slot:
+def _ending_in(slot: KeptColumn, leaf: Field) -> KeptColumn:
     chain = [leaf]
     for parent in reversed(slot.chain[:-1]):
         is_map = parent.type.kind is Kind.MAP
@@ -208,7 +208,7 @@ def _ending_in(slot: Slot, leaf: Field) -> Slot:
     return replace(slot, chain=tuple(chain))
 
 
-def _typed(slot: Slot, other: Slot, side: Side, implied: DataType | None) -> Slot:
+def _typed(slot: KeptColumn, other: KeptColumn, side: Side, implied: DataType | None) -> KeptColumn:
     own, others = slot.field.type, other.field.type
     # Beside a typed column, JSON is read like any text.
     own, others = (ANY if type_.kind is Kind.JSON else type_ for type_ in (own, others))

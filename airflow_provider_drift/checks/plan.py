@@ -8,14 +8,13 @@ from dataclasses import dataclass, replace
 from dataclasses import field as default
 from functools import cached_property
 
-from airflow_provider_drift.checks.matrix import Matrix, Rule
-from airflow_provider_drift.checks.values import value_rules
+from airflow_provider_drift.checks.types.matrix import Matrix, Rule
+from airflow_provider_drift.checks.validation import value_rules
 from airflow_provider_drift.model.checks import DatatypeValidation, KeyCheck, SchemaDrift, Tolerance
 from airflow_provider_drift.model.contract import Contract
 from airflow_provider_drift.model.issue import MASK
 from airflow_provider_drift.model.phrases import clipped, is_plain_name, shape, stem
-from airflow_provider_drift.model.sources import Source
-from airflow_provider_drift.model.tables import SqlSource
+from airflow_provider_drift.model.sources import Source, SqlSource
 from airflow_provider_drift.model.types import CONTAINERS, INSTANTS, NUMBERS, TEXTS, Field, Kind, child_path
 
 EVERY_FIELD = "*"
@@ -23,7 +22,7 @@ _DELIMITER = re.compile(r"[,;|\t\n]")
 
 
 @dataclass(frozen=True)
-class Slot:
+class KeptColumn:
     """A column that is kept for comparing: a key or a compared value.
 
     :param chain: the fields that lead to it. The last has the type that it is read as.
@@ -92,7 +91,7 @@ class Validation:
     reports_optional: bool
     # The paths that ``columns=`` names and the inherited types lack.
     listed: frozenset[str]
-    unique: tuple[tuple[Slot, ...], ...] = ()
+    unique: tuple[tuple[KeptColumn, ...], ...] = ()
     # The kind of each column of the target, if that is a table in PostgreSQL.
     in_postgres: Mapping[str, Kind] = default(default_factory=dict)
 
@@ -130,8 +129,8 @@ class Validation:
 
 @dataclass(frozen=True)
 class Compared:
-    source: Slot
-    reference: Slot
+    source: KeptColumn
+    reference: KeptColumn
     tolerance: Tolerance | None
 
 
@@ -144,9 +143,9 @@ class SourcePlan:
     drifts: list[Drift] = default(default_factory=list)
     validations: list[Validation] = default(default_factory=list)
     # The kept columns, with the name of each in the source's relation.
-    slots: dict[Slot, str] = default(default_factory=dict)
+    slots: dict[KeptColumn, str] = default(default_factory=dict)
     # Those that key checks ask for, with the first check to do so.
-    asked_by: dict[Slot, str] = default(default_factory=dict)
+    asked_by: dict[KeptColumn, str] = default(default_factory=dict)
     sensitive: set[str] = default(default_factory=set)
     # Whether a key check concludes something from a key that is not there.
     must_be_whole: bool = False
@@ -165,14 +164,14 @@ class SourcePlan:
     def __post_init__(self) -> None:
         self.label = stem(self.source.name)
 
-    def keep(self, slot: Slot, check: str | None = None) -> None:
+    def keep(self, slot: KeptColumn, check: str | None = None) -> None:
         alike = (name for kept, name in self.slots.items() if _same_values(kept, slot))
         self.slots.setdefault(slot, next(alike, f"k{len(self.slots)}"))
         if check is not None:
             self.asked_by.setdefault(slot, check)
 
     @property
-    def kept(self) -> dict[str, Slot]:
+    def kept(self) -> dict[str, KeptColumn]:
         """By name, the first of the slots that share a column."""
         return {name: slot for slot, name in reversed(self.slots.items())}
 
@@ -198,11 +197,11 @@ class SourcePlan:
         return tuple(named.values())
 
     @cached_property
-    def record_key(self) -> tuple[Slot, ...]:
+    def record_key(self) -> tuple[KeptColumn, ...]:
         """What names a row in a sample: a unique key if there is one, else the keys that it is joined by."""
         for contract in filter(None, [self.contract, *(step.contract for step in self.validations)]):
             for key in contract.unique_keys:
-                slots = tuple(Slot(contract.paths[path]) for path in key)
+                slots = tuple(KeptColumn(contract.paths[path]) for path in key)
                 if not slots[0].grain:
                     return slots
         first = next(iter(self.asked_by.values()), None)
@@ -272,16 +271,16 @@ class Pairing:
     check: KeyCheck
     source: SourcePlan
     reference: SourcePlan
-    keys: tuple[tuple[Slot, Slot], ...]
+    keys: tuple[tuple[KeptColumn, KeptColumn], ...]
     columns: tuple[Compared, ...]
 
     @property
-    def pairs(self) -> list[tuple[Slot, Slot]]:
+    def pairs(self) -> list[tuple[KeptColumn, KeptColumn]]:
         return [*self.keys, *((column.source, column.reference) for column in self.columns)]
 
 
-def _same_values(one: Slot, other: Slot) -> bool:
-    def essence(slot: Slot) -> object:
+def _same_values(one: KeptColumn, other: KeptColumn) -> bool:
+    def essence(slot: KeptColumn) -> object:
         field = slot.field
         return slot.paths, field.type, field.format, field.decimal_mark, slot.blank_is_null, slot.view
 

@@ -7,10 +7,15 @@ from datetime import UTC, datetime
 from decimal import Decimal, InvalidOperation
 from typing import Any
 
-from airflow_provider_drift.cli.arguments import BLOCKED, COULD_NOT_RUN, add_command, positive
-from airflow_provider_drift.cli.files import add_file_options, source_of
-from airflow_provider_drift.cli.output import Output
-from airflow_provider_drift.cli.progress import progress_bar
+from airflow_provider_drift.cli.arguments import (
+    BLOCKED,
+    COULD_NOT_RUN,
+    add_command,
+    add_file_options,
+    positive,
+    source_of,
+)
+from airflow_provider_drift.cli.output import Printer, progress_bar
 from airflow_provider_drift.model.checks import (
     Check,
     CrossSourceConsistency,
@@ -69,11 +74,11 @@ def _number(text: str) -> Decimal:
     raise ArgumentTypeError(f"{text!r} is not a number")
 
 
-def check(arguments: Namespace, output: Output) -> int:
+def check(arguments: Namespace, output: Printer) -> int:
     """Gate files with no DAG. Exits 0 if they pass, 1 if they are blocked, 2 if the checks could not run."""
-    from airflow_provider_drift.gate.execution import run_gate
     from airflow_provider_drift.gate.options import Options
     from airflow_provider_drift.gate.recording import record
+    from airflow_provider_drift.gate.run import run_gate
 
     source = source_of(arguments, arguments.contract)
     checks = _checks(source, arguments)

@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from airflow_provider_drift.cli.arguments import BLOCKED, add_command, add_group, given
-from airflow_provider_drift.cli.output import Output, table
+from airflow_provider_drift.cli.output import Printer, table
 from airflow_provider_drift.model.errors import ConfigError
 from airflow_provider_drift.model.stored import Stored
-from airflow_provider_drift.model.type_speller import spell_field
+from airflow_provider_drift.model.type_notation import spell_field
 
 if TYPE_CHECKING:
     from airflow_provider_drift.registry import Change
@@ -77,7 +77,7 @@ def _changes(changes: Sequence[Change]) -> str:
     return table((one.to_dict() for one in changes), ["id", "effect", "before", "after"], empty="No changes.")
 
 
-def _list(arguments: Namespace, output: Output) -> None:
+def _list(arguments: Namespace, output: Printer) -> None:
     """List the stored contracts."""
     from airflow_provider_drift import registry
 
@@ -96,7 +96,7 @@ def _list(arguments: Namespace, output: Output) -> None:
     output.result([entry.to_dict() for entry in entries], text)
 
 
-def _show(arguments: Namespace, output: Output) -> None:
+def _show(arguments: Namespace, output: Printer) -> None:
     """Show a contract with its versions and pending proposals."""
     from airflow_provider_drift import registry
 
@@ -117,7 +117,7 @@ def _show(arguments: Namespace, output: Output) -> None:
     output.result(shown.to_dict() | more, shown.odcs if arguments.odcs else "\n\n".join(parts))
 
 
-def _register(arguments: Namespace, output: Output) -> None:
+def _register(arguments: Namespace, output: Printer) -> None:
     """Store a contract, or say how one is derived."""
     from airflow_provider_drift import registry
 
@@ -135,7 +135,7 @@ def _register(arguments: Namespace, output: Output) -> None:
     output.result(entry.to_dict(), f"{entry.name} is at version {entry.version}.")
 
 
-def _diff(arguments: Namespace, output: Output) -> int:
+def _diff(arguments: Namespace, output: Printer) -> int:
     """Compare two contracts. Exit with 1 if a change is breaking."""
     from airflow_provider_drift import registry
 
@@ -144,7 +144,7 @@ def _diff(arguments: Namespace, output: Output) -> int:
     return 0 if all(change.safe for change in changes) else BLOCKED
 
 
-def _accept(arguments: Namespace, output: Output) -> None:
+def _accept(arguments: Namespace, output: Printer) -> None:
     """Accept a proposal, or some of its changes."""
     from airflow_provider_drift import registry
 
@@ -170,7 +170,7 @@ def _accept(arguments: Namespace, output: Output) -> None:
     output.result(done.to_dict(), text)
 
 
-def _ignore(arguments: Namespace, output: Output) -> None:
+def _ignore(arguments: Namespace, output: Printer) -> None:
     """Decline a proposal, and keep the contract as it is."""
     from airflow_provider_drift import registry
 
@@ -178,7 +178,7 @@ def _ignore(arguments: Namespace, output: Output) -> None:
     output.result(done.to_dict(), f"{done.name} stays at version {done.base_version}.")
 
 
-def _impact(arguments: Namespace, output: Output) -> None:
+def _impact(arguments: Namespace, output: Printer) -> None:
     """Show what a change would reach."""
     from airflow_provider_drift import registry
 
@@ -193,7 +193,7 @@ def _impact(arguments: Namespace, output: Output) -> None:
     output.result(impact.to_dict(), str(impact) or _NOTHING_DERIVED)
 
 
-def _propagate(arguments: Namespace, output: Output) -> int:
+def _propagate(arguments: Namespace, output: Printer) -> int:
     """Propose changes to derived contracts. Exit with 1 while any is out of step."""
     from airflow_provider_drift import registry
 

@@ -6,9 +6,8 @@ import warnings
 from argparse import Namespace
 from typing import Any
 
-from airflow_provider_drift.cli.arguments import add_command, positive
-from airflow_provider_drift.cli.files import add_file_options, source_of
-from airflow_provider_drift.cli.output import Output, note
+from airflow_provider_drift.cli.arguments import add_command, add_file_options, positive, source_of
+from airflow_provider_drift.cli.output import Printer, note
 from airflow_provider_drift.model.errors import ConfigError
 
 
@@ -22,7 +21,7 @@ def register(commands: Any) -> None:
     parser.add_argument("--force", action="store_true", help="replace that file if it exists")
 
 
-def infer(arguments: Namespace, output: Output) -> None:
+def infer(arguments: Namespace, output: Printer) -> None:
     """Draft an ODCS contract that the files pass."""
     import yaml
 

@@ -14,7 +14,7 @@ from airflow_provider_drift.cli.arguments import (
     positive,
     time_or_span,
 )
-from airflow_provider_drift.cli.output import Output, note, table
+from airflow_provider_drift.cli.output import Printer, note, table
 from airflow_provider_drift.model.errors import ConfigError
 from airflow_provider_drift.model.phrases import counted, printable, short_name
 
@@ -83,7 +83,7 @@ def _conditions(arguments: Namespace) -> dict[str, Any]:
     return conditions
 
 
-def list_issues(arguments: Namespace, output: Output) -> None:
+def list_issues(arguments: Namespace, output: Printer) -> None:
     """List issues, by default the open ones."""
     from airflow_provider_drift import store
 
@@ -97,7 +97,7 @@ def list_issues(arguments: Namespace, output: Output) -> None:
         note(f"{len(page):,} of {counted(page.total, 'issue')} shown. See --limit and --offset.")
 
 
-def summary(arguments: Namespace, output: Output) -> None:
+def summary(arguments: Namespace, output: Printer) -> None:
     """Count issues by any fields."""
     from airflow_provider_drift import store
 
@@ -105,7 +105,7 @@ def summary(arguments: Namespace, output: Output) -> None:
     output.result(groups, table(groups, list(groups[0]) if groups else [], empty="No issues."))
 
 
-def recheck(arguments: Namespace, output: Output) -> int:
+def recheck(arguments: Namespace, output: Printer) -> int:
     """Run stored checks again and resolve what is gone. Exits 1 if issues remain, 2 if any is unchecked."""
     from airflow_provider_drift.gate.recheck import recheck
 
@@ -116,7 +116,7 @@ def recheck(arguments: Namespace, output: Output) -> int:
     return COULD_NOT_RUN if result.unchecked else BLOCKED if result.remaining or result.opened else 0
 
 
-def clear(arguments: Namespace, output: Output) -> None:
+def clear(arguments: Namespace, output: Printer) -> None:
     """Take a contract's issues off the open list. A run that finds them again reopens them."""
     from airflow_provider_drift import store
 
@@ -125,7 +125,7 @@ def clear(arguments: Namespace, output: Output) -> None:
     output.result({"cleared": ids}, f"Cleared {counted(len(ids), 'issue')}.")
 
 
-def acknowledge(arguments: Namespace, output: Output) -> None:
+def acknowledge(arguments: Namespace, output: Printer) -> None:
     """Say that someone is on an issue. It goes on blocking."""
     from airflow_provider_drift import store
 
@@ -133,7 +133,7 @@ def acknowledge(arguments: Namespace, output: Output) -> None:
     output.result(issue.to_dict(), f"Issue {issue.id} is acknowledged.")
 
 
-def reopen(arguments: Namespace, output: Output) -> None:
+def reopen(arguments: Namespace, output: Printer) -> None:
     """Put an issue back on the open list, and end its waivers."""
     from airflow_provider_drift import store
 
@@ -141,7 +141,7 @@ def reopen(arguments: Namespace, output: Output) -> None:
     output.result(issue.to_dict(), f"Issue {issue.id} is open.")
 
 
-def waive(arguments: Namespace, output: Output) -> None:
+def waive(arguments: Namespace, output: Printer) -> None:
     """Let the fault that an issue shows pass for a while."""
     from airflow_provider_drift import store
 
@@ -151,7 +151,7 @@ def waive(arguments: Namespace, output: Output) -> None:
     output.result(issue.to_dict() | {"covers": covers}, printable(said))
 
 
-def add_note(arguments: Namespace, output: Output) -> None:
+def add_note(arguments: Namespace, output: Printer) -> None:
     """Add a note to an issue's history, and change nothing else."""
     from airflow_provider_drift import store
 
@@ -159,7 +159,7 @@ def add_note(arguments: Namespace, output: Output) -> None:
     output.result(issue.to_dict(), f"The note is in the history of issue {issue.id}.")
 
 
-def prune(arguments: Namespace, output: Output) -> None:
+def prune(arguments: Namespace, output: Printer) -> None:
     """Delete old reports and closed issues."""
     from airflow_provider_drift import store
 

@@ -13,7 +13,7 @@ from contextlib import redirect_stdout
 from airflow_provider_drift import __version__
 from airflow_provider_drift.cli import check, contracts, db, infer, issues
 from airflow_provider_drift.cli.arguments import COULD_NOT_RUN, Parser
-from airflow_provider_drift.cli.output import PROGRAM, Output, complain
+from airflow_provider_drift.cli.output import PROGRAM, Printer, complain
 from airflow_provider_drift.model.errors import DriftError
 
 INTERRUPTED = 130
@@ -30,7 +30,7 @@ def build_parser() -> Parser:
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = build_parser().parse_args(argv)
-    output = Output(sys.stdout, as_json=arguments.json)
+    output = Printer(sys.stdout, as_json=arguments.json)
     try:
         # Airflow logs to standard output, where it would spoil the result.
         with redirect_stdout(sys.stderr):

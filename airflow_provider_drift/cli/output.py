@@ -4,19 +4,26 @@ from __future__ import annotations
 
 import json
 import re
+import shutil
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+import time
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from datetime import datetime
 from typing import Any, TextIO
 
-from airflow_provider_drift.model.phrases import printable
+from airflow_provider_drift.model.phrases import counted, printable, short_name
+from airflow_provider_drift.model.run import OnProgress, Progress
 
 PROGRAM = "airflow-drift"
 # Not all that is unprintable: a contract piped to a file must keep a no-break space in a name.
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_WIDTH = 20
+_REDRAW_SECONDS = 0.1
+_ERASE = "\r\x1b[K"
 
 
-class Output:
+class Printer:
     def __init__(self, stream: TextIO, *, as_json: bool) -> None:
         self._stream, self._as_json = stream, as_json
 
@@ -54,3 +61,36 @@ def note(message: str) -> None:
 
 def complain(message: str) -> None:
     note(f"{PROGRAM}: {' '.join(line.strip() for line in message.splitlines())}")
+
+
+@contextmanager
+def progress_bar() -> Iterator[OnProgress | None]:
+    """Yield None unless standard error is a terminal."""
+    if not sys.stderr.isatty():
+        yield None
+        return
+    drawn = -_REDRAW_SECONDS
+
+    def draw(progress: Progress) -> None:
+        nonlocal drawn
+        if (now := time.monotonic()) - drawn >= _REDRAW_SECONDS:
+            drawn = now
+            line = _line(progress, now)[: shutil.get_terminal_size().columns - 1]
+            print(_ERASE + line, end="", file=sys.stderr, flush=True)
+
+    try:
+        yield draw
+    finally:
+        print(_ERASE, end="", file=sys.stderr, flush=True)
+
+
+def _line(progress: Progress, now: float) -> str:
+    if progress.parts > 1:
+        bar = "#" * (_WIDTH * progress.begun // progress.parts)
+    else:
+        # How many rows a file has is not known before its end.
+        bar = " " * (int(now / _REDRAW_SECONDS) % (_WIDTH - 2)) + "<=>"
+    extent = (
+        f"{progress.begun:,} of {counted(progress.parts, progress.unit)}, {counted(progress.rows, 'row')}"
+    )
+    return printable(f"[{bar:<{_WIDTH}}] {extent}  {short_name(progress.source)}")

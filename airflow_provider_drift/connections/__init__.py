@@ -6,10 +6,11 @@ is an ``UnreachableError``, because a retry may find it.
 """
 
 from airflow_provider_drift.connections.databases import db_hook, server_driver
-from airflow_provider_drift.connections.deployment import airflow_home, remote_executor
 from airflow_provider_drift.connections.lookup import (
+    airflow_home,
     find_connection,
     not_defined,
+    remote_executor,
     require_connection,
     without_secrets,
 )

@@ -1,12 +1,14 @@
-"""Finding a connection, and keeping its secrets out of messages."""
+"""Finding a connection in this Airflow, and keeping its secrets out of messages."""
 
 from __future__ import annotations
 
 import json
+import os
 import re
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from airflow_provider_drift import compat
@@ -17,6 +19,25 @@ from airflow_provider_drift.model.secrets import Secrets
 _SECRET_NAME = re.compile(r"pass|pwd|secret|token|key|credential|signature|auth|connection_string|dsn", re.I)
 # Kept from earlier lookups: the outage that a message reports may also have taken the secrets backend.
 _secrets: defaultdict[str, set[str]] = defaultdict(set)
+
+
+def airflow_home() -> Path:
+    return Path(os.path.expandvars(os.environ.get("AIRFLOW_HOME", "~/airflow"))).expanduser()
+
+
+def remote_executor() -> str | None:
+    """Name a configured executor that runs tasks on other machines."""
+    from airflow.sdk.configuration import conf
+
+    # These executors tell their own workers that the executor is the local one.
+    if os.environ.get("AIRFLOW_IS_K8S_EXECUTOR_POD"):
+        return "KubernetesExecutor"
+    if os.environ.get("AIRFLOW_IS_EXECUTOR_CONTAINER"):
+        return "a container executor"
+    # An entry may carry a team, an alias and a module: "team=alias:module.Class".
+    entries = re.split(r"[,;]", conf.get("core", "executor", fallback="") or "")
+    names = (re.split(r"[=:.]", entry)[-1].strip() for entry in entries)
+    return next((name for name in names if name not in ("", "LocalExecutor")), None)
 
 
 def find_connection(conn_id: str, *, ask_metadata_database: bool = False) -> Any | None:

@@ -1,9 +1,10 @@
-"""Translate between Arrow's types and ours."""
+"""Translating between our types and those of Arrow and of data frames."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 import pyarrow as pa
 
@@ -126,3 +127,17 @@ def _demanded(field: pa.Field, top: str, depth: int) -> Field:
     if pa.types.is_fixed_size_binary(arrow):
         return replace(demanded, min_length=arrow.byte_width, max_length=arrow.byte_width)
     return demanded
+
+
+def arrow_schema(given: Any) -> pa.Schema:
+    """Read a schema, table or frame of Arrow, pandas or Polars."""
+    if hasattr(given, "iloc") and hasattr(given, "columns"):
+        # An index without a name is only the order of the rows.
+        named = [name for name in given.index.names if name is not None]
+        return pa.Schema.from_pandas(given.reset_index(named) if named else given, preserve_index=False)
+    schema = given.collect_schema() if hasattr(given, "collect_schema") else getattr(given, "schema", given)
+    if not hasattr(schema, "__arrow_c_schema__"):
+        raise ContractError(
+            f"A {type(given).__name__} is no schema, table or frame of Arrow, pandas or Polars."
+        )
+    return pa.schema(schema)

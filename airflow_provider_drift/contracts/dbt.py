@@ -11,7 +11,7 @@ from typing import Any
 from airflow_provider_drift.contracts.importing import Unenforced, document_of
 from airflow_provider_drift.model.contract import Contract, Relationship
 from airflow_provider_drift.model.errors import ContractError, suggest
-from airflow_provider_drift.model.type_parser import parse_type
+from airflow_provider_drift.model.type_notation import parse_type
 from airflow_provider_drift.model.types import ANY
 
 # A test with one of these passes some bad rows, or sees only some rows.

@@ -2,18 +2,14 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from airflow_provider_drift.contracts.odcs.text import parse, plain
 from airflow_provider_drift.model.declaration import listed
 from airflow_provider_drift.model.errors import ContractError
-from airflow_provider_drift.model.field_rules import checked
-from airflow_provider_drift.model.types import CONTAINERS, FREEFORM, Field, descendants, struct_of
 
 
 @contextmanager
@@ -29,18 +25,6 @@ def document_of(given: Any, notation: str) -> Iterator[dict[str, Any]]:
         raise ContractError(f"{origin}: {error}") from None
     except (TypeError, LookupError, AttributeError, ValueError) as error:
         raise ContractError(f"{origin}: it is not a well-formed {notation} ({error!r}).") from None
-
-
-def with_default(field: Field, value: Any) -> Field:
-    """Other tools do not check a default. One that does not fit, or may be a secret, is not kept."""
-    if value is None or any(f.sensitive for _, chain in descendants(struct_of((field,))) for f in chain):
-        return field
-    try:
-        if field.type.kind in CONTAINERS | FREEFORM:
-            value = json.dumps(value, default=float)
-        return checked(replace(field, default=value))
-    except (ContractError, TypeError):
-        return field
 
 
 class Unenforced:

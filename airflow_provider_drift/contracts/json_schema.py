@@ -8,11 +8,11 @@ from decimal import Decimal
 from typing import Any
 from urllib.parse import unquote
 
-from airflow_provider_drift.contracts.importing import Unenforced, document_of, with_default
+from airflow_provider_drift.contracts.importing import Unenforced, document_of
 from airflow_provider_drift.contracts.odcs.properties import TEXT_FORMATS
 from airflow_provider_drift.model.contract import Contract
 from airflow_provider_drift.model.errors import ContractError
-from airflow_provider_drift.model.field_rules import check_depth
+from airflow_provider_drift.model.field_rules import check_depth, with_default
 from airflow_provider_drift.model.limits import MAX_COLUMNS
 from airflow_provider_drift.model.types import ANY, INTEGERS, NUMBERS, STRING, DataType, Field, Kind
 

@@ -11,7 +11,7 @@ import pyarrow as pa
 from pydantic import BaseModel
 
 from airflow_provider_drift.contracts.arrow import contract_from_arrow
-from airflow_provider_drift.contracts.pydantic_model import contract_from_model
+from airflow_provider_drift.contracts.pydantic import contract_from_model
 from airflow_provider_drift.contracts.re2 import re2_complaint
 from airflow_provider_drift.model.contract import Contract
 from airflow_provider_drift.model.errors import ContractError

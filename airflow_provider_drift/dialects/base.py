@@ -57,8 +57,8 @@ OPERATIONS = {
 }
 # These have no default:
 #   is_plain_integer: a cheap proof that text is the standard spelling of a bigint.
-#   canonical_<form>: of text, values that are equal just where those of ``checks.canonical`` are.
-#   without_exponent: spares an engine the many steps of ``checks.conversion.without_exponent``.
+#   canonical_<form>: of text, values that are equal just where those of ``checks.types.canonical`` are.
+#   without_exponent: spares an engine the many steps of ``checks.types.conversion.without_exponent``.
 #   midnight: the start of a day, for an engine whose cast fails on its own earliest one.
 #   meant_by_float: the double with the fewest digits that rounds to a float.
 #   shown_binary: any bytes as text.

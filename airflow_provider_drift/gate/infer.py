@@ -12,14 +12,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
-from airflow_provider_drift.checks.baselines import UNSEEN
-from airflow_provider_drift.checks.matrix import Matrix, Rule
 from airflow_provider_drift.checks.plan import SourcePlan, is_within
-from airflow_provider_drift.engines.base import Workspace
-from airflow_provider_drift.engines.embedded.duck import Duck
-from airflow_provider_drift.engines.embedded.survey import Seen, Survey
-from airflow_provider_drift.engines.embedded.text_types import DraftTypes
-from airflow_provider_drift.gate.resources import usable_memory, usable_threads
+from airflow_provider_drift.checks.types.matrix import Matrix, Rule
+from airflow_provider_drift.contracts.amend import UNSEEN
+from airflow_provider_drift.gate.options import usable_memory, usable_threads
 from airflow_provider_drift.model.contract import Contract
 from airflow_provider_drift.model.errors import UnreadableError
 from airflow_provider_drift.model.field_rules import CHILD_NAMES
@@ -41,10 +37,12 @@ from airflow_provider_drift.model.types import (
     descendants,
     struct_of,
 )
-from airflow_provider_drift.sources.arrow_cells import is_kept_as_text
-from airflow_provider_drift.sources.base import Need, Opened
-from airflow_provider_drift.sources.opening import open_source
-from airflow_provider_drift.sources.sql.opened import OpenedSql
+from airflow_provider_drift.scan.base import Workspace
+from airflow_provider_drift.scan.duckdb import Duck
+from airflow_provider_drift.scan.inference import DraftTypes, Seen, Survey
+from airflow_provider_drift.sources.base import Opened, ReadRequest, open_source
+from airflow_provider_drift.sources.cells.arrow import is_kept_as_text
+from airflow_provider_drift.sources.sql.source import OpenedSql
 
 # draft: all that was seen, as strictly as it allows. majority: what most files have, to find the odd one.
 # union: all that was seen, in types that refuse none of it. spelled: so too, but text has the type it spells.
@@ -64,7 +62,7 @@ def infer_contract(source: Any, *, name: str | None = None, sample_rows: int | N
         closing(Duck(Workspace(Path(folder), threads, usable_memory(None), 0, cancel, {}))) as duck,
     ):
         survey = Survey(reads_text=True, draft=DraftTypes(opened.source, duck))
-        survey.run(opened, Need(head=sample_rows), threads, cancel)
+        survey.run(opened, ReadRequest(head=sample_rows), threads, cancel)
     # A table has no good part beside a bad one, and an outage says nothing of the data.
     if not survey.root.below or survey.is_unreachable or (survey.failure and isinstance(opened, OpenedSql)):
         raise UnreadableError(
@@ -86,7 +84,7 @@ def _as_stated(field: Field, table: OpenedSql) -> Field:
 
 
 def contract_of_data(
-    opened: Opened, purpose: Purpose, need: Need, threads: int, cancel: threading.Event
+    opened: Opened, purpose: Purpose, need: ReadRequest, threads: int, cancel: threading.Event
 ) -> Contract | None:
     """None where nothing could be read, which the scan will then report."""
     survey = Survey(reads_text=purpose in ("majority", "spelled"))
@@ -101,7 +99,7 @@ def contract_of_data(
     return Contract(stem(opened.source.name), fields) if fields else None
 
 
-def _drop_secret_names(root: Seen, opened: Opened, need: Need) -> None:
+def _drop_secret_names(root: Seen, opened: Opened, need: ReadRequest) -> None:
     """In JSON a secret may have become a key, and the names in a contract reach reports and the store."""
     declared = dict(descendants(struct_of(need.expected)))
     secrets = {*opened.source.sensitive, *(path for path, chain in declared.items() if chain[-1].sensitive)}

@@ -10,8 +10,9 @@ from airflow_provider_drift.model.errors import ConfigError, StoreError, Unreada
 from airflow_provider_drift.model.issue import MASK
 from airflow_provider_drift.model.report import Pinned, PinnedFile, Report
 from airflow_provider_drift.model.sources import Files, Source
-from airflow_provider_drift.sources.opening import open_source
-from airflow_provider_drift.sources.storage import File, storage_for
+from airflow_provider_drift.sources.base import open_source
+from airflow_provider_drift.sources.files.locations import storage_for
+from airflow_provider_drift.sources.files.storage import File
 
 
 def checked_files(

@@ -10,10 +10,10 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from airflow_provider_drift import store
-from airflow_provider_drift.gate.description import Restored, restore
-from airflow_provider_drift.gate.execution import run_gate
 from airflow_provider_drift.gate.options import Options, Outcome
 from airflow_provider_drift.gate.recording import record
+from airflow_provider_drift.gate.run import run_gate
+from airflow_provider_drift.gate.serialize import Restored, restore
 from airflow_provider_drift.model.declaration import listed
 from airflow_provider_drift.model.errors import ConfigError, ResourceError, UnreachableError
 from airflow_provider_drift.model.issue import UNREAD_KINDS, Issue, IssueKind

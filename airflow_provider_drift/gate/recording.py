@@ -7,8 +7,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from airflow_provider_drift.gate.description import describe
 from airflow_provider_drift.gate.options import Options, Outcome
+from airflow_provider_drift.gate.serialize import describe
 from airflow_provider_drift.model.errors import StoreError
 from airflow_provider_drift.model.issue import Issue
 from airflow_provider_drift.model.report import Identity, Pinned

@@ -8,8 +8,7 @@ from typing import Any, ClassVar
 from airflow_provider_drift.model.declaration import Declaration, listed
 from airflow_provider_drift.model.errors import ConfigError, suggest
 from airflow_provider_drift.model.issue import DRIFT_KINDS, IssueKind, Severity
-from airflow_provider_drift.model.lakes import whole_number
-from airflow_provider_drift.model.sources import Source, as_source
+from airflow_provider_drift.model.sources import Source, as_source, whole_number
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)

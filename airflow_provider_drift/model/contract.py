@@ -3,20 +3,100 @@
 from __future__ import annotations
 
 import os
+import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from dataclasses import field as default
 from functools import cached_property
 from importlib import import_module
 from typing import Any, cast
 
 from airflow_provider_drift.model.declaration import listed
 from airflow_provider_drift.model.errors import ContractError, suggest
-from airflow_provider_drift.model.field_rules import checked
+from airflow_provider_drift.model.field_rules import UNSTATED, check_depth, checked
 from airflow_provider_drift.model.limits import MAX_COLUMNS
-from airflow_provider_drift.model.nesting import nest
-from airflow_provider_drift.model.type_speller import spell_field
-from airflow_provider_drift.model.types import CONTAINERS, Field, Kind, descendants, struct_of
+from airflow_provider_drift.model.type_notation import parse_field, spell_field
+from airflow_provider_drift.model.types import (
+    CONTAINERS,
+    DataType,
+    Field,
+    Kind,
+    child_path,
+    descendants,
+    struct_of,
+)
+
+_STEP = re.compile(
+    r'(?:"((?:[^"]|"")*+)"|((?:(?!\[\]|\{(?:key|value)\})[^."])++))((?:\[\]|\{(?:key|value)\})*)'
+)
+_INSIDE = {"[]": (Kind.LIST, "item"), "{key}": (Kind.MAP, "key"), "{value}": (Kind.MAP, "value")}
+
+
+@dataclass
+class _Node:
+    declared: Field | None = None
+    children: dict[tuple[Kind, str], _Node] = default(default_factory=dict)
+
+
+def nest(declarations: Mapping[str, Any]) -> list[Field]:
+    """Turn ``{"site.city": ..., "tags[].x": ...}`` into the top-level fields that hold them."""
+    root = _Node()
+    for path, declaration in declarations.items():
+        if not isinstance(path, str):
+            raise ContractError(f"The name of a field is text, not {path!r}.")
+        steps, node = _steps(path), root
+        check_depth(len(steps), path)
+        for step in steps:
+            node = node.children.setdefault(step, _Node())
+        if node.declared is not None:
+            raise ContractError(f"{path!r} is declared twice.")
+        node.declared = parse_field(path, declaration)
+    return [_built(node, name, name) for (_, name), node in root.children.items()]
+
+
+def _steps(path: str) -> list[tuple[Kind, str]]:
+    """Split a path. A heading such as ``No. of items`` or ``Lat.`` is no path, and stays whole."""
+    steps, position = [], 0
+    while step := _STEP.match(path, position):
+        quoted, plain, inside = step.groups()
+        if plain and plain != plain.strip():
+            break
+        steps.append((Kind.STRUCT, plain or quoted.replace('""', '"')))
+        steps += [_INSIDE[mark] for mark in re.findall(r"\[\]|\{\w+\}", inside)]
+        if step.end() == len(path):
+            return steps
+        if path[step.end()] != ".":
+            break
+        position = step.end() + 1
+    return [(Kind.STRUCT, path)]
+
+
+def _built(node: _Node, name: str, path: str) -> Field:
+    kinds = list(dict.fromkeys(kind for kind, _ in node.children))
+    if node.declared is not None:
+        if not kinds:
+            return replace(node.declared, name=name)
+        kinds = list(dict.fromkeys([node.declared.type.kind, *kinds]))
+    if len(kinds) > 1:
+        raise ContractError(
+            f"Field {path!r} is declared both as a {kinds[0]} and as a {kinds[1]}. "
+            "If a dot is part of a name, put the name in double quotes."
+        )
+    kind, unstated = kinds[0], UNSTATED.get(kinds[0], ())
+    inside = {child.name: child for child in (node.declared.type.fields if node.declared else unstated)}
+    for (_, child_name), child in node.children.items():
+        here = child_path(path, kind, child_name)
+        if child_name in inside and inside[child_name] not in unstated:
+            if child.declared is not None:
+                raise ContractError(f"{here!r} is declared twice.")
+            child.declared = inside[child_name]
+        inside[child_name] = _built(child, child_name, here)
+    built = DataType(kind, fields=tuple(inside.values()))
+    if node.declared is not None:
+        return replace(node.declared, name=name, type=built)
+    # A list with no items breaks no rule about its items, so only a struct inherits the need to be there.
+    return Field(name, built, required=kind is Kind.STRUCT and any(child.required for child in built.fields))
 
 
 @dataclass(frozen=True, order=True)
@@ -167,7 +247,7 @@ class Contract:
     @classmethod
     def from_avro(cls, document: Any, name: str | None = None) -> Contract:
         """Read the schema of a record, given as a path or a dict."""
-        return cast(Contract, _above("sources.avro_contract").read_avro(document, name=name))
+        return cast(Contract, _above("contracts.avro").read_avro(document, name=name))
 
     def to_odcs(self, path: str | os.PathLike[str] | None = None, *, version: str = "3.2") -> str:
         """Return the contract as YAML in ODCS ``"3.1"`` or ``"3.2"``, and write it to ``path`` if given."""

@@ -25,6 +25,8 @@ from airflow_provider_drift.model.types import (
     Field,
     Kind,
     child_path,
+    descendants,
+    struct_of,
 )
 
 # What a list or a map holds where its declaration does not say.
@@ -164,3 +166,15 @@ def _refuses_default(field: Field) -> bool:
         "max_length": lambda length: len(value) <= length,
     }
     return not all(kept[rule](limit) for rule, limit in field.rules.items() if rule in kept)
+
+
+def with_default(field: Field, value: Any) -> Field:
+    """Other tools do not check a default. One that does not fit, or may be a secret, is not kept."""
+    if value is None or any(f.sensitive for _, chain in descendants(struct_of((field,))) for f in chain):
+        return field
+    try:
+        if field.type.kind in CONTAINERS | FREEFORM:
+            value = json.dumps(value, default=float)
+        return checked(replace(field, default=value))
+    except (ContractError, TypeError):
+        return field

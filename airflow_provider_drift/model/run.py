@@ -1,13 +1,28 @@
-"""Who acts, a run or a person, and for which time."""
+"""Who acts, a run or a person, for which time, and how far a scan has come."""
 
+from __future__ import annotations
+
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, date, datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 from airflow_provider_drift.model.errors import ConfigError
 
 # A gate pushes an XCom of this key once its report is in the store.
 STORED_KEY = "drift_stored"
+
+
+class Progress(NamedTuple):
+    source: str
+    # What its parts are called, how many it has, and how many of them have given rows.
+    unit: str
+    parts: int
+    begun: int
+    rows: int
+
+
+OnProgress = Callable[[Progress], None]
 
 
 @dataclass(frozen=True)

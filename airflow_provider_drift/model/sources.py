@@ -6,9 +6,10 @@ import codecs
 import hashlib
 import os
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass, fields
 from dataclasses import field as default
+from datetime import datetime
 from pathlib import Path
 from pkgutil import iter_modules
 from typing import Any, ClassVar
@@ -16,15 +17,16 @@ from typing import Any, ClassVar
 from airflow_provider_drift.model.declaration import Declaration, is_pending, label_of, listed
 from airflow_provider_drift.model.errors import ConfigError, suggest
 from airflow_provider_drift.model.phrases import is_plain_name, shape
+from airflow_provider_drift.model.run import instant
 
 # Each has a reader of its name, which is listed here and imported only when used.
 _READERS = iter_modules([str(Path(__file__).parents[1] / "sources" / "formats")])
-FORMATS = tuple(sorted(["tsv", *(reader.name for reader in _READERS if reader.name.isalnum())]))
-
+FORMATS = tuple(sorted(["tsv", *(reader.name for reader in _READERS if reader.ispkg)]))
 _DATE = re.compile(
     r"(?<!\d)(?:19|20)\d\d(?:([-/_.]?)(?:0[1-9]|1[0-2])\1[0-3]\d(?:[T _/-]?\d\d(?::?\d\d){0,2})?"
     r"|[-/_](?:0[1-9]|1[0-2]))(?!\d)"
 )
+MESSAGE_FORMATS = ("json", "avro")
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -101,7 +103,7 @@ class Files(Source):
     """
 
     template_fields: ClassVar[tuple[str, ...]] = ("path", "conn_id", "contract", "name", "sheet")
-    opener: ClassVar[str] = "files:OpenedFiles"
+    opener: ClassVar[str] = "files.source:OpenedFiles"
 
     path: Any
     _: KW_ONLY
@@ -196,3 +198,212 @@ def as_source(declared: Any) -> Any:
     if "path" not in declared:
         raise ConfigError("A dict as a source holds arguments of Files, and needs a 'path'.")
     return Files(**declared)
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class SqlSource(Source):
+    """Rows behind the connection of any common.sql hook.
+
+    :param where: a condition in the database's own SQL that picks the batch.
+    :param parameters: a dict for ``:name`` or ``%(name)s`` in the SQL, or a list for ``%s`` or ``?``.
+    """
+
+    opener: ClassVar[str] = "sql.source:OpenedSql"
+
+    where: Any = None
+    parameters: Any = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not self.conn_id:
+            raise ConfigError(
+                f"{type(self).__name__} needs conn_id=, the Airflow connection of its database."
+            )
+        if self.where is not None:
+            _require_text("where", self.where)
+        if not (isinstance(self.parameters, Mapping | list | tuple | None) or is_pending(self.parameters)):
+            raise ConfigError(f"parameters is a dict or a list, not a {type(self.parameters).__name__}.")
+        if isinstance(self.parameters, tuple):
+            self._set(parameters=list(self.parameters))
+
+    @property
+    def place(self) -> list[Any]:
+        given = self.parameters
+        values = (
+            [one for item in given.items() for one in item] if isinstance(given, Mapping) else listed(given)
+        )
+        return [self.table if isinstance(self, Table) else getattr(self, "sql", None), self.where, *values]
+
+
+@dataclass(frozen=True, repr=False)
+class Table(SqlSource):
+    """A table or view.
+
+    :param table: its name as in SQL, such as ``sales.orders`` or ``"Order Details"`` with the quotes.
+        ``name`` stands in where it is left out.
+    """
+
+    template_fields: ClassVar[tuple[str, ...]] = (
+        "table",
+        "where",
+        "parameters",
+        "conn_id",
+        "contract",
+        "name",
+    )
+
+    table: Any = None
+    _: KW_ONLY
+
+    def __post_init__(self) -> None:
+        if self.table is None:
+            self._set(table=self.name)
+        _require_text("The name of a table", self.table)
+        super().__post_init__()
+
+    def _default_name(self) -> str:
+        return label_of(self.table)
+
+
+@dataclass(frozen=True, repr=False)
+class Query(SqlSource):
+    """The rows of one ``SELECT``, in the database's own SQL."""
+
+    template_fields: ClassVar[tuple[str, ...]] = ("sql", "where", "parameters", "conn_id", "contract", "name")
+
+    sql: Any
+    _: KW_ONLY
+
+    def __post_init__(self) -> None:
+        _require_text("A query", self.sql)
+        super().__post_init__()
+
+    def _default_name(self) -> str:
+        return f"query_{hashlib.sha256(' '.join(label_of(self.sql).split()).encode()).hexdigest()[:8]}"
+
+
+def _require_text(what: str, value: Any) -> None:
+    if not is_pending(value) and not (isinstance(value, str) and value.strip()):
+        raise ConfigError(f"{what} is text, not {value!r}. If it is a template, check what it renders to.")
+
+
+@dataclass(frozen=True, repr=False)
+class Topic(Source):
+    """The values of a range of messages. Without ``latest``, ``since`` or ``until``, all that are kept.
+
+    :param latest: only the last so many offsets of each partition, within the window if there is one.
+    :param since: the start of a window: a datetime or ISO 8601 text, in UTC unless it names a zone.
+    :param until: its end, which is left out.
+    :param format: ``"json"`` or ``"avro"``. It is Avro by default if a schema or a registry is given.
+    :param avro_schema: of messages that are bare Avro: a dict, JSON text or the path of a file.
+    :param registry_conn_id: an HTTP connection to the schema registry whose ids the messages carry.
+    :param timeout: how many seconds the cluster may stay silent.
+    """
+
+    template_fields: ClassVar[tuple[str, ...]] = (
+        *("topic", "conn_id", "contract", "name"),
+        *("latest", "since", "until", "registry_conn_id"),
+    )
+    opener: ClassVar[str] = "kafka.source:OpenedTopic"
+
+    topic: Any = ""
+    _: KW_ONLY
+    latest: Any = None
+    since: Any = None
+    until: Any = None
+    format: str | None = None
+    avro_schema: Any = None
+    registry_conn_id: str | None = None
+    timeout: float = 30
+
+    def __post_init__(self) -> None:
+        if self.topic == "":
+            self._set(topic=self.name)
+        if self.topic == "" or not self.conn_id:
+            raise ConfigError("A topic needs its name and a conn_id.")
+        super().__post_init__()
+        schemas = [given for given in (self.avro_schema, self.registry_conn_id) if given is not None]
+        format_ = self.format or ("avro" if schemas else "json")
+        if format_ not in MESSAGE_FORMATS:
+            raise ConfigError(f"Unknown format {format_!r}. {suggest(format_, MESSAGE_FORMATS)}")
+        if len(schemas) != (format_ == "avro"):
+            raise ConfigError("Avro messages need either avro_schema or registry_conn_id, and JSON neither.")
+        if not self.timeout > 0:
+            raise ConfigError(f"timeout is a number of seconds above 0, not {self.timeout!r}.")
+
+    def _default_name(self) -> str:
+        return label_of(self.topic)
+
+    @property
+    def place(self) -> list[Any]:
+        return [self.topic]
+
+    def bounds(self) -> tuple[int | None, datetime | None, datetime | None]:
+        """``latest``, ``since`` and ``until``, once any templates are rendered."""
+        if self.latest is not None and not (str(self.latest).isdecimal() and int(self.latest) > 0):
+            raise ConfigError(f"latest is a whole number above 0, not {self.latest!r}.")
+        since, until = instant("since", self.since), instant("until", self.until)
+        if since and until and since > until:
+            raise ConfigError(f"since ({since}) is after until ({until}).")
+        return None if self.latest is None else int(self.latest), since, until
+
+
+@dataclass(frozen=True, repr=False)
+class LakeTable(Source):
+    table: Any
+
+    def __post_init__(self) -> None:
+        if not is_pending(self.table):
+            if self.table is None or not str(self.table).strip():
+                raise ConfigError("A table's name is empty. If it is a template, check what it renders to.")
+            self._set(table=str(self.table))
+        super().__post_init__()
+
+    def _default_name(self) -> str:
+        return without_secrets(label_of(self.table))
+
+    @property
+    def place(self) -> list[Any]:
+        return [self.table]
+
+
+@dataclass(frozen=True, repr=False)
+class Delta(LakeTable):
+    """A Delta table, by its folder or URL.
+
+    :param conn_id: an ``aws`` connection, or any other whose extra holds deltalake's storage options.
+    :param version: by default the newest when the gate starts.
+    """
+
+    template_fields: ClassVar[tuple[str, ...]] = ("table", "conn_id", "contract", "name", "version")
+    opener: ClassVar[str] = "lakes.delta:OpenedDelta"
+
+    _: KW_ONLY
+    version: Any = None
+
+
+@dataclass(frozen=True, repr=False)
+class Iceberg(LakeTable):
+    """An Iceberg table, as ``namespace.table`` or by the path of a ``.metadata.json`` file.
+
+    :param conn_id: a connection whose extra holds pyiceberg's properties. Its host is the catalog's URI.
+    :param catalog: the catalog's name, under which pyiceberg also looks in its own configuration.
+    :param snapshot_id: by default the current one when the gate starts.
+    """
+
+    template_fields: ClassVar[tuple[str, ...]] = (
+        *("table", "conn_id", "contract", "name"),
+        *("catalog", "snapshot_id"),
+    )
+    opener: ClassVar[str] = "lakes.iceberg:OpenedIceberg"
+
+    _: KW_ONLY
+    catalog: str = "default"
+    snapshot_id: Any = None
+
+
+def whole_number(argument: str, value: Any) -> int | None:
+    """Read a version, which a template gives as text."""
+    if value is not None and not str(value).isdecimal():
+        raise ConfigError(f"{argument} is a whole number, not {value!r}.")
+    return None if value is None else int(value)

@@ -19,8 +19,8 @@ from airflow_provider_drift.model.declaration import is_pending
 from airflow_provider_drift.model.errors import ConfigError, suggest
 from airflow_provider_drift.model.run import RunRef, instant
 from airflow_provider_drift.model.secrets import Secrets, secrets_in
-from airflow_provider_drift.operators.origins import Origins
 from airflow_provider_drift.operators.templating import (
+    Origins,
     labelled,
     rendered,
     rendered_sources,

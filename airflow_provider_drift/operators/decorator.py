@@ -10,7 +10,7 @@ from airflow.sdk.bases.decorator import DecoratedOperator
 from airflow_provider_drift import compat
 from airflow_provider_drift.model.declaration import listed
 from airflow_provider_drift.model.sources import Source
-from airflow_provider_drift.operators.gating import BaseGateOperator
+from airflow_provider_drift.operators.gate import BaseGateOperator
 
 if TYPE_CHECKING:
     from airflow.sdk import Context

@@ -1,4 +1,4 @@
-"""Templates and XComArgs inside frozen declarations.
+"""Templates and XComArgs inside frozen declarations, and their text before it was rendered.
 
 Airflow renders in place, which would change a source that several tasks share, and it does not look for
 XComArgs in objects other than operators.
@@ -7,17 +7,28 @@ XComArgs in objects other than operators.
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from airflow.sdk import XComArg
+from jinja2 import meta
 
+from airflow_provider_drift import compat
 from airflow_provider_drift.model.declaration import Declaration, is_pending, label_of, listed
 from airflow_provider_drift.model.errors import ConfigError
-from airflow_provider_drift.model.sources import Source, as_source
+from airflow_provider_drift.model.sources import Files, Source, as_source, location_digest
+
+if TYPE_CHECKING:
+    from airflow.sdk import Context
 
 Stamp = Callable[[Source, Source], Source]
+# These mean the same in every DAG. Any other, such as ``params``, may lead each DAG to files of its own.
+_COMMON_VARIABLES = {
+    *("ds", "ds_nodash", "ts", "ts_nodash", "ts_nodash_with_tz", "logical_date"),
+    *("data_interval_start", "data_interval_end", "macros", "var", "conn"),
+}
 
 
 @dataclass(frozen=True, repr=False)
@@ -110,3 +121,50 @@ def template_text(value: Any, jinja_env: Any) -> str | None:
         return None
     text = str(value)
     return text if jinja_env.variable_start_string in text or jinja_env.block_start_string in text else None
+
+
+class Origins:
+    def __init__(self, context: Context, jinja_env: Any = None) -> None:
+        dag, ti = context.get("dag"), context.get("ti")
+        self._dag_id, self._task_id = getattr(dag, "dag_id", None), getattr(ti, "task_id", None)
+        self._jinja_env = jinja_env
+        self._bundle, self._root, self._is_versioned = compat.bundle_of(dag, ti)
+        # A DAG file may have resolved the link through which Airflow reaches its bundle.
+        roots = {self._root, os.path.realpath(self._root)} if self._root else set()
+        spelled = "|".join(re.escape(root) for root in roots)
+        self._within = re.compile(rf"(?:^|(?<=,))(?:file://)?(?:{spelled or '(?!)'})/")
+
+    def written(self, declared: Source, source: Source) -> Source:
+        """Stamp a rendered source with its location as it was declared."""
+        if declared.origin:
+            return source
+        varies_by_dag = any(map(self._varies_by_dag, declared.place))
+        return self._stamped(declared, source, [self._dag_id] if varies_by_dag else [])
+
+    def computed(self, declared: Any) -> Any:
+        """Stamp the sources that a function or XCom gave. Their task stands for the unrendered location."""
+
+        def stamp(given: Source, source: Source) -> Source:
+            if given.origin:
+                return source
+            is_named_by_path = isinstance(given, Files) and given.is_unnamed
+            stamped = self._stamped(given, source, [])
+            origin = location_digest([self._dag_id, self._task_id])
+            return stamped if is_named_by_path else replace(stamped, origin=origin)
+
+        return rendered(declared, lambda value: value, stamp)
+
+    def _varies_by_dag(self, value: Any) -> bool:
+        if (text := template_text(value, self._jinja_env)) is None:
+            return is_pending(value)
+        return not meta.find_undeclared_variables(self._jinja_env.parse(text)) <= _COMMON_VARIABLES
+
+    def _stamped(self, declared: Source, source: Source, scope: list[Any]) -> Source:
+        place = list(map(str, declared.place))
+        origin = location_digest([*scope, *(self._within.sub(f"{self._bundle}:", one) for one in place)])
+        if not (inside := next(filter(None, map(self._within.search, map(str, source.place))), None)):
+            return replace(source, origin=origin)
+        name = (
+            self._within.sub("", source.name) if declared.is_unnamed and self._is_versioned else source.name
+        )
+        return replace(source, origin=origin, name=name, bundle=inside[0].removeprefix("file://"))

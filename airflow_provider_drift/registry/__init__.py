@@ -4,7 +4,7 @@ Every function takes the store's ``conn_id``. Actions take ``by``, the person wh
 function sees only the contracts that one of these DAGs uses, and changes only those that no other uses.
 """
 
-from airflow_provider_drift.checks.changes import Change
+from airflow_provider_drift.contracts.diff import Change
 from airflow_provider_drift.registry.catalog import (
     AUTO_ACCEPT,
     configure,
@@ -27,12 +27,12 @@ from airflow_provider_drift.registry.values import (
     Held,
     HeldRun,
     Impact,
+    ImpactStep,
     Partitions,
     Proposal,
     ProposalState,
     StaleError,
     Status,
-    Step,
     UnreadablePartitionsError,
     Version,
 )
@@ -47,6 +47,7 @@ __all__ = [
     "Held",
     "HeldRun",
     "Impact",
+    "ImpactStep",
     "NotFoundError",
     "Partitions",
     "Proposal",
@@ -54,7 +55,6 @@ __all__ = [
     "RefusedError",
     "StaleError",
     "Status",
-    "Step",
     "UnreadablePartitionsError",
     "Version",
     "accept",

@@ -6,15 +6,15 @@ import os
 from dataclasses import replace
 from typing import Any
 
-from airflow_provider_drift.checks.alter import table_name
-from airflow_provider_drift.checks.amending import with_keys_of
-from airflow_provider_drift.checks.changes import Change, diff_contracts, fates, renames_by
+from airflow_provider_drift.contracts.amend import with_keys_of
+from airflow_provider_drift.contracts.ddl import table_name
+from airflow_provider_drift.contracts.diff import Change, diff_contracts, fates, renames_by
 from airflow_provider_drift.contracts.load import is_stored_name, load_contract
 from airflow_provider_drift.model.contract import Contract
 from airflow_provider_drift.model.declaration import listed
 from airflow_provider_drift.model.errors import ConfigError, ContractError, suggest
 from airflow_provider_drift.model.stored import Stored, as_moment
-from airflow_provider_drift.registry.ledger import Ledger, read, write
+from airflow_provider_drift.registry.transaction import Ledger, read, write
 from airflow_provider_drift.registry.values import Entry, Version, parsed
 from airflow_provider_drift.store.filters import DagIds
 from airflow_provider_drift.store.values import NotFoundError, RefusedError

@@ -8,9 +8,9 @@ from dataclasses import field as default
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
-from airflow_provider_drift.checks.alter import alter_table
-from airflow_provider_drift.checks.amending import amended
-from airflow_provider_drift.checks.changes import Renames, diff_contracts, fates, renames_by
+from airflow_provider_drift.contracts.amend import amended
+from airflow_provider_drift.contracts.ddl import alter_table
+from airflow_provider_drift.contracts.diff import Renames, diff_contracts, fates, renames_by
 from airflow_provider_drift.contracts.load import load_contract
 from airflow_provider_drift.model.contract import Contract
 from airflow_provider_drift.model.declaration import listed
@@ -18,15 +18,15 @@ from airflow_provider_drift.model.errors import ConfigError, ContractError
 from airflow_provider_drift.model.run import RunRef
 from airflow_provider_drift.registry import proposing, review
 from airflow_provider_drift.registry.catalog import apply_settings, check_name, storable
-from airflow_provider_drift.registry.ledger import Ledger, read, write
+from airflow_provider_drift.registry.transaction import Ledger, read, write
 from airflow_provider_drift.registry.values import (
     Derivation,
     Entry,
     Impact,
+    ImpactStep,
     Partitions,
     ProposalState,
     Status,
-    Step,
     Version,
     parsed,
 )
@@ -291,10 +291,10 @@ def _impact(ledger: Ledger, nodes: Sequence[_Node]) -> Impact:
     )
 
 
-def _step(ledger: Ledger, node: _Node) -> Step:
+def _step(ledger: Ledger, node: _Node) -> ImpactStep:
     row, old, new = node.row, node.base.contract, parsed(node.odcs)
     changes = diff_contracts(old, new, node.renames)
-    return Step(
+    return ImpactStep(
         name=row.name,
         version=row.version,
         status=node.status,

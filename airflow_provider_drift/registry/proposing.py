@@ -8,11 +8,11 @@ from dataclasses import asdict
 from datetime import datetime
 from typing import Any
 
-from airflow_provider_drift.checks.changes import Change, Renames, diff_contracts, renamed_paths
+from airflow_provider_drift.contracts.diff import Change, Renames, diff_contracts, renamed_paths
 from airflow_provider_drift.model.declaration import listed
 from airflow_provider_drift.model.errors import ConfigError, suggest
 from airflow_provider_drift.model.run import RunRef
-from airflow_provider_drift.registry.ledger import Ledger, read
+from airflow_provider_drift.registry.transaction import Ledger, read
 from airflow_provider_drift.registry.values import (
     Decision,
     Held,

@@ -7,13 +7,13 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from airflow_provider_drift.checks.amending import amended
+from airflow_provider_drift.contracts.amend import amended
 from airflow_provider_drift.model.contract import Contract
 from airflow_provider_drift.model.declaration import listed
 from airflow_provider_drift.model.errors import ConfigError
 from airflow_provider_drift.model.stored import as_moment
-from airflow_provider_drift.registry.ledger import Ledger, write
 from airflow_provider_drift.registry.proposing import PENDING, load, needed_from
+from airflow_provider_drift.registry.transaction import Ledger, write
 from airflow_provider_drift.registry.values import Proposal, ProposalState, StaleError, Version
 from airflow_provider_drift.store.columns import fingerprint
 from airflow_provider_drift.store.filters import DagIds

@@ -8,12 +8,10 @@ from dataclasses import asdict, replace
 from datetime import datetime
 from typing import Any
 
-from airflow_provider_drift.checks.amending import retyped, with_keys_of
-from airflow_provider_drift.checks.baselines import unseen_paths
-from airflow_provider_drift.checks.changes import diff_contracts
 from airflow_provider_drift.checks.plan import with_fields
-from airflow_provider_drift.contracts.arrow import contract_from_arrow
-from airflow_provider_drift.contracts.frames import arrow_schema
+from airflow_provider_drift.contracts.amend import retyped, unseen_paths, with_keys_of
+from airflow_provider_drift.contracts.arrow import arrow_schema, contract_from_arrow
+from airflow_provider_drift.contracts.diff import diff_contracts
 from airflow_provider_drift.model.contract import Contract
 from airflow_provider_drift.model.declaration import listed
 from airflow_provider_drift.model.phrases import some
@@ -22,8 +20,8 @@ from airflow_provider_drift.model.stored import Binding, Sighting, Stored, as_mo
 from airflow_provider_drift.model.types import FREEFORM, Field, Kind
 from airflow_provider_drift.registry import review
 from airflow_provider_drift.registry.catalog import check_name, put, storable, version_of
-from airflow_provider_drift.registry.ledger import Ledger, read, write
 from airflow_provider_drift.registry.proposing import load, propose
+from airflow_provider_drift.registry.transaction import Ledger, read, write
 from airflow_provider_drift.registry.values import (
     Proposal,
     ProposalState,

@@ -8,7 +8,7 @@ from datetime import datetime
 from enum import StrEnum
 from functools import lru_cache
 
-from airflow_provider_drift.checks.changes import Change, renamed_paths
+from airflow_provider_drift.contracts.diff import Change, renamed_paths
 from airflow_provider_drift.model.contract import Contract
 from airflow_provider_drift.model.phrases import printable, some
 from airflow_provider_drift.model.run import RunRef
@@ -192,7 +192,7 @@ class Partitions(Value):
 
 
 @dataclass(frozen=True)
-class Step(Value):
+class ImpactStep(Value):
     """One contract in the graph of a change."""
 
     name: str
@@ -215,7 +215,7 @@ class Step(Value):
 @dataclass(frozen=True)
 class Impact(Value):
     # Inputs come before what is derived from them.
-    steps: list[Step]
+    steps: list[ImpactStep]
     # Pairs of input and output.
     edges: list[tuple[str, str]]
     # Those of the contracts that would not stay as they are.

@@ -21,7 +21,7 @@ from airflow_provider_drift.provider import gate_settings
 if TYPE_CHECKING:
     from airflow.sdk import Context
 
-    from airflow_provider_drift.gate.watching import Answer
+    from airflow_provider_drift.sensors.conditions import Answer
 
 
 class BaseDriftSensor(BaseDriftOperator, BaseSensorOperator):
@@ -69,7 +69,7 @@ class BaseDriftSensor(BaseDriftOperator, BaseSensorOperator):
 
     def poke(self, context: Context) -> PokeReturnValue:
         from airflow_provider_drift.gate.options import Options
-        from airflow_provider_drift.gate.watching import look, with_contract_read
+        from airflow_provider_drift.sensors.conditions import look, with_contract_read
 
         if self._cancel.is_set():
             raise CancelledError("The sensor was told to stop.")
@@ -101,9 +101,9 @@ class BaseDriftSensor(BaseDriftOperator, BaseSensorOperator):
 
 
 def _for_triggerer(condition: Condition, secrets: Secrets) -> str:
-    from airflow_provider_drift.gate.plain import Writer
+    from airflow_provider_drift.gate.serialize import Serializer
 
     try:
-        return json.dumps(Writer(secrets=secrets).plain(condition))
+        return json.dumps(Serializer(secrets=secrets).plain(condition))
     except ConfigError as error:
         raise ConfigError(f"The sensor cannot defer: {str(error).rstrip('.')}.") from None

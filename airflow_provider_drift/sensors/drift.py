@@ -21,7 +21,7 @@ from airflow_provider_drift.sensors.base import BaseDriftSensor
 if TYPE_CHECKING:
     from airflow.sdk import Context
 
-    from airflow_provider_drift.gate.watching import Answer
+    from airflow_provider_drift.sensors.conditions import Answer
 
 
 class _SchemaSensor(BaseDriftSensor):

@@ -1,4 +1,4 @@
-"""What every reader is asked for, and what it gives."""
+"""Opening any kind of source: what every reader is asked for, and what it gives."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from dataclasses import field as default
 from functools import cached_property
+from importlib import import_module
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from airflow_provider_drift.model.issue import IssueKind, Sample
 from airflow_provider_drift.model.report import Pinned
 from airflow_provider_drift.model.sources import Source
 from airflow_provider_drift.model.types import Field, Kind
-from airflow_provider_drift.sources.cells import Positions, Structs, pick
+from airflow_provider_drift.sources.cells.base import Positions, Structs, pick
 
 # Small enough to stay in a processor's cache while it is checked, large enough to hide Python's overhead.
 BLOCK_BYTES = 4 << 20
@@ -24,7 +25,7 @@ BLOCK_ROWS = 128 << 10
 
 
 @dataclass(frozen=True, eq=False)
-class Need:
+class ReadRequest:
     """What the checks want from a source.
 
     :param expected: the contract's fields in order, then any others that a check names.
@@ -138,7 +139,7 @@ class Opened(ABC):
     def pinned(self) -> Pinned: ...
 
     @abstractmethod
-    def jobs(self, need: Need) -> Iterator[Job]:
+    def jobs(self, need: ReadRequest) -> Iterator[Job]:
         """In the order of the parts, and within a part in the order of its records."""
 
     def stated_fields(self) -> tuple[Field, ...] | None:
@@ -176,3 +177,10 @@ class Opened(ABC):
 
 def digest_of(facts: Iterable[object]) -> str:
     return hashlib.sha256("\0".join(map(str, facts)).encode(errors="surrogatepass")).hexdigest()[:32]
+
+
+def open_source(source: Source) -> Opened:
+    """A reader is imported only when used, since most need an extra."""
+    module, _, name = source.opener.partition(":")
+    opened: Opened = getattr(import_module(f"airflow_provider_drift.sources.{module}"), name)(source)
+    return opened

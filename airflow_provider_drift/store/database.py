@@ -8,7 +8,9 @@ from __future__ import annotations
 
 import copy
 import json
+import logging
 import sqlite3
+import threading
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from itertools import islice
@@ -19,16 +21,51 @@ import sqlalchemy as sa
 
 from airflow_provider_drift import connections
 from airflow_provider_drift.model.errors import ConfigError, DriftError, StoreError
-from airflow_provider_drift.store import schema, tables
+from airflow_provider_drift.store import tables
 
+VERSION_TABLE = "drift_version"
+# Oldest first. With these at hand, a store that is up to date needs no import of Alembic.
+REVISIONS = ("0001", "0002", "0003", "0004")
+MIGRATIONS = Path(__file__).with_name("migrations")
+# Alembic keeps the running migration in module globals.
+_migrating = threading.Lock()
 DEFAULT_CONN_ID = "drift_default"
 LOCAL_FILE = "drift.db"
 LOCK_SECONDS = 120
 # A writer whose machine vanished closes no connection, and must not hold the lock for hours.
 _SILENT_SECONDS = 60
 _POSTGRES_LOCK = int.from_bytes(b"drift")
-
 T = TypeVar("T")
+
+
+def is_current(connection: sa.Connection) -> bool:
+    if not sa.inspect(connection).has_table(VERSION_TABLE):
+        return False
+    revision = connection.scalar(sa.select(sa.column("version_num")).select_from(sa.table(VERSION_TABLE)))
+    if revision is not None and revision not in REVISIONS:
+        raise StoreError(
+            f"The store is at version {revision}, written by a newer release; this one knows up to "
+            f"{REVISIONS[-1]}. Upgrade airflow-provider-drift here. Nothing was changed."
+        )
+    return bool(revision == REVISIONS[-1])
+
+
+def migrate(connection: sa.Connection) -> None:
+    """Apply what is missing. The caller holds the store's write lock."""
+    from alembic import command
+    from alembic.config import Config
+
+    config = Config(attributes={"connection": connection, "version_table": VERSION_TABLE})
+    config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
+    # Airflow logs to standard output, where Alembic's chatter would land amid a command's JSON.
+    chatter = logging.getLogger("alembic.runtime.migration")
+    with _migrating:
+        level = chatter.level
+        chatter.setLevel(logging.WARNING)
+        try:
+            command.upgrade(config, "head")
+        finally:
+            chatter.setLevel(level)
 
 
 class StoreConfigError(StoreError, ConfigError):
@@ -54,7 +91,7 @@ def reading(conn_id: str | None) -> Iterator[sa.Connection]:
             yield empty
             return
         with _transaction(engine, write=False) as connection:
-            if schema.is_current(connection):
+            if is_current(connection):
                 yield connection
                 return
         with _transaction(engine, write=True):
@@ -76,7 +113,7 @@ def writing(conn_id: str | None, *, create: bool = False) -> Iterator[sa.Connect
 def upgrade(*, conn_id: str | None = None) -> str:
     """Create or upgrade the store, as the first gate also does, and return its version."""
     with writing(conn_id, create=True):
-        return schema.REVISIONS[-1]
+        return REVISIONS[-1]
 
 
 def why_absent(*, conn_id: str | None = None) -> str | None:
@@ -197,8 +234,8 @@ def _transaction(engine: sa.Engine, *, write: bool) -> Iterator[sa.Connection]:
             _lock(connection)
         else:
             connection.execution_options(isolation_level="REPEATABLE READ")
-        if write and not schema.is_current(connection):
-            schema.migrate(connection)
+        if write and not is_current(connection):
+            migrate(connection)
         yield connection
         connection.commit()
 

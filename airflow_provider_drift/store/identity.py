@@ -27,14 +27,14 @@ from airflow_provider_drift.store import documents
 from airflow_provider_drift.store.clock import in_utc
 from airflow_provider_drift.store.columns import fingerprint
 from airflow_provider_drift.store.database import insert_all, rows_among
-from airflow_provider_drift.store.inheritance import OldIssue, old_issues
+from airflow_provider_drift.store.first_release import OldIssue, old_issues
 from airflow_provider_drift.store.tables import NO_DAG, batches, reports
 from airflow_provider_drift.store.tables import issues as issues_table
 from airflow_provider_drift.store.values import NotFoundError, run_of
 
 
 @dataclass(frozen=True)
-class Origin:
+class Reporter:
     """Who reports."""
 
     run: RunRef | None
@@ -68,20 +68,20 @@ def find_origin(
     recheck_of: int | None,
     logical_date: datetime | None,
     now: datetime,
-) -> Origin:
+) -> Reporter:
     """A recheck speaks for the task instance whose checks it repeats."""
     if recheck_of is not None:
         row = connection.execute(sa.select(reports).where(reports.c.id == recheck_of)).first()
         if row is None:
             raise NotFoundError(f"There is no report {recheck_of} to recheck.")
-        return Origin(run_of(row.run), row.dag_run, row.task_instance, row.slot, row.logical_date)
+        return Reporter(run_of(row.run), row.dag_run, row.task_instance, row.slot, row.logical_date)
     date = in_utc(logical_date or now)
     if run is None:
         # Outside a DAG each call counts as a run, and only its date tells one batch from the next.
-        return Origin(
+        return Reporter(
             None, call := uuid.uuid4().hex, call, fingerprint(date if logical_date else now.date()), date
         )
-    return Origin(run, dag_run_key(run.dag_id, run.run_id), own := task_instance_key(run), own, date)
+    return Reporter(run, dag_run_key(run.dag_id, run.run_id), own := task_instance_key(run), own, date)
 
 
 def references(check: str, manifest: Mapping[str, Pinned]) -> list[Pinned]:
@@ -142,7 +142,7 @@ class Scopes:
     def __init__(
         self,
         connection: sa.Connection,
-        origin: Origin,
+        origin: Reporter,
         manifest: Mapping[str, Pinned],
         findings: Sequence[Issue],
         checks: Iterable[tuple[str, str]] = (),

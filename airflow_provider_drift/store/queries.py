@@ -21,9 +21,9 @@ from airflow_provider_drift.store.values import (
     Event,
     NotFoundError,
     Occurrence,
+    OccurrenceStatus,
     Page,
     State,
-    Status,
     StoredIssue,
     run_of,
 )
@@ -103,14 +103,18 @@ def issue_occurrences(
     matching = (
         sa.select(occurrences, reports.c.run, reports.c.recorded_at)
         .join(reports)
-        .where(occurrences.c.issue_id == issue_id, occurrences.c.status != Status.REPEATED.value)
+        .where(occurrences.c.issue_id == issue_id, occurrences.c.status != OccurrenceStatus.REPEATED.value)
         .where(*of_dags(reports.c.dag_id, dag_ids))
     )
     with reading(conn_id) as connection:
         require_issue(connection, issue_id, dag_ids, clock.now())
         found = [
             Occurrence(
-                row.report_id, run_of(row.run), row.recorded_at, row.status == Status.GONE, _findings(row)
+                row.report_id,
+                run_of(row.run),
+                row.recorded_at,
+                row.status == OccurrenceStatus.GONE,
+                _findings(row),
             )
             for row in connection.execute(_paged(matching.order_by(occurrences.c.id.desc()), limit, offset))
         ]

@@ -17,10 +17,10 @@ from airflow_provider_drift.store import clock, documents
 from airflow_provider_drift.store.columns import fingerprint
 from airflow_provider_drift.store.database import change_among, insert_all, rows_among, writing
 from airflow_provider_drift.store.events import Act, log, move
-from airflow_provider_drift.store.identity import Origin, Scopes, find_origin, merged
+from airflow_provider_drift.store.identity import Reporter, Scopes, find_origin, merged
 from airflow_provider_drift.store.queries import load_issues
 from airflow_provider_drift.store.reports import outline, stored_findings
-from airflow_provider_drift.store.resolution import Proof
+from airflow_provider_drift.store.resolution import Proof, withdraw_mended
 from airflow_provider_drift.store.tables import (
     NO_KEY,
     events,
@@ -29,10 +29,9 @@ from airflow_provider_drift.store.tables import (
     reports,
     sightings,
 )
-from airflow_provider_drift.store.values import UNRESOLVED, Recorded, State, Status, Waiver
+from airflow_provider_drift.store.values import UNRESOLVED, OccurrenceStatus, Recorded, State, Waiver
 from airflow_provider_drift.store.verdicts import add_verdicts
 from airflow_provider_drift.store.waivers import LiveWaivers
-from airflow_provider_drift.store.withdrawal import withdraw_mended
 
 # A search reads this text of every issue, so it is kept short.
 _SEARCHED_CHARACTERS = 2000
@@ -99,7 +98,7 @@ def record_report(
         return Recorded(report_id, recording.issue_ids(), *changed)
 
 
-def _add_report(connection: sa.Connection, origin: Origin, row: dict[str, Any]) -> int:
+def _add_report(connection: sa.Connection, origin: Reporter, row: dict[str, Any]) -> int:
     row = row | {
         "dag_id": origin.dag_id,
         "run": origin.run and asdict(origin.run),
@@ -127,7 +126,7 @@ class _Group:
 
 class _Recording:
     def __init__(
-        self, connection: sa.Connection, report: Report, origin: Origin, act: Act, *, is_recheck: bool
+        self, connection: sa.Connection, report: Report, origin: Reporter, act: Act, *, is_recheck: bool
     ) -> None:
         self.connection, self.report, self.origin, self.act = connection, report, origin, act
         checks = [(entry["check"], entry["source"]) for entry in report.coverage]
@@ -174,7 +173,7 @@ class _Recording:
         opened = [self.groups[identity].id for identity in new]
         log(self.connection, opened, "opened", self.act)
 
-        repeated = self._mark_earlier_tries([row.id for row in known.values()], Status.REPEATED)
+        repeated = self._mark_earlier_tries([row.id for row in known.values()], OccurrenceStatus.REPEATED)
         updates = [
             _latest(self.groups[identity].shown)
             | {
@@ -212,13 +211,15 @@ class _Recording:
         columns = (occurrences.c.id, occurrences.c.issue_id, occurrences.c.status)
         return list(self.connection.execute(sa.select(*columns).join(reports).where(condition)))
 
-    def _mark_earlier_tries(self, issue_ids: Sequence[int], status: Status) -> set[int]:
+    def _mark_earlier_tries(self, issue_ids: Sequence[int], status: OccurrenceStatus) -> set[int]:
         """Return those of the issues that this task instance had reported before."""
         wanted = set(issue_ids)
         earlier = (
             self._occurrences_where(reports.c.task_instance == self.origin.task_instance) if wanted else []
         )
-        earlier = [row for row in earlier if row.issue_id in wanted and row.status != Status.REPEATED]
+        earlier = [
+            row for row in earlier if row.issue_id in wanted and row.status != OccurrenceStatus.REPEATED
+        ]
         change = occurrences.update().values(status=status.value)
         change_among(self.connection, change, occurrences.c.id, [row.id for row in earlier])
         return {row.issue_id for row in earlier}
@@ -229,7 +230,7 @@ class _Recording:
             {
                 "issue_id": group.id,
                 "report_id": self.act.report_id,
-                "status": Status.STANDING.value,
+                "status": OccurrenceStatus.STANDING.value,
                 "findings": stored_findings(group.findings),
             }
             for group in groups.values()
@@ -316,7 +317,7 @@ class _Recording:
         ]
         if not gone:
             return []
-        self._mark_earlier_tries([row.id for row in gone], Status.GONE)
+        self._mark_earlier_tries([row.id for row in gone], OccurrenceStatus.GONE)
         held = self._standing_elsewhere([row.id for row in gone if not IssueKind(row.kind).is_about_rows])
         resolved = sorted(row.id for row in gone if row.id not in held)
         move(self.connection, resolved, State.RESOLVED, self.act)
@@ -339,7 +340,7 @@ class _Recording:
         standing = sa.select(occurrences.c.issue_id).join(reports)
         standing = standing.where(
             (reports.c.dag_run == self.origin.dag_run) | is_later,
-            occurrences.c.status == Status.STANDING.value,
+            occurrences.c.status == OccurrenceStatus.STANDING.value,
             ~is_answered,
         )
         return {

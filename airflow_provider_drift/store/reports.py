@@ -20,8 +20,8 @@ from airflow_provider_drift.store.queries import latest_occurrences
 from airflow_provider_drift.store.tables import issues, occurrences, reports
 from airflow_provider_drift.store.values import (
     NotFoundError,
+    OccurrenceStatus,
     Recheck,
-    Status,
     StoredReport,
     run_of,
 )
@@ -127,7 +127,7 @@ def plan_rechecks(
         latest = latest_occurrences(connection, chosen, where.dag_ids).values()
         last = {row.issue_id: row for row in rows_among(connection, found, occurrences.c.id, latest)}
 
-        standing = found.where(occurrences.c.status == Status.STANDING.value)
+        standing = found.where(occurrences.c.status == OccurrenceStatus.STANDING.value)
         in_last_run = [
             row
             for row in rows_among(

@@ -37,7 +37,7 @@ class State(StrEnum):
 UNRESOLVED = (State.OPEN, State.ACKNOWLEDGED, State.WAIVED)
 
 
-class Status(StrEnum):
+class OccurrenceStatus(StrEnum):
     """What became of an occurrence in later tries of its task instance."""
 
     STANDING = "standing"

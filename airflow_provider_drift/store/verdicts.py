@@ -18,8 +18,9 @@ from airflow_provider_drift.store.columns import Instant, fingerprint
 from airflow_provider_drift.store.database import change_among, insert_all, reading, rows_among
 from airflow_provider_drift.store.events import Act
 from airflow_provider_drift.store.filters import DagIds, OneOrMore, of_dags
+from airflow_provider_drift.store.first_release import is_former_name
 from airflow_provider_drift.store.identity import (
-    Origin,
+    Reporter,
     find_origin,
     key_of,
     location_of,
@@ -27,7 +28,6 @@ from airflow_provider_drift.store.identity import (
     pinned_of,
     pins_of,
 )
-from airflow_provider_drift.store.inheritance import is_former_name
 from airflow_provider_drift.store.resolution import ran_to_end
 from airflow_provider_drift.store.tables import NO_KEY, contract_uses, contracts, reports, verdicts
 from airflow_provider_drift.store.tables import contract_versions as versions
@@ -40,7 +40,7 @@ _BATCHES_RETURNED = 5
 
 
 def add_verdicts(
-    connection: sa.Connection, report: Report, origin: Origin, act: Act, blocking: Sequence[Issue]
+    connection: sa.Connection, report: Report, origin: Reporter, act: Act, blocking: Sequence[Issue]
 ) -> None:
     """Note each source as passed or blocked, in place of this task instance's earlier try."""
     manifest = report.manifest

@@ -15,7 +15,7 @@ from airflow.triggers.base import BaseTrigger, TriggerEvent
 from airflow_provider_drift.provider import gate_settings
 
 if TYPE_CHECKING:
-    from airflow_provider_drift.gate.watching import Answer
+    from airflow_provider_drift.sensors.conditions import Answer
 
 # Not the loop's own few threads: the triggerer logs through those before it passes on any trigger's event.
 CONCURRENT_LOOKS = 8
@@ -68,7 +68,9 @@ class ConditionTrigger(BaseTrigger):
     def _look(self, cancel: threading.Event) -> Answer:
         # These imports too would hold up the event loop.
         from airflow_provider_drift.gate.options import Options
-        from airflow_provider_drift.gate.plain import Reader
-        from airflow_provider_drift.gate.watching import look
+        from airflow_provider_drift.gate.serialize import Deserializer
+        from airflow_provider_drift.sensors.conditions import look
 
-        return look(Reader().value(json.loads(self.condition)), Options(cancel=cancel, **gate_settings()))
+        return look(
+            Deserializer().value(json.loads(self.condition)), Options(cancel=cancel, **gate_settings())
+        )

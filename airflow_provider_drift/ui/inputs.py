@@ -49,7 +49,7 @@ class RunQuery(RunScope):
     offset: Offset = 0
 
 
-class Rerun(RunScope):
+class RerunRequest(RunScope):
     dry_run: bool = Field(False, description="Only tell what would be cleared.")
     confirm_repeat: bool = Field(False, description="Go ahead even if a load that has run would run again.")
 

@@ -6,15 +6,15 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from airflow_provider_drift.checks.changes import Renames, is_same_container, partners
+from airflow_provider_drift.contracts.diff import Renames, is_same_container, partners
 from airflow_provider_drift.model.contract import Contract
-from airflow_provider_drift.model.type_speller import spell_field
+from airflow_provider_drift.model.type_notation import spell_field
 from airflow_provider_drift.model.types import Field, Kind, child_path
 from airflow_provider_drift.registry import Impact
 
 
 @dataclass(frozen=True)
-class Side:
+class FieldLine:
     path: str
     declaration: str
 
@@ -22,8 +22,8 @@ class Side:
 @dataclass(frozen=True)
 class Row:
     depth: int
-    old: Side | None
-    new: Side | None
+    old: FieldLine | None
+    new: FieldLine | None
     is_renamed: bool = False
 
     @property
@@ -65,11 +65,11 @@ def _rows(
             yield from _rows((), after.type.fields, renames, after.type.kind, "", right.path, depth + 1)
 
 
-def _side(field: Field | None, kind: Kind, parent: str) -> Side | None:
+def _side(field: Field | None, kind: Kind, parent: str) -> FieldLine | None:
     if field is None:
         return None
     outline = spell_field(replace(field, type=replace(field.type, fields=())))
-    return Side(child_path(parent, kind, field.name), outline.replace("<>", "", bool(field.type.fields)))
+    return FieldLine(child_path(parent, kind, field.name), outline.replace("<>", "", bool(field.type.fields)))
 
 
 def places(impact: Impact) -> dict[str, tuple[int, int]]:

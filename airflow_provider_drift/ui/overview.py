@@ -22,7 +22,7 @@ class Day:
 
 
 @dataclass
-class Source:
+class SourceRow:
     name: str
     latest: store.SourceState
     # Issues on the open list, by severity.
@@ -37,7 +37,7 @@ def overview(caller: Caller, days: int, offset: int) -> dict[str, Any]:
     states = store.source_states(**caller.reading)
     names = Counter(state.source for state in states)
     sources = {
-        (state.source, state.key): Source(state.source, state, has_namesake=names[state.source] > 1)
+        (state.source, state.key): SourceRow(state.source, state, has_namesake=names[state.source] > 1)
         for state in states
     }
     # Rows from 0.1.0 that no run has claimed go by their name.

@@ -8,7 +8,7 @@ from airflow_provider_drift.model.phrases import some
 from airflow_provider_drift.store import RefusedError
 from airflow_provider_drift.ui import airflow_api
 from airflow_provider_drift.ui.access import Caller, forbidden
-from airflow_provider_drift.ui.inputs import Rerun, RunScope
+from airflow_provider_drift.ui.inputs import RerunRequest, RunScope
 from airflow_provider_drift.ui.run_tasks import Instance, is_added, name_of
 from airflow_provider_drift.ui.runs import RunGates
 
@@ -25,7 +25,7 @@ class RepeatedLoadError(RefusedError):
 
 def rerun(caller: Caller, scope: RunScope) -> dict[str, list[str]]:
     """Return the ids of the tasks that are cleared, and the instances of loads among them that had run."""
-    given = Rerun(**scope.model_dump())
+    given = RerunRequest(**scope.model_dump())
     caller.require_read(given.dag_id)
     if not caller.may_edit_dag(given.dag_id):
         raise forbidden()

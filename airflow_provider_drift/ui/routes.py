@@ -26,7 +26,7 @@ def run(caller: CallerDep, query: Annotated[inputs.RunQuery, Query()]) -> Respon
 
 
 @pages.post("/run/rerun")
-def rerun(caller: CallerDep, given: Annotated[inputs.Rerun, Form()]) -> Response:
+def rerun(caller: CallerDep, given: Annotated[inputs.RerunRequest, Form()]) -> Response:
     scope = given.model_dump(include=set(inputs.RunScope.model_fields))
     try:
         reruns.rerun(caller, given)
@@ -71,7 +71,7 @@ def run_json(caller: CallerDep, query: Annotated[inputs.RunQuery, Query()]) -> R
 
 
 @api.post("/run/rerun")
-def rerun_json(caller: CallerDep, given: inputs.Rerun) -> Response:
+def rerun_json(caller: CallerDep, given: inputs.RerunRequest) -> Response:
     """Clear a run's blocked gates and the tasks below them. Returns their ids, and the loads that had run."""
     try:
         return as_json(reruns.rerun(caller, given))

@@ -24,7 +24,7 @@ GATES_PER_PAGE = 10
 ISSUES_PER_GATE = 200
 
 
-class Status(StrEnum):
+class GateStatus(StrEnum):
     """What has become of a gate."""
 
     PASSED = auto()
@@ -45,14 +45,14 @@ class Status(StrEnum):
     RUNNING = auto()
 
 
-_UNFINISHED = (Status.WAITING, Status.RETRYING, Status.RUNNING)
+_UNFINISHED = (GateStatus.WAITING, GateStatus.RETRYING, GateStatus.RUNNING)
 # By the state of a task instance that has no verdict of its own. In any other, it is on its way to a worker.
 _WITHOUT_VERDICT = {
-    "upstream_failed": Status.UPSTREAM_FAILED,
-    "skipped": Status.SKIPPED,
-    "removed": Status.REMOVED,
-    "waiting": Status.WAITING,
-    "up_for_retry": Status.RETRYING,
+    "upstream_failed": GateStatus.UPSTREAM_FAILED,
+    "skipped": GateStatus.SKIPPED,
+    "removed": GateStatus.REMOVED,
+    "waiting": GateStatus.WAITING,
+    "up_for_retry": GateStatus.RETRYING,
 }
 
 
@@ -60,7 +60,7 @@ _WITHOUT_VERDICT = {
 class Gate:
     # The try that the report is of, or without a report the last one.
     run: RunRef
-    status: Status
+    status: GateStatus
     report: Report | None = None
     # None where the report comes from XCom: the gate does not persist, or failed before it could.
     report_id: int | None = None
@@ -84,7 +84,7 @@ class Gate:
 
     @property
     def is_stopped(self) -> bool:
-        return self.state == "failed" or self.status in (Status.BLOCKED, Status.OVERRIDDEN)
+        return self.state == "failed" or self.status in (GateStatus.BLOCKED, GateStatus.OVERRIDDEN)
 
     @property
     def can_rerun(self) -> bool:
@@ -93,7 +93,7 @@ class Gate:
 
 
 def stored_gate(stored: store.StoredReport) -> Gate:
-    status = Status.BLOCKED if stored.report.blocked else Status.PASSED
+    status = GateStatus.BLOCKED if stored.report.blocked else GateStatus.PASSED
     return Gate(stored.run or RunRef("", "", ""), status, stored.report, stored.id, stored.issue_ids)
 
 
@@ -124,7 +124,7 @@ class RunGates:
                     gates[key] = gate
         self.gates = sorted(
             gates.values(),
-            key=lambda g: (not g.is_stopped, g.status is Status.PASSED, g.run.task_id, g.run.map_index),
+            key=lambda g: (not g.is_stopped, g.status is GateStatus.PASSED, g.run.task_id, g.run.map_index),
         )
 
     @cached_property
@@ -137,41 +137,45 @@ class RunGates:
 
     def _as_it_stands(self, run: RunRef, ti: Instance, gate: Gate | None) -> Gate:
         if gate is None or gate.run != run:
-            gate = self._from_xcom(run) or gate or Gate(run, Status.WAITING)
+            gate = self._from_xcom(run) or gate or Gate(run, GateStatus.WAITING)
         gate.state = ti["state"] or "waiting"
         has_ended = gate.state in ("success", "failed")
         gate.is_outdated = gate.report is not None and (gate.run != run or not has_ended)
-        gate.status = self._verdict(gate) if has_ended else _WITHOUT_VERDICT.get(gate.state, Status.RUNNING)
-        if gate.status is Status.SKIPPED and self.tasks.was_mapped_over_nothing(run.task_id):
-            gate.status = Status.MAPPED_OVER_NOTHING
-        if gate.status is Status.UPSTREAM_FAILED:
+        gate.status = (
+            self._verdict(gate) if has_ended else _WITHOUT_VERDICT.get(gate.state, GateStatus.RUNNING)
+        )
+        if gate.status is GateStatus.SKIPPED and self.tasks.was_mapped_over_nothing(run.task_id):
+            gate.status = GateStatus.MAPPED_OVER_NOTHING
+        if gate.status is GateStatus.UPSTREAM_FAILED:
             gate.failed_above = self.tasks.failed_above(run.task_id)
-        if gate.status is not Status.PASSED:
+        if gate.status is not GateStatus.PASSED:
             gate.held, gate.ran = self.tasks.loads(run)
         return gate
 
-    def _verdict(self, gate: Gate) -> Status:
+    def _verdict(self, gate: Gate) -> GateStatus:
         key, has_failed = (gate.run.task_id, gate.run.map_index), gate.state == "failed"
         if gate.report is None or gate.is_outdated:
             if self._reported is None or key in self._reported:
-                return Status.UNREADABLE
-            return Status.KILLED if has_failed else Status.OVERRIDDEN
+                return GateStatus.UNREADABLE
+            return GateStatus.KILLED if has_failed else GateStatus.OVERRIDDEN
         if not gate.report.blocked:
-            return Status.FAILED_AFTER_CHECKS if has_failed else Status.PASSED
+            return GateStatus.FAILED_AFTER_CHECKS if has_failed else GateStatus.PASSED
         if has_failed:
-            return Status.ERROR if gate.error else Status.BLOCKED
+            return GateStatus.ERROR if gate.error else GateStatus.BLOCKED
         if gate.run.task_id not in self._gate_ids:
             # A task that only looks succeeds whatever it finds.
-            return Status.BLOCKED
+            return GateStatus.BLOCKED
         # With on_block="skip" a gate that blocks is a success too, and says so in an XCom.
-        return Status.BLOCKED if self._skipping is None or key in self._skipping else Status.OVERRIDDEN
+        return (
+            GateStatus.BLOCKED if self._skipping is None or key in self._skipping else GateStatus.OVERRIDDEN
+        )
 
     def _from_xcom(self, run: RunRef) -> Gate | None:
         if (run.task_id, run.map_index) in (self._reported or ()):
             # With an XCom backend, the value may be only a reference.
             with suppress(AirflowRefusal, KeyError, TypeError, ValueError):
                 value = self.tasks.xcom(run, REPORT_KEY)
-                return Gate(run, Status.WAITING, Report.from_dict(value), error=value.get("error"))
+                return Gate(run, GateStatus.WAITING, Report.from_dict(value), error=value.get("error"))
         return None
 
 

@@ -5,7 +5,7 @@ from airflow_provider_drift.contracts.arrow import field_from_arrow, type_from_a
 from airflow_provider_drift.contracts.load import load_contract
 from airflow_provider_drift.model.contract import Contract
 from airflow_provider_drift.model.errors import ContractError
-from airflow_provider_drift.model.type_parser import parse_field, parse_type
+from airflow_provider_drift.model.type_notation import parse_field, parse_type
 
 
 @pytest.mark.parametrize(

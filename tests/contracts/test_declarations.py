@@ -10,8 +10,7 @@ import pytest
 from airflow_provider_drift.model.errors import ContractError
 from airflow_provider_drift.model.field_rules import checked
 from airflow_provider_drift.model.patterns import check_pattern
-from airflow_provider_drift.model.type_parser import parse_field, parse_type
-from airflow_provider_drift.model.type_speller import spell_field
+from airflow_provider_drift.model.type_notation import parse_field, parse_type, spell_field
 from airflow_provider_drift.model.types import BIGINT, STRING, DataType, Field, Kind
 from tests.contracts.generate import damaged, random_field
 

@@ -11,7 +11,7 @@ from jsonschema import Draft201909Validator
 from airflow_provider_drift.contracts.load import load_contract
 from airflow_provider_drift.model.contract import Contract, Relationship
 from airflow_provider_drift.model.errors import ContractError
-from airflow_provider_drift.model.type_parser import parse_field
+from airflow_provider_drift.model.type_notation import parse_field
 from tests.contracts.generate import damaged, random_contract
 
 HEAD = "apiVersion: v3.2.0\nkind: DataContract\nid: c\nversion: 1.0.0\n"

@@ -16,7 +16,7 @@ from typing_extensions import TypedDict
 from airflow_provider_drift.contracts.load import load_contract
 from airflow_provider_drift.model.contract import Contract
 from airflow_provider_drift.model.errors import ContractError
-from airflow_provider_drift.model.type_parser import parse_field
+from airflow_provider_drift.model.type_notation import parse_field
 
 
 class Colour(Enum):

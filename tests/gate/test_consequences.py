@@ -15,7 +15,7 @@ from airflow_provider_drift import (
     run_checks,
     store,
 )
-from tests.registry.conftest import gate, local_store  # noqa: F401
+from tests.servers.registry.conftest import gate, local_store  # noqa: F401
 from tests.support.gates import only, source, write
 
 ITEMS = {"id": "int not null", "price": "decimal(8,2)", "qty": "int"}

@@ -11,7 +11,11 @@ from pyarrow import feather
 
 import airflow_provider_drift
 
-PLACES = {"feather.py": "sources/formats", "plain.py": "dialects", "not_after.py": "gate/steps"}
+PLACES = {
+    "feather.py": "sources/formats/feather/reader.py",
+    "plain.py": "dialects",
+    "not_after.py": "gate/steps",
+}
 SCRIPT = """
 import sys
 from airflow_provider_drift import ReferentialIntegrity, Table, run_checks
@@ -35,6 +39,8 @@ def test_three_new_files_in_a_copy_of_the_package(tmp_path, sqlite):
     package = shutil.copytree(
         Path(airflow_provider_drift.__file__).parent, tmp_path / "airflow_provider_drift"
     )
+    (package / "sources/formats/feather").mkdir()
+    (package / "sources/formats/feather/__init__.py").touch()
     for name, place in PLACES.items():
         shutil.copy(Path(__file__).parent / "extensions" / name, package / place)
     stays = {"came": [date(2024, 1, 5), date(2024, 1, 9)], "went": [date(2024, 1, 6)] * 2}

@@ -21,12 +21,11 @@ from airflow_provider_drift import (
     run_checks,
     store,
 )
-from airflow_provider_drift.gate.execution import run_gate
 from airflow_provider_drift.gate.options import Options
 from airflow_provider_drift.gate.recording import record
+from airflow_provider_drift.gate.run import run_gate
 from airflow_provider_drift.model.run import RunRef
-from airflow_provider_drift.operators.origins import Origins
-from airflow_provider_drift.operators.templating import rendered
+from airflow_provider_drift.operators.templating import Origins, rendered
 
 ORDERS = Contract("orders", {"id": "bigint not null", "qty": "bigint not null"}, primary_key="id")
 GOOD, SHORT, SWAPPED, BAD = "id,qty\n1,2\n", "id\n1\n", "qty,id\n2,1\n", "id,qty\n1,2\n2,x\n"

@@ -19,9 +19,9 @@ from airflow_provider_drift import (
     checked_files,
     run_checks,
 )
-from airflow_provider_drift.gate import resources
+from airflow_provider_drift.gate import options as resources
 from airflow_provider_drift.model.errors import CancelledError, StoreError
-from airflow_provider_drift.sources.storage import LocalStorage
+from airflow_provider_drift.sources.files.local import LocalStorage
 from tests.support.gates import found, only, source, write
 
 
@@ -150,7 +150,7 @@ def test_a_list_too_long_for_xcom_comes_from_the_store(tmp_path, sqlite):
 def test_keys_beyond_the_memory_limit_spill_to_a_folder_that_is_removed(tmp_path, monkeypatch):
     monkeypatch.setattr(tempfile, "tempdir", str(write(tmp_path / "scratch" / "marker", "").parent))
     spills = []
-    monkeypatch.setattr("airflow_provider_drift.engines.embedded.pieces.PieceFile.stored", _noting(spills))
+    monkeypatch.setattr("airflow_provider_drift.scan.spool.PieceFile.stored", _noting(spills))
     keys = [f"{n:0120}" for n in range(400_000)]
     child = source(tmp_path / "a.parquet", {"k": [*keys, "ghost"]})
     report = run_checks(
@@ -162,7 +162,7 @@ def test_keys_beyond_the_memory_limit_spill_to_a_folder_that_is_removed(tmp_path
 
 
 def _noting(calls):
-    from airflow_provider_drift.engines.embedded.pieces import PieceFile
+    from airflow_provider_drift.scan.spool import PieceFile
 
     stored = PieceFile.stored
     return lambda self, piece: calls.append(self) or stored(self, piece)

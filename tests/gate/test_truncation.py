@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from airflow_provider_drift import DatatypeValidation, Files, run_checks
-from tests.files.support import avro, workbook
+from tests.sources.formats.support import avro, workbook
 from tests.support.gates import write
 
 CSV = 'n,s\n1,"a"\n22,"é\nb"\n'.encode()

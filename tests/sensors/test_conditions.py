@@ -28,8 +28,8 @@ from airflow_provider_drift import (
     run_checks,
     store,
 )
-from airflow_provider_drift.gate import watching
 from airflow_provider_drift.model.errors import CancelledError
+from airflow_provider_drift.sensors import conditions
 from airflow_provider_drift.triggers.condition import ConditionTrigger
 from tests.support.tasks import TaskInstance
 
@@ -203,7 +203,7 @@ def test_airflows_flags_decide_on_an_unforeseen_error_in_a_deferred_sensor(
     monkeypatch, flags, outcome, after_deferring
 ):
     sensor = deferrable(source=FEED, **flags)
-    deferred, look = deferral(sensor.execute), watching.look
+    deferred, look = deferral(sensor.execute), conditions.look
     errors = [MemoryError] * (1 + after_deferring)
 
     def failing(*arguments):
@@ -211,7 +211,7 @@ def test_airflows_flags_decide_on_an_unforeseen_error_in_a_deferred_sensor(
             raise errors.pop()
         return look(*arguments)
 
-    monkeypatch.setattr(watching, "look", failing)
+    monkeypatch.setattr(conditions, "look", failing)
     with pytest.raises(outcome):
         resume(sensor, deferred) if after_deferring else sensor.execute(CONTEXT)
 
@@ -253,7 +253,7 @@ def test_a_slow_look_leaves_the_loop_and_its_threads_free_and_is_cancelled_with_
         if options.cancel.wait(30):
             cancelled.set()
 
-    monkeypatch.setattr(watching, "look", look)
+    monkeypatch.setattr(conditions, "look", look)
 
     async def cancel_meanwhile():
         asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(1))

@@ -50,7 +50,7 @@ class SparkServer:
 
     def new_session(self):
         # Imported directly in a worker of xdist, pyspark would take itself for a doctest and exit.
-        from airflow_provider_drift.engines.spark.cluster import SparkSession
+        from airflow_provider_drift.engines.spark.session import SparkSession
 
         return SparkSession(f"sc://127.0.0.1:{self.port}")
 

@@ -9,14 +9,13 @@ from dataclasses import replace
 from typing import Any
 
 from airflow_provider_drift.contracts.odcs.custom import FIELD_OPTIONS, read_custom
-from airflow_provider_drift.contracts.odcs.date_formats import from_java
 from airflow_provider_drift.contracts.odcs.quality import metric_of, with_allowed, with_pattern, with_quality
-from airflow_provider_drift.contracts.odcs.types import Property, typed
+from airflow_provider_drift.contracts.odcs.types import Property, from_java, typed
 from airflow_provider_drift.contracts.re2 import re2_complaint
 from airflow_provider_drift.model.errors import ContractError
 from airflow_provider_drift.model.field_rules import check_depth, checked
 from airflow_provider_drift.model.literals import literal_value
-from airflow_provider_drift.model.type_parser import parse_type
+from airflow_provider_drift.model.type_notation import parse_type
 from airflow_provider_drift.model.types import (
     ANY,
     FREEFORM,

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import json
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import cache
+from importlib.resources import files
 from pathlib import Path
 from typing import Any
+
+from jsonschema import Draft201909Validator, ValidationError
 
 from airflow_provider_drift.contracts.odcs.custom import (
     CLOSED,
@@ -16,15 +20,172 @@ from airflow_provider_drift.contracts.odcs.custom import (
     is_enforced,
     read_custom,
 )
-from airflow_provider_drift.contracts.odcs.properties import Refusals, name_in_data, read_property
+from airflow_provider_drift.contracts.odcs.properties import Refusals, children, name_in_data, read_property
 from airflow_provider_drift.contracts.odcs.quality import unique_group
-from airflow_provider_drift.contracts.odcs.relationships import Document, References, path_of, walk
 from airflow_provider_drift.contracts.odcs.text import parse, plain
-from airflow_provider_drift.contracts.odcs.types import Property
-from airflow_provider_drift.contracts.odcs.validation import validate
+from airflow_provider_drift.contracts.odcs.types import Property, logical_type
 from airflow_provider_drift.model.contract import Contract, Relationship
+from airflow_provider_drift.model.declaration import listed
 from airflow_provider_drift.model.errors import ContractError, suggest
 from airflow_provider_drift.model.limits import MAX_RECORD_BYTES
+from airflow_provider_drift.model.types import Kind, child_path
+
+Document = Mapping[str, Any]
+_STUB = {"name": "", "logicalType": "boolean"}
+_UNKNOWN_KEY = ("additionalProperties", "unevaluatedProperties")
+
+
+def walk(parent: Property, path: str = "", dotted: str = "") -> Iterator[tuple[str, str, Property]]:
+    """Yield every property at any depth with our path to it and the dotted name that ODCS knows it by."""
+    for kind, name, prop in children(parent):
+        here = child_path(path, kind, name)
+        known_as = child_path(dotted, kind, prop["name"]) if kind is Kind.STRUCT else dotted
+        yield here, known_as, prop
+        yield from walk(prop, here, known_as)
+
+
+def path_of(name: str, schema_object: Property) -> str:
+    """Return our path to the property of this name, which may also be a path already."""
+    found = list(walk(schema_object))
+    # A list's items come after the list, and are what a key means by its name.
+    paths = {path: path for path, _, _ in found} | {dotted: path for path, dotted, _ in found}
+    paths |= {path: path for path, dotted, prop in found if path == dotted and not any(children(prop))}
+    if name not in paths:
+        raise ContractError(f"{schema_object['name']} has no property {name!r}. {suggest(name, paths)}")
+    return paths[name]
+
+
+class References:
+    """Reads the relationships of one document.
+
+    :param open_beside: opens another document by its path from this one.
+    """
+
+    def __init__(self, document: Document, open_beside: Callable[[str], Document]) -> None:
+        self.document = document
+        self.open_beside = open_beside
+
+    def of_property(self, path: str, link: Mapping[str, Any]) -> list[Relationship]:
+        return [Relationship((path,), to, (field,)) for to, field in map(self.resolve, listed(link["to"]))]
+
+    def of_object(self, name: str, link: Mapping[str, Any]) -> Relationship:
+        sources, targets = ([self.resolve(one) for one in listed(link[side])] for side in ("from", "to"))
+        if {owner for owner, _ in sources} != {name}:
+            raise ContractError(f"the relationship from {link['from']} must start in {name}.")
+        if len({owner for owner, _ in targets}) > 1:
+            raise ContractError(f"the relationship to {link['to']} must end in one schema object.")
+        return Relationship(tuple(path for _, path in sources), targets[0][0], tuple(p for _, p in targets))
+
+    def resolve(self, reference: str) -> tuple[str, str]:
+        """Return the name of the schema object, and our path to the property in it."""
+        if "/" not in reference:
+            owner, _, name = reference.partition(".")
+            for schema_object in self.document.get("schema", ()):
+                if schema_object["name"] == owner:
+                    return owner, path_of(name, schema_object)
+            # The object is another contract's, which the gate finds among its sources.
+            return owner, name
+        file, _, pointer = reference.rpartition("#")
+        if "://" in file:
+            raise ContractError(f"{reference} cannot be followed: contracts are not downloaded.")
+        return _follow(self.open_beside(file) if file else self.document, pointer.strip("/").split("/"))
+
+
+def _follow(document: Document, steps: list[str]) -> tuple[str, str]:
+    sections, keys = steps[::2], steps[1::2]
+    if len(keys) < 2 or sections != ["schema"] + ["properties"] * (len(keys) - 1):
+        raise ContractError(f"{'/'.join(steps)} does not lead to a property.")
+    names, element = [], document
+    for section, key in zip(sections, keys, strict=True):
+        candidates = element.get("items", element).get(section, ())
+        by_key = {one["name"]: one for one in candidates} | {
+            one["id"]: one for one in candidates if "id" in one
+        }
+        if key not in by_key:
+            raise ContractError(f"{'/'.join(steps)} leads nowhere at {key!r}. {suggest(key, by_key)}")
+        element = by_key[key]
+        names.append(element)
+    owner, *properties = names
+    return owner["name"], path_of(".".join(prop["name"] for prop in properties), owner)
+
+
+def validate(document: Any) -> None:
+    if not isinstance(document, dict):
+        raise ContractError("it is no ODCS document, which has the keys apiVersion, kind, id and version.")
+    if str(document.get("apiVersion")).startswith("v2"):
+        raise ContractError(f"ODCS {document['apiVersion']} is not supported. Use v3.1.0 or v3.2.0.")
+    for definition, part, place in _parts(document, "", ""):
+        errors = list(_validator(definition).iter_errors(part))
+        if errors:
+            # One bad value also makes the keys beside it count as unknown.
+            error = min(errors, key=lambda error: (error.validator in _UNKNOWN_KEY, -len(error.path)))
+            where = ".".join(filter(None, [place, *map(str, error.path)])) or "the top level"
+            raise ContractError(f"it is not valid ODCS at {where}: {_explained(error)}")
+
+
+def _parts(element: Any, definition: str, place: str) -> Iterator[tuple[str, Any, str]]:
+    """Yield each element without those inside it. Validating them whole takes time exponential in depth."""
+    if not isinstance(element, dict):
+        yield definition, element, place
+        return
+    shallow, inside = dict(element), []
+    key, holds = ("properties", "SchemaProperty") if definition else ("schema", "SchemaObject")
+    if isinstance(element.get(key), list):
+        shallow[key] = []
+        for position, child in enumerate(element[key]):
+            name = child.get("name", position) if isinstance(child, dict) else position
+            inside.append((child, holds, f"{place}.{name}" if place else str(name)))
+    if definition.endswith("Property"):
+        if "items" in element:
+            shallow["items"] = _STUB
+            inside.append((element["items"], "SchemaItemProperty", f"{place}[]"))
+        if isinstance(element.get("map"), dict):
+            shallow["map"] = dict.fromkeys(element["map"], _STUB)
+            inside += [
+                (one, "SchemaItemProperty", f"{place}{{{side}}}") for side, one in element["map"].items()
+            ]
+        # logicalType is optional, yet without it the schema applies the demands of every type at once.
+        shallow.setdefault("logicalType", logical_type(element) or "object")
+    yield definition, shallow, place
+    for child in inside:
+        yield from _parts(*child)
+
+
+@cache
+def _schema() -> dict[str, Any]:
+    return dict(json.loads(files("open_data_contract_standard").joinpath("schema.json").read_bytes()))
+
+
+@cache
+def _validator(definition: str) -> Draft201909Validator:
+    if not definition:
+        return Draft201909Validator(_schema())
+    return Draft201909Validator({"$defs": _schema()["$defs"], "$ref": f"#/$defs/{definition}"})
+
+
+def _keys(schema: Any) -> Iterator[str]:
+    """Yield the keys that a part of the JSON Schema knows."""
+    yield from schema.get("properties", ())
+    for part in schema.get("allOf", []) + schema.get("oneOf", []):
+        yield from _keys(part.get("then", part))
+    if "$ref" in schema:
+        yield from _keys(_schema()["$defs"][schema["$ref"].rpartition("/")[2]])
+
+
+def _explained(error: ValidationError) -> str:
+    if error.validator in _UNKNOWN_KEY:
+        known = list(dict.fromkeys(_keys(error.schema)))
+        keys: Any = error.instance
+        if unknown := [key for key in keys if key not in known]:
+            return f"unknown key {unknown[0]!r}. {suggest(unknown[0], known)}"
+        misplaced = re.findall(r"'(\w+)'", error.message)
+        return f"{' and '.join(misplaced)} cannot stand here, beside this type."
+    if error.validator == "enum":
+        choices: Any = error.validator_value
+        return f"unknown value {str(error.instance)[:60]!r}. {suggest(error.instance, choices)}"
+    if error.validator == "type" and error.validator_value == "string" and error.instance is not None:
+        return f"{str(error.instance)[:60]} is not text. Put it in quotes."
+    return f"{error.message if len(error.message) < 200 else '...' + error.message[-200:]}."
 
 
 def read_odcs(

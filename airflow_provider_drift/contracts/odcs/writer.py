@@ -18,13 +18,12 @@ from airflow_provider_drift.contracts.odcs.custom import (
     RELATIONSHIPS,
     write_custom,
 )
-from airflow_provider_drift.contracts.odcs.date_formats import to_java
 from airflow_provider_drift.contracts.odcs.properties import LENGTH_WORDS, NUMERIC_OPTIONS
 from airflow_provider_drift.contracts.odcs.text import dump
-from airflow_provider_drift.contracts.odcs.types import LOGICAL_TYPES
+from airflow_provider_drift.contracts.odcs.types import LOGICAL_TYPES, to_java
 from airflow_provider_drift.model.contract import Contract, Relationship
 from airflow_provider_drift.model.errors import ConfigError
-from airflow_provider_drift.model.type_speller import spell_type
+from airflow_provider_drift.model.type_notation import spell_type
 from airflow_provider_drift.model.types import CONTAINERS, NUMBERS, Field, Kind, child_path
 
 _VERSIONS = ("3.1", "3.2")

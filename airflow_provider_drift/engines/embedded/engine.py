@@ -16,17 +16,16 @@ from airflow_provider_drift.checks.keys import Rows
 from airflow_provider_drift.checks.plan import SourcePlan
 from airflow_provider_drift.dialects.base import Sql
 from airflow_provider_drift.dialects.duckdb import DUCKDB
-from airflow_provider_drift.engines.base import Engine, Scan, Workspace
-from airflow_provider_drift.engines.embedded.dense_keys import DenseKeys
-from airflow_provider_drift.engines.embedded.duck import Duck
-from airflow_provider_drift.engines.embedded.hashed_keys import HashedKeys
-from airflow_provider_drift.engines.embedded.scan import EmbeddedScan
-from airflow_provider_drift.engines.embedded.sifting import Sifter
-from airflow_provider_drift.engines.embedded.spool import Spools
-from airflow_provider_drift.engines.workers import interruptibly, stop_if
+from airflow_provider_drift.engines.base import Engine
+from airflow_provider_drift.engines.embedded.fast_keys import DenseKeys, HashedKeys, Sifter
 from airflow_provider_drift.model.errors import ResourceError
-from airflow_provider_drift.model.tables import SqlSource
+from airflow_provider_drift.model.sources import SqlSource
+from airflow_provider_drift.scan.base import Scan, Workspace
+from airflow_provider_drift.scan.duckdb import Duck
+from airflow_provider_drift.scan.scanner import EmbeddedScan
+from airflow_provider_drift.scan.spool import Spools
 from airflow_provider_drift.sources.base import BLOCK_ROWS, Opened
+from airflow_provider_drift.sources.threads import interruptibly, stop_if
 
 Result = TypeVar("Result")
 

@@ -10,14 +10,15 @@ import pyarrow as pa
 from airflow_provider_drift.checks.plan import SourcePlan
 from airflow_provider_drift.dialects.base import Sql
 from airflow_provider_drift.dialects.spark import SPARK
-from airflow_provider_drift.engines.base import Engine, Scan, Workspace
-from airflow_provider_drift.engines.outputs import Evidence, Output
-from airflow_provider_drift.engines.spark.cluster import Cluster, selecting
+from airflow_provider_drift.engines.base import Engine
+from airflow_provider_drift.engines.spark.outputs import SelectingEvidence, SparkEvidence
+from airflow_provider_drift.engines.spark.partitions import require_readable
 from airflow_provider_drift.engines.spark.scan import SparkScan
+from airflow_provider_drift.engines.spark.session import Cluster, selecting
 from airflow_provider_drift.engines.spark.shipping import on_executors
-from airflow_provider_drift.engines.spark.sources import require_readable
-from airflow_provider_drift.engines.spark.writing import SelectingEvidence, SparkEvidence
 from airflow_provider_drift.model.spark import Spark
+from airflow_provider_drift.scan.base import Scan, Workspace
+from airflow_provider_drift.scan.outputs import Evidence, Output
 from airflow_provider_drift.sources.base import Opened
 
 

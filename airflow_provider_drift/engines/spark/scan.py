@@ -14,19 +14,16 @@ from airflow_provider_drift.checks.keys import AT, count_of, named
 from airflow_provider_drift.checks.plan import SourcePlan, Validation
 from airflow_provider_drift.dialects.base import Sql, column
 from airflow_provider_drift.dialects.spark import SPARK
-from airflow_provider_drift.engines.base import Parted, Repeats, Scan, Workspace
-from airflow_provider_drift.engines.embedded.places import Places
-from airflow_provider_drift.engines.embedded.scan import need_of
-from airflow_provider_drift.engines.embedded.tally import Tally
-from airflow_provider_drift.engines.outputs import split_outputs
-from airflow_provider_drift.engines.spark.cluster import Cluster, selecting
-from airflow_provider_drift.engines.spark.share import (
+from airflow_provider_drift.engines.spark.executor import (
     ROW_KEY,
-    Outcome,
+    PartitionResult,
     Scanning,
     schema_of,
     stream_name,
 )
+from airflow_provider_drift.engines.spark.outputs import SparkEvidence, SparkOutput, WritingSplit
+from airflow_provider_drift.engines.spark.partitions import Named, opener, shares_of
+from airflow_provider_drift.engines.spark.session import Cluster, selecting
 from airflow_provider_drift.engines.spark.shipping import (
     ANSWER,
     PARCELS,
@@ -36,12 +33,15 @@ from airflow_provider_drift.engines.spark.shipping import (
     connection_variables,
     on_executors,
 )
-from airflow_provider_drift.engines.spark.sources import Named, opener, shares_of
-from airflow_provider_drift.engines.spark.writing import SparkEvidence, SparkOutput, WritingSplit
 from airflow_provider_drift.model.errors import UnreachableError
 from airflow_provider_drift.model.issue import IssueKind, Sample
+from airflow_provider_drift.scan.base import Repeats, Scan, SplitResult, Workspace
+from airflow_provider_drift.scan.outputs import split_outputs
+from airflow_provider_drift.scan.row_numbers import Places
+from airflow_provider_drift.scan.scanner import need_of
+from airflow_provider_drift.scan.totals import Tally
 from airflow_provider_drift.sources.base import Opened
-from airflow_provider_drift.sources.sql.opened import OpenedSql
+from airflow_provider_drift.sources.sql.source import OpenedSql
 
 
 class SparkScan(Scan):
@@ -54,7 +54,7 @@ class SparkScan(Scan):
         self._has_keys = isinstance(opened, OpenedSql) and bool(opened.shape.primary_key)
         contracts = [plan.contract, *map(plan.contract_of, plan.checks)]
         self._models = [contract.model for contract in contracts if contract and contract.model]
-        self._outcomes: list[Outcome] = []
+        self._outcomes: list[PartitionResult] = []
         self._rejected: list[Sql] = []
         # What a query reads if Spark was lost. It then fails before it gets there.
         self._rows: Sql = exp.table_("lost")
@@ -81,7 +81,7 @@ class SparkScan(Scan):
             tally.parts_with_records |= outcome.parts_with_records
         tally.finish()
 
-    def _scan(self, bytes_per_task: int) -> list[Outcome]:
+    def _scan(self, bytes_per_task: int) -> list[PartitionResult]:
         plan, source, workspace = self.plan, self.plan.source, self._workspace
         parts = need_of(plan).parts or range(len(self.opened.parts))
         shares = shares_of(self.opened, parts, bytes_per_task)
@@ -127,7 +127,7 @@ class SparkScan(Scan):
     def origins(self, at: pa.Array) -> tuple[pa.Array, pa.Array]:
         return self._places.origins((at.field(AT) if pa.types.is_struct(at.type) else at).to_numpy())
 
-    def split(self, validation: Validation, repeats: Sequence[Repeats]) -> Parted:
+    def split(self, validation: Validation, repeats: Sequence[Repeats]) -> SplitResult:
         number, nothing = exp.alias_(self._number("s"), AT), exp.alias_(exp.null(), PAYLOAD)
         repeated = [(found.field, exp.select(number).from_(named(found.relation, "s"))) for found in repeats]
         faulty = self._stream(stream_name(self.plan, "faulty", validation.name), [AT])
@@ -155,4 +155,4 @@ class SparkScan(Scan):
             work = WritingSplit(validation, self._places, raw_names, role)
             halves.append(SparkOutput(output, self._cluster, work, self._models))
             halves[-1].frames = frames
-        return Parted(total - rejected, rejected, halves[0], halves[1], raw_names)
+        return SplitResult(total - rejected, rejected, halves[0], halves[1], raw_names)

@@ -1,4 +1,7 @@
-"""Sending work to the executors, and taking their answers back."""
+"""Sending work to the executors, and taking their answers back.
+
+Spark logs whole requests, so the work and its passwords go encrypted. The key goes as a setting.
+"""
 
 from __future__ import annotations
 
@@ -8,19 +11,20 @@ import pickle
 import re
 import sys
 import tempfile
+import uuid
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
+from cryptography.fernet import Fernet
 from pyspark import TaskContext
 from pyspark import cloudpickle as _untyped
 from pyspark.sql.pandas.types import from_arrow_schema
 
 from airflow_provider_drift import __version__, connections
 from airflow_provider_drift.checks.keys import AT
-from airflow_provider_drift.engines.spark.seal import Seal, unsealed
 from airflow_provider_drift.model.errors import ConfigError, DriftError
 
 cloudpickle: Any = _untyped
@@ -29,6 +33,19 @@ STREAM, PAYLOAD, ANSWER = "stream", "payload", "answer"
 PARCELS = pa.schema([(STREAM, pa.string()), (AT, pa.int64()), (PAYLOAD, pa.binary())])
 # Given a task's input and a private folder, it yields some columns of its output.
 Work = Callable[[Iterator[pa.RecordBatch], Path], Iterator[dict[str, Any]]]
+
+
+class Seal:
+    def __init__(self) -> None:
+        # Spark hands settings of this prefix to its tasks, and its UI hides those named "secret".
+        self.setting, self.key = f"spark.drift.secret.{uuid.uuid4().hex}", Fernet.generate_key().decode()
+
+    def around(self, content: bytes) -> bytes:
+        return Fernet(self.key).encrypt(content)
+
+
+def unsealed(content: bytes, key: str) -> bytes:
+    return Fernet(key).decrypt(content)
 
 
 def parcel(stream: str, at: int, payload: bytes) -> dict[str, Any]:

@@ -9,11 +9,12 @@ from dataclasses import field as default
 from typing import Any, Generic, TypeVar
 
 from airflow_provider_drift.checks.plan import Pairing, SourcePlan
-from airflow_provider_drift.engines.base import Engine, Scan
-from airflow_provider_drift.gate.key_queries import KeyQueries
-from airflow_provider_drift.gate.members import Member, Members
+from airflow_provider_drift.engines.base import Engine
+from airflow_provider_drift.gate.join.queries import KeyQueries
+from airflow_provider_drift.gate.plan.sources import BoundSource, BoundSources
 from airflow_provider_drift.model.checks import Check
 from airflow_provider_drift.model.errors import ConfigError
+from airflow_provider_drift.scan.base import Scan
 
 Declared = TypeVar("Declared", bound=Check)
 _BY_KIND: dict[str, type[Step[Any]]] = {}
@@ -23,7 +24,7 @@ _BY_KIND: dict[str, type[Step[Any]]] = {}
 class Pass:
     """All that one engine does with one source."""
 
-    member: Member
+    member: BoundSource
     engine: Engine
     plan: SourcePlan
     # By check, why it runs on this engine, if there was a choice.
@@ -64,7 +65,7 @@ class Step(ABC, Generic[Declared]):
         self.name, self.check, self.passes = name, check, passes
 
     @staticmethod
-    def planned(name: str, check: Check, passes: Sequence[Pass], members: Members) -> Step[Any]:
+    def planned(name: str, check: Check, passes: Sequence[Pass], members: BoundSources) -> Step[Any]:
         if (class_ := _BY_KIND.get(check.kind)) is None:
             raise ConfigError(f"No step runs checks of the kind {check.kind!r}.")
         step = class_(name, check, passes)
@@ -72,7 +73,7 @@ class Step(ABC, Generic[Declared]):
         return step
 
     @abstractmethod
-    def plan(self, members: Members) -> None:
+    def plan(self, members: BoundSources) -> None:
         """Tell the plans of its passes what to walk and which columns to keep."""
 
     def run(self, queries: KeyQueries, steps: Sequence[Step[Any]]) -> None:

@@ -9,11 +9,12 @@ from typing import Any
 from sqlglot import exp
 
 from airflow_provider_drift.checks import keys, null_keys, severity
-from airflow_provider_drift.checks.findings import Topic
+from airflow_provider_drift.checks.consistency import ALONE, disagreements
+from airflow_provider_drift.checks.findings import FindingKey
 from airflow_provider_drift.checks.keys import Rows
+from airflow_provider_drift.checks.references import without_partner
 from airflow_provider_drift.dialects.base import Sql, column
-from airflow_provider_drift.gate.key_queries import KeyQueries
-from airflow_provider_drift.gate.offenders import Keyed, Offenders
+from airflow_provider_drift.gate.join.queries import Keyed, KeyQueries, Offenders
 from airflow_provider_drift.gate.steps.base import Step
 from airflow_provider_drift.gate.steps.keyed import KeyStep
 from airflow_provider_drift.model.checks import CrossSourceConsistency, ReferentialIntegrity, Tolerance
@@ -28,7 +29,7 @@ class ConsistencyStep(KeyStep[CrossSourceConsistency], kind=CrossSourceConsisten
         alone = self._compare_keyed(queries, source, reference)
         if not (source.is_whole and reference.is_whole):
             return
-        topic, findings = Topic(self.name, IssueKind.UNMATCHED, source.field), source.scan.findings
+        topic, findings = FindingKey(self.name, IssueKind.UNMATCHED, source.field), source.scan.findings
         partnered = keyed - (alone.total if alone else 0)
         findings.note(self.name, f"{counted(partnered, 'row')} found a partner.")
         if alone:
@@ -54,7 +55,7 @@ class ConsistencyStep(KeyStep[CrossSourceConsistency], kind=CrossSourceConsisten
                 source.scan.findings.note(self.name, "Rows with a null key were paired apart from those.")
 
     def _report_null_keys(self, queries: KeyQueries, source: Keyed, keyless: int) -> None:
-        topic, findings = Topic(self.name, IssueKind.NULL_VALUE, source.field), source.scan.findings
+        topic, findings = FindingKey(self.name, IssueKind.NULL_VALUE, source.field), source.scan.findings
         # Where no row has a key, or a required part of it is null, there is a finding already.
         is_told = topic in findings.rows or (keyless == findings.rows_read and not self.check.complete)
         if not is_told and (offenders := _null_keyed(queries, source)):
@@ -72,9 +73,9 @@ class ConsistencyStep(KeyStep[CrossSourceConsistency], kind=CrossSourceConsisten
         both = engine.hold(null_keys.numbered(sides, columns, self._tolerances, engine.dialect))
         rows, partners = (null_keys.side_of(both, n, side, side.columns) for n, side in enumerate(sides))
         in_source = self._compare(queries, source, reference, rows, partners)
-        in_reference = queries.offenders(reference, keys.without_partner(partners, rows, engine.dialect))
+        in_reference = queries.offenders(reference, without_partner(partners, rows, engine.dialect))
         for alone, side, other in ((in_source, source, reference), (in_reference, reference, source)):
-            topic = Topic(self.name, IssueKind.UNMATCHED, side.field)
+            topic = FindingKey(self.name, IssueKind.UNMATCHED, side.field)
             # A reference check skips null keys. Kept apart from those, its orphans are told once.
             if topic in side.scan.findings.rows and any(map(self._checks_references_too, steps)):
                 topic = topic._replace(field=None)
@@ -104,12 +105,10 @@ class ConsistencyStep(KeyStep[CrossSourceConsistency], kind=CrossSourceConsisten
         self, queries: KeyQueries, source: Keyed, reference: Keyed, rows: Rows, partners: Rows
     ) -> Offenders:
         """Report the conflicts, and return the rows that have no partner."""
-        held = queries.engine.hold(
-            keys.disagreements(rows, partners, self._tolerances, queries.engine.dialect)
-        )
+        held = queries.engine.hold(disagreements(rows, partners, self._tolerances, queries.engine.dialect))
         for number in range(len(self.pairing.columns)):
             self._conflicts(queries, source, reference, number, held)
-        return queries.offenders(source, _flagged(held, keys.ALONE))
+        return queries.offenders(source, _flagged(held, ALONE))
 
     def _conflicts(
         self, queries: KeyQueries, source: Keyed, reference: Keyed, number: int, held: Sql
@@ -120,7 +119,7 @@ class ConsistencyStep(KeyStep[CrossSourceConsistency], kind=CrossSourceConsisten
         if not (offenders := queries.offenders(own, _flagged(held, f"differs{number}"), (other, number))):
             return
         label = f"{reference.scan.plan.label}.{compared.reference.path}"
-        topic = Topic(self.name, IssueKind.CONFLICT, compared.source.path)
+        topic = FindingKey(self.name, IssueKind.CONFLICT, compared.source.path)
         faults = offenders.record(topic, f"differs from {label}")
         faults.details["reference"] = reference.scan.plan.source.name
         faults.sentence = f"{'differs' if faults.count == 1 else 'differ'} from {label}"

@@ -6,17 +6,17 @@ import hashlib
 import heapq
 
 from airflow_provider_drift.checks.plan import Drift
-from airflow_provider_drift.gate.members import Member, Members
+from airflow_provider_drift.gate.plan.sources import BoundSource, BoundSources
 from airflow_provider_drift.gate.steps.base import Covered, Pass, Step
 from airflow_provider_drift.model.checks import SchemaDrift
 from airflow_provider_drift.model.contract import Contract
 from airflow_provider_drift.model.errors import ConfigError
 from airflow_provider_drift.model.phrases import counted
-from airflow_provider_drift.sources.base import Need, Opened
+from airflow_provider_drift.sources.base import Opened, ReadRequest
 
 
 class DriftStep(Step[SchemaDrift], kind=SchemaDrift.kind):
-    def plan(self, members: Members) -> None:
+    def plan(self, members: BoundSources) -> None:
         member = self.passes[0].member
         self._parts = _sample(member.opened, self.check.sample_files)
         if self.check.source.contract is not None:
@@ -28,8 +28,10 @@ class DriftStep(Step[SchemaDrift], kind=SchemaDrift.kind):
         else:
             self.passes[0].plan.drifts.append(Drift(self.name, self.check, self._contract, self._parts))
 
-    def _majority(self, member: Member) -> Contract | None:
-        need = Need(head=self.check.sample_rows, parts=None if self._parts is None else sorted(self._parts))
+    def _majority(self, member: BoundSource) -> Contract | None:
+        need = ReadRequest(
+            head=self.check.sample_rows, parts=None if self._parts is None else sorted(self._parts)
+        )
         contract = member.surveyed("majority", need)
         if contract is not None and len(self._parts or member.opened.parts) == 1:
             raise ConfigError(

@@ -7,14 +7,13 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any, TypeVar
 
-from airflow_provider_drift.checks.findings import RowFaults, Topic
+from airflow_provider_drift.checks.findings import FindingKey, RowFaults
 from airflow_provider_drift.checks.pairing import Side, pair
 from airflow_provider_drift.checks.plan import Pairing
-from airflow_provider_drift.gate.key_queries import KeyQueries
-from airflow_provider_drift.gate.members import Members
-from airflow_provider_drift.gate.offenders import Keyed
-from airflow_provider_drift.gate.own_keys import keep_own_key
-from airflow_provider_drift.gate.shown_forms import shown_forms
+from airflow_provider_drift.gate.join.queries import Keyed, KeyQueries
+from airflow_provider_drift.gate.join.row_keys import keep_own_key
+from airflow_provider_drift.gate.join.stated_types import shown_forms
+from airflow_provider_drift.gate.plan.sources import BoundSources
 from airflow_provider_drift.gate.steps.base import Covered, Pass, Step
 from airflow_provider_drift.model.checks import KeyCheck
 from airflow_provider_drift.model.issue import IssueKind
@@ -36,7 +35,7 @@ def side_of(pass_: Pass, names: Sequence[str]) -> Side:
 class KeyStep(Step[Declared]):
     pairing: Pairing
 
-    def plan(self, members: Members) -> None:
+    def plan(self, members: BoundSources) -> None:
         pairs = [*self.check.on.items(), *getattr(self.check, "columns", {}).items()]
         self.pairing = pair(self.name, self.check, *map(side_of, self.passes, zip(*pairs, strict=True)))
         # A row of the reference can be a finding too: for lack of a partner, or for a repeated key.
@@ -70,7 +69,7 @@ class KeyStep(Step[Declared]):
         if total or source.key[0].grain or not source.scan.findings.rows_read:
             self.join(queries, source, reference, keyed, steps)
         if self.check.complete and source.is_whole:
-            queries.anti_join(Topic(self.name, IssueKind.UNMATCHED, reference.field), reference, source)
+            queries.anti_join(FindingKey(self.name, IssueKind.UNMATCHED, reference.field), reference, source)
         self.check_keyless(queries, total - keyed, steps)
 
     @abstractmethod
@@ -84,7 +83,7 @@ class KeyStep(Step[Declared]):
 
     def report_keyless(self, source: Keyed) -> RowFaults:
         findings = source.scan.findings
-        topic = Topic(self.name, IssueKind.UNMATCHED, source.field)
+        topic = FindingKey(self.name, IssueKind.UNMATCHED, source.field)
         faults = findings.add_rows(topic, findings.rows_read, Counter(), [])
         faults.sentence = "had no usable key. Nothing was compared"
         return faults

@@ -7,9 +7,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from airflow_provider_drift.checks import severity
-from airflow_provider_drift.checks.findings import Topic
-from airflow_provider_drift.gate.key_queries import KeyQueries
-from airflow_provider_drift.gate.offenders import Keyed
+from airflow_provider_drift.checks.findings import FindingKey
+from airflow_provider_drift.gate.join.queries import Keyed, KeyQueries
 from airflow_provider_drift.gate.steps.base import Step
 from airflow_provider_drift.gate.steps.keyed import KeyStep
 from airflow_provider_drift.model.checks import ReferentialIntegrity
@@ -21,7 +20,7 @@ class ReferenceStep(KeyStep[ReferentialIntegrity], kind=ReferentialIntegrity.kin
         self, queries: KeyQueries, source: Keyed, reference: Keyed, keyed: int, steps: Sequence[Step[Any]]
     ) -> None:
         if keyed and reference.is_whole:
-            queries.anti_join(Topic(self.name, IssueKind.ORPHAN, source.field), source, reference)
+            queries.anti_join(FindingKey(self.name, IssueKind.ORPHAN, source.field), source, reference)
         if keyed or not source.scan.findings.rows_read or not source.is_whole or _is_explained(source):
             return
         faults = self.report_keyless(source)

@@ -5,22 +5,22 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any
 
-from airflow_provider_drift.checks.inheritance import plan_validation
+from airflow_provider_drift.checks.columns import plan_validation
 from airflow_provider_drift.checks.plan import Validation
 from airflow_provider_drift.dialects.postgres import POSTGRES
-from airflow_provider_drift.gate.members import Members
+from airflow_provider_drift.gate.plan.sources import BoundSources
 from airflow_provider_drift.gate.steps.base import Covered, Pass, Step
 from airflow_provider_drift.model.checks import DatatypeValidation
 from airflow_provider_drift.model.errors import ConfigError
 from airflow_provider_drift.model.phrases import counted
-from airflow_provider_drift.model.tables import Table
-from airflow_provider_drift.sources.base import Need
-from airflow_provider_drift.sources.sql.opened import OpenedSql
+from airflow_provider_drift.model.sources import Table
+from airflow_provider_drift.sources.base import ReadRequest
+from airflow_provider_drift.sources.sql.source import OpenedSql
 
 INHERIT_MODES = ("contract", "source", "none")
 
 
-def _is_in_postgres(target: Any, members: Members) -> bool:
+def _is_in_postgres(target: Any, members: BoundSources) -> bool:
     if not isinstance(target, Table) or target.contract is not None:
         return False
     opened = members.of(target).opened
@@ -31,12 +31,12 @@ def _is_in_postgres(target: Any, members: Members) -> bool:
 class ValidationStep(Step[DatatypeValidation], kind=DatatypeValidation.kind):
     _validation: Validation | None = None
 
-    def plan(self, members: Members) -> None:
+    def plan(self, members: BoundSources) -> None:
         check, member, plan, mode = self.check, self.passes[0].member, self.passes[0].plan, self._mode()
         inherited = member.contract if mode == "contract" else None
         if mode == "source":
             inherited = member.surveyed(
-                "union", Need(member.contract.fields if member.contract else (), head=1)
+                "union", ReadRequest(member.contract.fields if member.contract else (), head=1)
             )
         elif mode == "target":
             inherited, problems = members.contract(check.inherit, check.source)

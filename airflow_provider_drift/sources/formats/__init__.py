@@ -1,4 +1,4 @@
-"""One module for each file format, named as in ``Files(format=...)``.
+"""One folder for each file format, named as in ``Files(format=...)``.
 
-It has ``jobs(reading)``, and, if the format states a schema, ``stated_fields(reading, part)``.
+Its ``reader`` has ``jobs(reading)``, and, if the format states a schema, ``stated_fields(reading, part)``.
 """

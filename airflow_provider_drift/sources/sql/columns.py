@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from airflow_provider_drift.dialects.base import Sql
 from airflow_provider_drift.model.errors import ContractError
 from airflow_provider_drift.model.literals import standard_text
-from airflow_provider_drift.model.type_parser import parse_field
+from airflow_provider_drift.model.type_notation import parse_field
 from airflow_provider_drift.model.types import ANY, CONTAINERS, STRING, TEXTS, DataType, Field, Kind
 
 # A JSON column stands for any nested contract, and a type that we do not know for text.

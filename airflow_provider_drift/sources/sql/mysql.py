@@ -10,7 +10,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from airflow_provider_drift.checks.native import (
+from airflow_provider_drift.checks.types.native import (
     AS_DURATION,
     CHARACTER_SETS,
     IN_ANY_CASE,

@@ -14,7 +14,7 @@ from airflow_provider_drift.connections import db_hook
 from airflow_provider_drift.dialects import dialect_for
 from airflow_provider_drift.dialects.base import Dialect, Sql
 from airflow_provider_drift.model.types import ANY, JSON, STRING, DataType, Field, Kind
-from airflow_provider_drift.sources.arrow_cells import is_kept_as_text
+from airflow_provider_drift.sources.cells.arrow import is_kept_as_text
 from airflow_provider_drift.sources.sql.columns import SHAPELESS, Shape, SqlColumn, constrained, declared
 from airflow_provider_drift.sources.sql.driver import Driver, no_such_table, table_named
 

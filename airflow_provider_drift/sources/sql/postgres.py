@@ -11,7 +11,7 @@ from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
-from airflow_provider_drift.checks.native import UNBOUNDED
+from airflow_provider_drift.checks.types.native import UNBOUNDED
 from airflow_provider_drift.connections import server_driver
 from airflow_provider_drift.dialects.base import Sql
 from airflow_provider_drift.dialects.postgres import POSTGRES
@@ -91,7 +91,7 @@ SELECT format_type(id, size), is_array, not_null, has_default, checked,
     ARRAY(SELECT CAST(enumlabel AS TEXT) FROM pg_enum WHERE enumtypid = id ORDER BY enumsortorder)
 FROM walk JOIN pg_type ON oid = id WHERE typtype <> 'd' AND typcategory <> 'A' ORDER BY place
 """
-# The types that ``checks.native`` judges wholly, and those in which it finds only some faults.
+# The types that ``checks.types.native`` judges wholly, and those in which it finds only some faults.
 _JUDGED = re.compile(r"interval|inet|macaddr8?|money|time with time zone|bit(?: varying)?(?:\([0-9]{1,2}\))?")
 _PARTLY_JUDGED = re.compile(r"interval|cidr|(?:int[48]|num|ts|tstz|date)range")
 # A snapshot sees no row in a table that was truncated, rewritten or made after it. The catalog's row is

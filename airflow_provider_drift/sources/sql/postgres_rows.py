@@ -15,7 +15,7 @@ from pyarrow import csv
 
 from airflow_provider_drift.dialects.postgres import POSTGRES
 from airflow_provider_drift.model.types import TEXTS, Kind
-from airflow_provider_drift.sources.arrow_cells import uuid_texts
+from airflow_provider_drift.sources.cells.arrow import uuid_texts
 from airflow_provider_drift.sources.sql.columns import Relation, SqlColumn
 from airflow_provider_drift.sources.sql.driver import RUN_AHEAD, Batches
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from airflow_provider_drift.checks.canonical import SPELLINGS, Form
+from airflow_provider_drift.checks.types.canonical import SPELLINGS, Form
 from airflow_provider_drift.connections import db_hook
 from airflow_provider_drift.dialects.base import Sql
 from airflow_provider_drift.dialects.sqlite import FUNCTIONS, SQLITE, keeping_null

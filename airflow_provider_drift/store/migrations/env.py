@@ -1,4 +1,4 @@
-"""Run by Alembic, on the locked connection that ``store.schema`` hands it."""
+"""Run by Alembic, on the locked connection that ``store.database`` hands it."""
 
 from alembic import context
 

@@ -30,7 +30,7 @@ class Accept(Ignore, _Acceptance):
     rerun: bool = Field(False, description="Then rerun the runs that it holds, earliest first.")
 
 
-class Origin(Input):
+class FromRun(Input):
     """The run from which the person came."""
 
     dag_id: AirflowId | None = None
@@ -41,13 +41,13 @@ class Origin(Input):
         return {"dag_id": self.dag_id, "run_id": self.run_id} if self.dag_id and self.run_id else {}
 
 
-class ProposalPage(Origin):
+class ProposalPage(FromRun):
     # What a rerun has just done: how many runs it cleared, and how many it could not.
     cleared: int | None = Field(None, ge=0)
     left: int = Field(0, ge=0)
 
 
-class AcceptTicked(Accept, Origin):
+class AcceptTicked(Accept, FromRun):
     # With no box ticked a form sends nothing, which must not mean all.
     only: list[str] = Field([])
 

@@ -61,7 +61,7 @@ def accept(caller: CallerDep, proposal_id: int, given: Decision) -> Response:
 
 
 @pages.post("/proposals/{proposal_id}/rerun")
-def rerun(caller: CallerDep, proposal_id: int, given: Annotated[inputs.Origin, Form()]) -> Response:
+def rerun(caller: CallerDep, proposal_id: int, given: Annotated[inputs.FromRun, Form()]) -> Response:
     done = held.rerun(caller, proposal_id)
     left = sum(one.refusal is not None for one in done)
     return redirect(

@@ -6,8 +6,8 @@ from collections import defaultdict
 from typing import Any
 
 from airflow_provider_drift import registry
-from airflow_provider_drift.checks.amending import amended
-from airflow_provider_drift.checks.changes import diff_contracts, renamed_paths
+from airflow_provider_drift.contracts.amend import amended
+from airflow_provider_drift.contracts.diff import diff_contracts, renamed_paths
 from airflow_provider_drift.model.stored import Stored
 from airflow_provider_drift.ui.access import Caller
 from airflow_provider_drift.ui.contracts.held import dag_runs

@@ -41,7 +41,7 @@ def add_note(caller: Caller, issue_id: int, given: Remark) -> store.StoredIssue:
     return store.add_note(issue_id, note=given.note or "", **caller.acting)
 
 
-def recheck(caller: Caller, given: inputs.Recheck) -> rechecks.RecheckRun:
+def recheck(caller: Caller, given: inputs.RecheckRequest) -> rechecks.RecheckRun:
     for issue_id in set(given.issue_ids) - views.editable(caller, given.issue_ids):
         caller.require_issue(issue_id)
     started = rechecks.start(caller, given.issue_ids, given.key)

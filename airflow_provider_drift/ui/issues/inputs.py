@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from airflow_provider_drift.operators.rechecking import RECHECK_DAG_ID
+from airflow_provider_drift.operators.recheck import RECHECK_DAG_ID
 from airflow_provider_drift.store import UNRESOLVED, IssueFilter, clock
 from airflow_provider_drift.ui.inputs import PAGE_SIZE, AirflowId, Choices, Input, Offset, Remark
 
@@ -73,7 +73,7 @@ class IssuePage(Following):
     since: Offset = 0
 
 
-class Selection(IssueQuery, Following):
+class IssueSelection(IssueQuery, Following):
     """The ticked issues, or with ``take=all`` those that pass the filters."""
 
     ids: IssueIds = Field([])
@@ -150,6 +150,6 @@ class Clear(Remark):
     record_id: str | None = None
 
 
-class Recheck(Remark):
+class RecheckRequest(Remark):
     issue_ids: list[int] = Field(min_length=1, max_length=MAX_AT_ONCE)
     key: Key = None

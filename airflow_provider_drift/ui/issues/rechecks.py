@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from fastapi import HTTPException
 
 from airflow_provider_drift import store
-from airflow_provider_drift.operators.rechecking import RECHECK_DAG_ID, recheck_dag_id
+from airflow_provider_drift.operators.recheck import RECHECK_DAG_ID, recheck_dag_id
 from airflow_provider_drift.ui import airflow_api
 from airflow_provider_drift.ui.access import Caller
 from airflow_provider_drift.ui.airflow_api import AirflowRefusal

@@ -22,7 +22,7 @@ def issues(caller: CallerDep, query: Annotated[inputs.IssueQuery, Query()]) -> R
 
 
 @pages.get("/issues/selection")
-def selection(caller: CallerDep, query: Annotated[inputs.Selection, Query()]) -> Response:
+def selection(caller: CallerDep, query: Annotated[inputs.IssueSelection, Query()]) -> Response:
     recheck = rechecks.follow(caller, query)
     shown = views.selection(caller, query)
     return page(caller.request, "selection", done=query.done, recheck=recheck, key=uuid4().hex, **shown)
@@ -33,7 +33,7 @@ def act_on_selection(caller: CallerDep, given: Annotated[inputs.Batch, Form()]) 
     acted = actions.act_on_many(caller, given)
     run = acted.get("run")
     if acted["refused"]:
-        shown = views.selection(caller, inputs.Selection.model_validate({"ids": given.issue_ids}))
+        shown = views.selection(caller, inputs.IssueSelection.model_validate({"ids": given.issue_ids}))
         return page(
             caller.request, "selection", acted=acted, done=given.action, recheck=run, key=uuid4().hex, **shown
         )
@@ -83,7 +83,7 @@ def add_note(caller: CallerDep, issue_id: int, given: ActionForm) -> Response:
 @pages.post("/issues/{issue_id}/recheck")
 def recheck(caller: CallerDep, issue_id: int, given: ActionForm) -> Response:
     since = len(store.issue_events(issue_id, **caller.reading))
-    run = actions.recheck(caller, inputs.Recheck(issue_ids=[issue_id], note=given.note, key=given.key))
+    run = actions.recheck(caller, inputs.RecheckRequest(issue_ids=[issue_id], note=given.note, key=given.key))
     return redirect(
         caller.request, f"/issues/{issue_id}", recheck_dag=run.dag_id, recheck=run.run_id, since=since
     )
@@ -150,6 +150,6 @@ def clear_contract_json(caller: CallerDep, given: inputs.Clear) -> Response:
 
 
 @api.post("/issues/recheck", status_code=202)
-def recheck_json(caller: CallerDep, given: inputs.Recheck) -> Response:
+def recheck_json(caller: CallerDep, given: inputs.RecheckRequest) -> Response:
     """Start a run of a recheck DAG, which resolves what is gone. Returns its ids and state."""
     return as_json(actions.recheck(caller, given), 202)

@@ -8,7 +8,7 @@ from typing import Any
 
 from airflow_provider_drift import store
 from airflow_provider_drift.ui.access import Caller
-from airflow_provider_drift.ui.issues.inputs import MAX_AT_ONCE, IssueQuery, Selection
+from airflow_provider_drift.ui.issues.inputs import MAX_AT_ONCE, IssueQuery, IssueSelection
 from airflow_provider_drift.ui.remedies import proposals_for
 
 MAX_GROUPS = 50
@@ -51,7 +51,7 @@ def _names(group: dict[str, Any]) -> tuple[Any, ...]:
     return tuple(value for name, value in group.items() if name != "count")
 
 
-def selection(caller: Caller, query: Selection) -> dict[str, Any]:
+def selection(caller: Caller, query: IssueSelection) -> dict[str, Any]:
     """The issues that one action is about to take, each with what a waiver of it would cover."""
     where = query.within(caller.readable)
     if query.take == "ticked":

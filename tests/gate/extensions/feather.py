@@ -3,8 +3,8 @@
 import pyarrow as pa
 
 from airflow_provider_drift.contracts.arrow import field_from_arrow
-from airflow_provider_drift.sources.arrow_cells import Columns
 from airflow_provider_drift.sources.base import Block
+from airflow_provider_drift.sources.cells.arrow import Columns
 
 
 def jobs(reading):

@@ -5,9 +5,9 @@ from typing import ClassVar
 
 from sqlglot import exp
 
-from airflow_provider_drift.checks.findings import Topic
-from airflow_provider_drift.checks.plan import Slot
-from airflow_provider_drift.gate.offenders import Keyed
+from airflow_provider_drift.checks.findings import FindingKey
+from airflow_provider_drift.checks.plan import KeptColumn
+from airflow_provider_drift.gate.join.queries import Keyed
 from airflow_provider_drift.gate.steps import Covered, Step
 from airflow_provider_drift.model.checks import RowCheck
 from airflow_provider_drift.model.issue import IssueKind
@@ -25,7 +25,7 @@ class NotAfter(RowCheck):
 class NotAfterStep(Step[NotAfter], kind=NotAfter.kind):
     def plan(self, members):
         names = self.check.start, self.check.end
-        self.slots = [Slot((Field(name, DataType(Kind.DATE)),), declared=False) for name in names]
+        self.slots = [KeptColumn((Field(name, DataType(Kind.DATE)),), declared=False) for name in names]
         for slot in self.slots:
             self.passes[0].plan.keep(slot, self.name)
 
@@ -35,7 +35,7 @@ class NotAfterStep(Step[NotAfter], kind=NotAfter.kind):
         rows = exp.select(*side.rows.evidence("s", queries.engine.dialect)).from_(side.rows.named("s"))
         if offenders := queries.offenders(side, rows.where(start > end)):
             offenders.record(
-                Topic(self.name, IssueKind.INVALID_VALUE, side.field), "it ends before it starts"
+                FindingKey(self.name, IssueKind.INVALID_VALUE, side.field), "it ends before it starts"
             )
 
     def covered(self, pass_):

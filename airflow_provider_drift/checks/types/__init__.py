@@ -1,0 +1,1 @@
+"""What it takes for a value to have a type, or to become another."""

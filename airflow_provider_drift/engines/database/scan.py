@@ -1,0 +1,124 @@
+"""The pass over a source as SQL, for any engine: one query counts, and only faults cost a second."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import pyarrow as pa
+
+from airflow_provider_drift.checks.findings import FindingKey, Findings
+from airflow_provider_drift.checks.keys import AT
+from airflow_provider_drift.checks.plan import SourcePlan, Validation
+from airflow_provider_drift.dialects.base import Sql
+from airflow_provider_drift.engines.base import Engine
+from airflow_provider_drift.engines.database.queries import KEY, Probe, Queries, SourceQueries
+from airflow_provider_drift.engines.embedded.engine import EmbeddedEngine
+from airflow_provider_drift.model.errors import ConfigError
+from airflow_provider_drift.model.issue import Sample
+from airflow_provider_drift.model.report import Pinned
+from airflow_provider_drift.scan.base import Repeats, Scan, SplitResult, Workspace
+from airflow_provider_drift.scan.outputs import Evidence, each_once
+from airflow_provider_drift.scan.scanner import need_of
+from airflow_provider_drift.sources.base import Block, Job, Opened, ReadRequest
+
+
+class SqlScan(Scan):
+    """A subclass says how the source is selected, and how a place is shown."""
+
+    def __init__(self, plan: SourcePlan, opened: Opened, engine: Engine, workspace: Workspace) -> None:
+        self.plan, self.opened, self.findings = plan, opened, Findings(workspace.sample_size)
+        self.engine, self.workspace = engine, workspace
+        self.queries = Queries(plan, self.selection(), engine.dialect)
+        self.kept = self.queries.relation()
+        # For each slot that may be a key, the rows that have a value for it.
+        self.keyed: dict[str, int] = {}
+
+    @abstractmethod
+    def selection(self) -> SourceQueries: ...
+
+    @abstractmethod
+    def schema_blocks(self, need: ReadRequest) -> list[Block]:
+        """One row without values for each part, in which missing, extra and retyped fields show."""
+
+    def run(self) -> None:
+        self._check_schema()
+        if self.plan.reads_rows and self.opened.parts:
+            self._check_rows()
+
+    def _check_schema(self) -> None:
+        """The embedded engine's own walks do it, on no rows."""
+        embedded = EmbeddedEngine(self.workspace)
+        try:
+            schema = _Schema(self.opened, self.schema_blocks(need_of(self.plan)))
+            self.findings = embedded.scan(self.plan, schema).findings
+        finally:
+            embedded.close()
+        self.findings.rows_read = 0
+
+    def _check_rows(self) -> None:
+        keys = list(dict.fromkeys(self.plan.slots[slot] for slot in self.plan.asked_by if slot.is_key))
+        self.findings.rows_read, *counts = map(int, self.engine.fetch(self.queries.counts(keys))[0])
+        self.keyed = dict(zip(keys, counts, strict=False))
+        faulty = [probe for probe, rows in zip(self.queries.probes, counts[len(keys) :], strict=True) if rows]
+        if not faulty:
+            return
+        found = self.engine.fetch(self.queries.first_offenders(faulty, max(self.workspace.sample_size, 1)))
+        for number, probe in enumerate(faulty):
+            rows = [row[1:] for row in found if row[0] == number]
+            reasons = Counter({probe.reasons[fault]: int(total) for fault, *_, total in rows})
+            for topic in self.queries.probes[probe]:
+                samples = self._samples(topic, probe, rows)
+                faults = self.findings.add_rows(topic, reasons.total(), reasons, samples)
+                if self.plan.digests_faults and faults.count > len(faults.samples):
+                    faults.add_to_digest(self.engine.rows(self.queries.offenders([probe]), [KEY, "value"]))
+        tests = ((topic, [probe]) for probe in faulty for topic in self.queries.probes[probe])
+        for evidence, topic, probe in each_once(tests, self.plan, self.workspace.evidence):
+            self._write_evidence(evidence, topic, probe)
+
+    def _samples(self, topic: FindingKey, probe: Probe, rows: list[tuple[Any, ...]]) -> Iterator[Sample]:
+        path = str(topic.field)
+        for fault, at, key, value, _ in rows:
+            sample = self.sample(at)
+            if sample["key"] is None and key is not None:
+                sample["key"] = self.plan.shown_key(key, beside_faulty_secret=self.plan.hides(path))
+            shown = self.plan.shown(path, value, is_faulty=True)
+            yield sample | {"values": {path: shown}, "reason": probe.reasons[fault]}
+
+    def _write_evidence(self, evidence: Evidence, topic: FindingKey, probe: Probe) -> None:
+        for batch in self.engine.batches(self.queries.offenders([probe])):
+            files, rows = self.origins(batch[AT])
+            evidence.add(
+                len(batch),
+                source=self.plan.source.name,
+                file=files,
+                row=rows,
+                kind=topic.kind.value,
+                field=topic.field,
+                key=batch[KEY].cast(pa.string()),
+                value=batch["value"].cast(pa.string()),
+                reason=pa.array(probe.reasons).take(batch["fault"].cast(pa.int64())),
+            )
+
+    def relation(self, grain: str) -> Sql:
+        return self.kept
+
+    def split(self, validation: Validation, repeats: Sequence[Repeats]) -> SplitResult:
+        raise ConfigError(f"The {self.engine.name} engine cannot split rows. Use engine='embedded'.")
+
+
+class _Schema(Opened):
+    """A source with nothing but these blocks."""
+
+    def __init__(self, opened: Opened, blocks: list[Block]) -> None:
+        self._opened, self._blocks = opened, blocks
+        self.source, self.parts, self.problems = opened.source, opened.parts, opened.problems
+        self.states_lengths = opened.states_lengths
+
+    def pinned(self) -> Pinned:
+        return self._opened.pinned()
+
+    def jobs(self, need: ReadRequest) -> Iterator[Job]:
+        yield self._blocks

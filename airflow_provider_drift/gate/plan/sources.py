@@ -1,0 +1,227 @@
+"""The sources of a gate: each is opened once, bound to its contract and given a label of its own."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+from airflow_provider_drift.checks.plan import as_spelled_by, with_fields
+from airflow_provider_drift.contracts.amend import unseen_paths, with_keys_of, with_types_of
+from airflow_provider_drift.contracts.load import load_contract
+from airflow_provider_drift.gate.infer import Purpose, contract_of_data
+from airflow_provider_drift.gate.options import Options
+from airflow_provider_drift.gate.plan.contracts import (
+    baseline_name,
+    file_binding,
+    is_in_store,
+    stored_binding,
+)
+from airflow_provider_drift.model.checks import Check, DatatypeValidation, ReferentialIntegrity, SchemaDrift
+from airflow_provider_drift.model.contract import Contract
+from airflow_provider_drift.model.errors import ConfigError, suggest
+from airflow_provider_drift.model.issue import IssueKind
+from airflow_provider_drift.model.patterns import check_format
+from airflow_provider_drift.model.phrases import short_name, stem
+from airflow_provider_drift.model.sources import Files, Source
+from airflow_provider_drift.model.stored import Baseline, Binding
+from airflow_provider_drift.model.types import Field, Kind
+from airflow_provider_drift.scan.base import Workspace
+from airflow_provider_drift.sources.base import Opened, Problem, ReadRequest, open_source
+from airflow_provider_drift.sources.files.reading import done
+
+
+@dataclass(eq=False)
+class BoundSource:
+    opened: Opened
+    workspace: Workspace
+    contract: Contract | None = None
+    binding: Binding | None = None
+
+    @cached_property
+    def stated(self) -> tuple[Field, ...] | None:
+        return self.opened.stated_fields()
+
+    @cached_property
+    def stated_by_all(self) -> tuple[Field, ...] | None:
+        """In types that hold the values of every file."""
+        is_several = self.stated and isinstance(self.opened.source, Files) and len(self.opened.parts) > 1
+        union = self.surveyed("union", ReadRequest(head=1)) if is_several else None
+        return union.fields if union else self.stated
+
+    def surveyed(self, purpose: Purpose, need: ReadRequest) -> Contract | None:
+        return contract_of_data(self.opened, purpose, need, self.workspace.threads, self.workspace.cancel)
+
+    def headings_among(self, names: Iterable[str]) -> list[str]:
+        """Those that read like a path into a list or map, such as ``tags[]``, and are a column's own name."""
+        doubtful = [name for name in names if "[]" in name or "{" in name]
+        if not (doubtful and isinstance(self.opened.source, Files) and self.opened.parts):
+            return []
+        blocks = done(self.opened.jobs(ReadRequest(head=1, parts=[0])))
+        shown = next((block.records.names for block in blocks if block.records is not None), ())
+        return [name for name in doubtful if name in shown]
+
+    def spelled(self, contract: Contract | None) -> Contract | None:
+        return contract and with_fields(contract, lambda _, field: as_spelled_by(self.opened.source, field))
+
+
+class BoundSources:
+    def __init__(self, workspace: Workspace, cleanup: ExitStack, options: Options) -> None:
+        self._workspace, self._cleanup, self._options = workspace, cleanup, options
+        self._members: list[BoundSource] = []
+        # Each stored contract is read once, so that a run never mixes two versions.
+        self._stored: dict[str, Binding | None] = {}
+
+    def of(self, source: Source) -> BoundSource:
+        for member in self._members:
+            if member.opened.source == source:
+                return member
+        for format_, kind in ((source.date_format, Kind.DATE), (source.timestamp_format, Kind.DATETIME)):
+            if format_ is not None:
+                check_format(format_, kind)
+        # The contract first, so that a fault in it shows even while the source is down.
+        declared = source.contract
+        contract, problems = (None, []) if declared is None else self.contract(declared, source)
+        member = BoundSource(open_source(source), self._workspace)
+        self._cleanup.callback(member.opened.close)
+        member.opened.problems = [*member.opened.problems, *problems]
+        if isinstance(declared, Baseline):
+            member.binding = self._baseline(member, declared)
+        elif is_in_store(declared):
+            member.binding = self._from_store(declared, source)
+        elif contract:
+            member.binding = file_binding(declared, contract, self._options)
+        member.contract = member.spelled(member.binding.contract if member.binding else contract)
+        self._members.append(member)
+        return member
+
+    @property
+    def keeps_baselines(self) -> bool:
+        return self._options.persist
+
+    def baseline(self, member: BoundSource) -> Contract | None:
+        """For a source without a contract. It is no contract to the checks of its rows."""
+        if member.binding is None:
+            member.binding = self._baseline(member, Baseline())
+        return member.spelled(member.binding.contract) if member.binding else None
+
+    def contract(self, declared: Any, owner: Source) -> tuple[Contract | None, list[Problem]]:
+        """A source stands for its contract or its schema. A failure to get that is the owner's problem."""
+        if is_in_store(declared):
+            binding = self._from_store(declared, owner)
+            if binding is None and declared is not owner.contract:
+                raise ConfigError("Baseline() is the contract of a source, and cannot be inherited.")
+            return binding.contract if binding else None, []
+        if not isinstance(declared, Source):
+            return load_contract(declared, base_dir=self._options.base_dir, name=stem(owner.name)), []
+        if declared.contract is not None and not isinstance(declared.contract, Baseline):
+            return self.contract(declared.contract, declared)
+        target = self.of(declared)
+        if (
+            contract := target.contract
+            or target.opened.as_contract()
+            or target.surveyed("union", ReadRequest(head=1))
+        ):
+            return contract, []
+        causes = target.opened.problems or [Problem(IssueKind.UNREADABLE, None, "it shows no fields")]
+        return None, [
+            Problem(p.kind, None, f"its types cannot be taken from {declared.name}: {p.text}") for p in causes
+        ]
+
+    def _from_store(self, declared: Any, owner: Source) -> Binding | None:
+        key = (
+            baseline_name(declared, owner, self._options)
+            if isinstance(declared, Baseline)
+            else repr(declared)
+        )
+        if key not in self._stored:
+            self._stored[key] = stored_binding(declared, owner, self._options)
+        return self._stored[key]
+
+    def _baseline(self, member: BoundSource, declared: Baseline) -> Binding | None:
+        """The batch is its own measure for the types that the stored one lacks."""
+        if (stored := self._from_store(declared, member.opened.source)) is None:
+            return self._first_baseline(member, declared)
+        known = stored.contract
+        if not (wanted := {known.paths[path][0].name for path in unseen_paths(known)}):
+            return stored
+        batch = member.surveyed("majority", ReadRequest(known.fields, lambda field: field.name in wanted))
+        return replace(stored, contract=with_types_of(known, batch)) if batch else stored
+
+    def _first_baseline(self, member: BoundSource, declared: Baseline) -> Binding | None:
+        opened = member.opened
+        if (first := opened.as_contract() or member.surveyed("majority", ReadRequest())) is None:
+            return None
+        name = baseline_name(declared, opened.source, self._options)
+        opened.notes = [*opened.notes, f"There is no baseline {name!r} yet, so the batch is its own measure."]
+        return Binding(name, with_keys_of(first, first.fields, {}, name))
+
+
+def with_implied(checks: Sequence[Check], sources: Sequence[Source], members: BoundSources) -> list[Check]:
+    implied = (one for one in _implied(sources, members) if not any(_refines(given, one) for given in checks))
+    return [*implied, *checks]
+
+
+def _implied(sources: Sequence[Source], members: BoundSources) -> Iterator[Check]:
+    contracts = [members.of(source).contract for source in sources]
+    named = [(contract.name, source) for source, contract in zip(sources, contracts, strict=True) if contract]
+    for source, contract in zip(sources, contracts, strict=True):
+        if source.contract is None:
+            raise ConfigError(
+                f"{source.name} has no contract, so sources= implies no check for it. "
+                "Give it one, or contract=Baseline() to hold it to its first schema."
+            )
+        yield from (SchemaDrift(source), DatatypeValidation(source))
+        if contract is None:
+            continue
+        for link in contract.relationships:
+            targets = [source] if link.to == contract.name else [s for name, s in named if name == link.to]
+            # A contract that could not be had may be the one, and its source is reported.
+            if len(targets) != 1 and None not in contracts:
+                hint = "" if targets else suggest(link.to, (name for name, _ in named))
+                raise ConfigError(
+                    f"{source.name} refers to the contract {link.to!r}. "
+                    f"Exactly one of sources= must have it. {hint}"
+                )
+            on = dict(zip(link.fields, link.to_fields, strict=True))
+            yield from (ReferentialIntegrity(source, target, on=on) for target in targets)
+
+
+def _refines(given: Check, implied: Check) -> bool:
+    """Whether a check is an implied one with options of its own, such as a split."""
+    is_alike = type(given) is type(implied) and (given.sources, given.name) == (implied.sources, implied.name)
+    return (
+        is_alike and getattr(given, "inherit", "contract") == "contract" and getattr(given, "validate", True)
+    )
+
+
+def labels_of(sources: Iterable[Opened]) -> dict[Opened, str]:
+    """For those whose stem another source has too. Two declarations of the same data are one source."""
+    by_stem = defaultdict(list)
+    for opened in dict.fromkeys(sources):
+        by_stem[stem(opened.source.name)].append(opened)
+    labels: dict[Opened, str] = {}
+    for alike in (group for group in by_stem.values() if len(group) > 1):
+        places = {one: (one.source.name, one.source.conn_id, *one.pinned()["location"]) for one in alike}
+        distinct = {place: opened.source for opened, place in places.items()}
+        if len(distinct) > 1:
+            telling = next(one for one in _spellings([*distinct.values()]) if len(set(one)) == len(distinct))
+            by_place = dict(zip(distinct, telling, strict=True))
+            labels |= {opened: by_place[place] for opened, place in places.items()}
+    return labels
+
+
+def _spellings(sources: Sequence[Source]) -> Iterator[list[str]]:
+    """A label for each source, from the shortest kind to one that always differs."""
+    names = [source.name.rstrip("/") for source in sources]
+    folders = [name.removesuffix(short_name(name)).split("/")[:-1] for name in names]
+    for depth in range(1, max(map(len, folders)) + 1):
+        yield ["/".join([*steps[-depth:], stem(name)]) for steps, name in zip(folders, names, strict=True)]
+    yield list(map(short_name, names))
+    for spelled in (list(map(stem, names)), names):
+        yield [f"{s.conn_id}:{name}" if s.conn_id else name for s, name in zip(sources, spelled, strict=True)]
+    # As in the manifest.
+    yield [stem(name) + (f"#{number}" if number > 1 else "") for number, name in enumerate(names, 1)]

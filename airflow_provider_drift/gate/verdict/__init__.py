@@ -1,0 +1,1 @@
+"""From findings to the issues, coverage and proposals of one report."""

@@ -1,0 +1,168 @@
+"""From the drift that a gate found to the contract that the source would fit."""
+
+from __future__ import annotations
+
+import heapq
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+
+from airflow_provider_drift.checks.findings import Findings, SchemaFaults
+from airflow_provider_drift.checks.plan import Drift
+from airflow_provider_drift.contracts.amend import retyped, with_keys_of
+from airflow_provider_drift.contracts.diff import harm, is_same_container
+from airflow_provider_drift.gate.infer import contract_of_data
+from airflow_provider_drift.gate.steps import Pass
+from airflow_provider_drift.model.contract import Contract
+from airflow_provider_drift.model.issue import DRIFT_KINDS, IssueKind
+from airflow_provider_drift.model.stored import Sighting
+from airflow_provider_drift.model.types import (
+    ANY,
+    FREEFORM,
+    INTEGERS,
+    STRING,
+    DataType,
+    Field,
+    Kind,
+    child_path,
+)
+from airflow_provider_drift.scan.base import Scan, Workspace
+from airflow_provider_drift.sources.base import ReadRequest
+
+# What is read a second time, to learn the types of new and changed fields.
+SURVEYED_ROWS = 50_000
+SURVEYED_PARTS = 20
+
+
+def sightings(passes: Sequence[Pass], workspace: Workspace, *, blocked: bool) -> Iterator[Sighting]:
+    for pass_ in passes:
+        scan, binding = pass_.scan, pass_.member.binding
+        if binding is None:
+            continue
+        fitting = (_fitting(binding.contract, drift, scan, workspace) for drift in pass_.plan.drifts)
+        # A pinned version is the author's choice. A backfill that is blocked has no other way on.
+        may_propose = binding.is_latest or (blocked and binding.as_of is not None)
+        proposed, renames = next(filter(None, fitting if may_propose else ()), (None, None))
+        # The new name may look like a harmless addition, and the old one would then load as nulls.
+        if binding.auto_accept == "safe" and any(map(_renamed_to, scan.findings.schema.values())):
+            binding = replace(binding, auto_accept="none")
+        pinned = scan.opened.pinned()
+        # A table or a topic has one schema, and keeps no part under an older one.
+        batch = pinned["location"] if pinned.get("files") else []
+        yield Sighting(binding, scan.opened.source.name, proposed, batch, passed=not blocked, renames=renames)
+
+
+def _renamed_to(faults: SchemaFaults) -> str | None:
+    return next((difference.renamed_to for difference in faults.parts if difference.renamed_to), None)
+
+
+def _fitting(
+    contract: Contract, drift: Drift, scan: Scan, workspace: Workspace
+) -> tuple[Contract, dict[str, str]] | None:
+    faults = _faults(scan.findings, drift.name)
+    # What a broken file seems to lack is no reason to change a contract.
+    if not faults or scan.findings.unread_parts:
+        return None
+    parts = {part for found in faults.values() for part in heapq.nsmallest(SURVEYED_PARTS, found.all_parts)}
+    need = ReadRequest(
+        drift.contract.fields, head=max(SURVEYED_ROWS, drift.check.sample_rows), parts=sorted(parts)
+    )
+    seen = contract_of_data(scan.opened, "spelled", need, workspace.threads, workspace.cancel)
+    if seen is None:
+        return None
+    is_json = scan.findings.has_json and not scan.opened.merges_null_and_empty
+    fitter = _Fitter(faults, seen, len(scan.opened.parts if drift.parts is None else drift.parts), is_json)
+    fields = fitter.members(contract.fields, "")
+    if not fields or fields == contract.fields:
+        return None
+    # Otherwise the next run would report another order of columns.
+    places = {field.name: place for place, field in enumerate(seen.fields)}
+    ordered = sorted(fields, key=lambda field: places.get(field.name, len(places)))
+    is_flat = all(field.name in places for field in fields) and scan.opened.merges_null_and_empty
+    return with_keys_of(contract, ordered if is_flat else fields, fitter.renames), fitter.renames
+
+
+def _faults(findings: Findings, check: str) -> dict[tuple[IssueKind, str], SchemaFaults]:
+    """A few bad values are bad data. They are no drift."""
+    faults = {}
+    for topic, found in findings.schema.items():
+        is_retyped = topic.kind is IssueKind.TYPE_CHANGED
+        kept = {
+            difference: parts
+            for difference, parts in found.parts.items()
+            if not (is_retyped and difference.in_some_rows and difference.found != "nullable")
+        }
+        if kept and topic.check == check and topic.kind in DRIFT_KINDS and topic.field:
+            faults[topic.kind, topic.field] = SchemaFaults(kept)
+    return faults
+
+
+class _Fitter:
+    def __init__(
+        self, faults: Mapping[tuple[IssueKind, str], SchemaFaults], seen: Contract, parts: int, is_json: bool
+    ) -> None:
+        self._faults, self._parts, self._is_json = faults, parts, is_json
+        self._seen = {path: chain[-1] for path, chain in seen.paths.items()}
+        self._extra = [path for path in self._seen if (IssueKind.EXTRA_FIELD, path) in faults]
+        self.renames: dict[str, str] = {}
+
+    def members(self, fields: Sequence[Field], prefix: str) -> tuple[Field, ...]:
+        structs = tuple(f"{prefix}{field.name}." for field in fields if field.type.fields)
+        inside = (
+            *structs,
+            *(f"{prefix}{field.name}{mark}" for field in fields for mark in ("[]", "{value}")),
+        )
+        new = [
+            replace(self._seen[path], name=path.removeprefix(prefix))
+            for path in self._extra
+            if path.startswith(prefix) and not path.startswith(inside)
+        ]
+        gone = [field for field in fields if self._is_gone(prefix + field.name)]
+        kept = []
+        for field in fields:
+            path = prefix + field.name
+            now = _renamed_to(self._faults[IssueKind.MISSING_FIELD, path]) if field in gone else None
+            if partner := next((one for one in new if prefix + one.name == now), None):
+                self.renames[path] = prefix + partner.name
+                new.remove(partner)
+                kept.append(replace(retyped(field, _holding(field.type, partner.type)), name=partner.name))
+            # An optional key is no less part of the contract for being absent today.
+            elif field not in gone or (self._is_json and not field.must_exist):
+                kept.append(self._field(field, path))
+        return (*kept, *new)
+
+    def _is_gone(self, path: str) -> bool:
+        missing = self._faults.get((IssueKind.MISSING_FIELD, path))
+        if missing is None or any(difference.in_some_rows for difference in missing.parts):
+            return False
+        return len(missing.all_parts) >= self._parts
+
+    def _field(self, field: Field, path: str) -> Field:
+        if (IssueKind.MISSING_FIELD, path) in self._faults and field.must_exist:
+            field = replace(field, present=False if field.required else None)
+        changed = self._faults.get((IssueKind.TYPE_CHANGED, path), SchemaFaults())
+        found = {difference.found for difference in changed.parts}
+        if "nullable" in found:
+            field = replace(field, required=False)
+        if found - {"nullable"} and path in self._seen:
+            seen = self._seen[path].type
+            # Text that looks like its type, and yet does not fit it, can only be text.
+            return retyped(field, STRING if seen == field.type else seen)
+        kind, inside = field.type.kind, field.type.fields
+        if kind is Kind.MAP and path in self._seen and self._seen[path].type.kind is Kind.STRUCT:
+            # In JSON a map looks like any other object.
+            types = {member.type for member in self._seen[path].type.fields}
+            self._seen[f"{path}{{value}}"] = Field("value", types.pop() if len(types) == 1 else ANY)
+        if kind is Kind.STRUCT:
+            inside = self.members(inside, f"{path}.")
+        else:
+            inside = tuple(self._field(child, child_path(path, kind, child.name)) for child in inside)
+        return replace(field, type=replace(field.type, fields=inside))
+
+
+def _holding(declared: DataType, seen: DataType) -> DataType:
+    """A renamed field keeps its type unless its values are of quite another."""
+    kinds = {declared.kind, seen.kind}
+    is_kin = is_same_container(declared, seen) or harm(seen, declared) != (True, True)
+    is_number = seen.kind in INTEGERS | {Kind.DOUBLE} and declared.kind in (Kind.DOUBLE, Kind.DECIMAL)
+    # An empty column looks like text too. If it is text, the next run proposes that.
+    return declared if is_kin or is_number or kinds & FREEFORM or seen == STRING else seen

@@ -1,0 +1,106 @@
+"""What a split means for the verdict and the manifest."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+from airflow_provider_drift.checks.plan import Validation
+from airflow_provider_drift.checks.severity import of_rejected_rows
+from airflow_provider_drift.gate.verdict.issues import CheckedIssue
+from airflow_provider_drift.model.issue import CRITICAL, IssueKind
+from airflow_provider_drift.model.phrases import counted
+from airflow_provider_drift.model.report import Pinned
+from airflow_provider_drift.scan.base import Scan, SplitResult
+from airflow_provider_drift.scan.outputs import format_of
+from airflow_provider_drift.sources.base import digest_of
+
+
+@dataclass(frozen=True)
+class Splitting:
+    scan: Scan
+    validation: Validation
+    parted: SplitResult
+
+    @property
+    def excess(self) -> str | None:
+        """Why there are too many rejects for the rest to load, if there are."""
+        split, rejected = self.validation.check.split, self.parted.rejected_rows
+        total = rejected + self.parted.good_rows
+        if split.max_rejected_rows is not None and rejected > split.max_rejected_rows:
+            return f"more than max_rejected_rows={split.max_rejected_rows}"
+        if split.max_rejected_share is not None and rejected and rejected / total > split.max_rejected_share:
+            return f"more than max_rejected_share={split.max_rejected_share}"
+        if rejected and rejected == total:
+            return "which leaves nothing to load"
+        if split.max_rejected_rows is None and split.max_rejected_share is None and 10 * rejected > total:
+            return "more than a tenth. To allow more, set the Split's max_rejected_share or max_rejected_rows"
+        return None
+
+    @property
+    def summary(self) -> str:
+        rejected = self.parted.rejected_rows
+        return f"The split rejected {rejected:,} of {counted(rejected + self.parted.good_rows, 'row')}"
+
+    @property
+    def _partly_omitted(self) -> set[str]:
+        """The written columns in which an omission would become a null that is wrong there."""
+        can_omit = format_of(self.validation.check.split.good) == "jsonl"
+        return {
+            field.name
+            for field in self.validation.contract.fields
+            if field.is_left_out and field.default is None and not (can_omit and field.required)
+        }.intersection([*self.parted.columns, *self.validation.transforms])
+
+    def weigh(self, found: CheckedIssue) -> CheckedIssue:
+        """Rows that were set aside do not block, unless they are too many."""
+        issue = found.issue
+        if found.check is not self.validation.check:
+            return found
+        if issue.kind is IssueKind.TYPE_CHANGED and issue.severity is CRITICAL:
+            # Its values did not convert, so at a lower severity they would load as nulls.
+            return replace(found, is_pinned=True)
+        if issue.kind is IssueKind.MISSING_FIELD and issue.field in self._partly_omitted:
+            advice = (
+                "Other rows have it, so these would get a null unless the output leaves it out. "
+                "Give it to all rows or to none, or check the two kinds apart."
+            )
+            blocking = replace(issue, severity=CRITICAL, message=f"{issue.message} {advice}")
+            return replace(found, issue=blocking, is_pinned=True)
+        if not issue.kind.is_about_rows:
+            return found
+        issue = replace(issue, severity=of_rejected_rows(are_too_many=bool(excess := self.excess)))
+        if excess:
+            blocking = replace(issue, message=f"{issue.message} {self.summary}, {excess}.")
+            return replace(found, issue=blocking, is_pinned=True)
+        return replace(found, issue=replace(issue, details=issue.details | {"rejected": True}))
+
+    def publish(self, pinned: Pinned, *, blocked: bool) -> Pinned:
+        """Put the outputs in place. The manifest's entry then names the good rows, if they may load."""
+        parted = self.parted
+        # First, so that no moment has the good rows of one try beside the rejects of another.
+        parted.good.withdraw()
+        parted.rejected.publish()
+        facts = {
+            "good_rows": parted.good_rows,
+            "rejected_rows": parted.rejected_rows,
+            "rejected": parted.rejected.path,
+        }
+        if blocked:
+            return pinned | {"details": pinned.get("details", {}) | facts}
+        files = parted.good.publish()
+        good: Pinned = {
+            "kind": "files",
+            "source": pinned["source"],
+            "conn_id": parted.good.conn_id,
+            "location": pinned["location"],
+            "digest": digest_of([pinned["digest"], parted.good.path]),
+            "count": len(files),
+            "files": [{"path": path, "size": size, "token": token} for path, size, token in files],
+            "details": facts
+            | {
+                "good": parted.good.path,
+                "input_digest": pinned["digest"],
+                "input_files": len(pinned.get("files", ())),
+            },
+        }
+        return good | {"content": pinned["content"]} if "content" in pinned else good

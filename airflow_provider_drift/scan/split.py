@@ -1,0 +1,138 @@
+"""Parting good rows from rejected ones.
+
+Whether a key repeats is known only after the last block, so blocks wait on disk until then.
+"""
+
+from __future__ import annotations
+
+import uuid
+from collections.abc import Callable, Collection, Iterator
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from airflow_provider_drift.checks.keys import AT
+from airflow_provider_drift.checks.plan import Validation
+from airflow_provider_drift.contracts.arrow import type_to_arrow
+from airflow_provider_drift.model.types import Field
+from airflow_provider_drift.scan.base import SplitResult, Workspace
+from airflow_provider_drift.scan.outputs import split_outputs
+from airflow_provider_drift.scan.raw_text import cells_text
+from airflow_provider_drift.scan.row_numbers import Places
+from airflow_provider_drift.scan.totals import Placed
+from airflow_provider_drift.scan.validation import built_type
+from airflow_provider_drift.sources.cells.base import Positions
+from airflow_provider_drift.sources.threads import stop_if
+
+FAULTS = pa.schema([(AT, pa.int64()), ("column", pa.string()), ("reason", pa.string())])
+ORIGIN = pa.schema(
+    [("_file", pa.string()), ("_row", pa.int64()), ("_column", pa.string()), ("_reason", pa.string())]
+)
+
+
+def written_fields(validation: Validation, columns: Collection[str]) -> list[Field]:
+    """:param columns: those that some row of the source has."""
+    given = {*columns, *(name.partition(".")[0] for name in columns), *validation.transforms}
+    return [f for f in validation.contract.fields if f.name in given or not (f.is_left_out and columns)]
+
+
+class Splitter:
+    def __init__(self, validation: Validation, places: Places, workspace: Workspace) -> None:
+        self._validation, self._places, self._workspace = validation, places, workspace
+        self._waiting: list[Path] = []
+        self.raw_names: dict[str, None] = {}
+
+    def tables_of(self, placed: Placed) -> list[pa.Table] | None:
+        """A block as it waits: its places, its typed rows, its raw rows and its faults."""
+        inspection = placed.inspection
+        records, typed = inspection.block.records, inspection.typed.get(self._validation.name)
+        if records is None or typed is None or not records.size:
+            return None
+        faults = [
+            pa.table(
+                [placed.at(f.rows), pa.repeat(f.topic.field or "", len(f.rows)), f.all_reasons()],
+                schema=FAULTS,
+            )
+            for f in inspection.row_faults
+            if f.topic.check == self._validation.name
+        ]
+        self.raw_names |= dict.fromkeys(records.names)
+        is_safe = not faults and not self._validation.unique
+        members = {} if is_safe else {name: records.member(name) for name in records.names}
+        tables = {
+            "at": pa.table({AT: placed.at(np.arange(records.size))}),
+            "typed": typed,
+            "raw": pa.table({name: cells_text(cells) for name, cells in members.items() if cells}),
+            "faults": pa.concat_tables([FAULTS.empty_table(), *faults]),
+        }
+        return list(tables.values())
+
+    def add(self, placed: Placed) -> None:
+        if (tables := self.tables_of(placed)) is None:
+            return
+        self._waiting.append(self._workspace.folder / uuid.uuid4().hex)
+        with pa.OSFile(str(self._waiting[-1]), "wb") as file:
+            for table in tables:
+                with pa.ipc.new_stream(
+                    file, table.schema, options=pa.ipc.IpcWriteOptions(compression="lz4")
+                ) as stream:
+                    stream.write_table(table)
+
+    def _blocks(self) -> Iterator[list[pa.Table]]:
+        for path in self._waiting:
+            stop_if(self._workspace.cancel)
+            with pa.OSFile(str(path)) as file:
+                tables = [pa.ipc.open_stream(file).read_all() for _ in range(4)]
+            path.unlink()
+            yield tables
+
+    def write(
+        self,
+        repeats: Callable[[int, int], pa.Table],
+        note_rejected: Callable[[Positions], None],
+        blocks: Iterator[list[pa.Table]] | None = None,
+    ) -> SplitResult:
+        """:param repeats: gives the faults of repeated keys between two places.
+
+        :param blocks: where they have waited elsewhere.
+        """
+        good, rejected = split_outputs(self._validation.check.split, self._workspace.folder)
+        fields = written_fields(self._validation, self.raw_names)
+        good_schema = pa.schema((f.name, built_type(f.type, type_to_arrow)) for f in fields)
+        # Rejects that are checked again already have such columns, with or without the added mark.
+        names = [f"{name}_" if name.rstrip("_") in ORIGIN.names else name for name in self.raw_names]
+        rejected_schema = pa.schema([*((name, pa.string()) for name in names), *ORIGIN])
+        good_rows = rejected_rows = 0
+        with (
+            good.writer(good_schema, fields, self._validation.in_postgres) as write_good,
+            rejected.writer(rejected_schema) as write_rejected,
+        ):
+            for places, typed, raw, faults in blocks or self._blocks():
+                at = places[AT].to_numpy()
+                by_row = _by_row(pa.concat_tables([faults, repeats(int(at[0]), int(at[-1]))]))
+                rows = np.searchsorted(at, by_row[AT].to_numpy())
+                kept = typed.take(np.delete(np.arange(len(at)), rows)) if len(rows) else typed
+                write_good(kept.select(good_schema.names).cast(good_schema))
+                if len(rows):
+                    write_rejected(self._rejects(raw.take(rows), by_row, rejected_schema))
+                    note_rejected(at[rows])
+                good_rows, rejected_rows = good_rows + kept.num_rows, rejected_rows + len(rows)
+        return SplitResult(good_rows, rejected_rows, good, rejected, list(self.raw_names))
+
+    def _rejects(self, raw: pa.Table, by_row: pa.Table, schema: pa.Schema) -> pa.Table:
+        nothing = pa.nulls(raw.num_rows, pa.string())
+        present = dict(zip(raw.column_names, raw.columns, strict=True))
+        columns = [present.get(name, nothing) for name in self.raw_names]
+        said = [pc.binary_join(by_row[f"{name}_list"], "; ") for name in ("column", "reason")]
+        return pa.table([*columns, *self._places.origins(by_row[AT].to_numpy()), *said], schema=schema)
+
+
+def _by_row(faults: pa.Table) -> pa.Table:
+    distinct = faults.group_by(FAULTS.names, use_threads=False).aggregate([])
+    return (
+        distinct.group_by(AT, use_threads=False)
+        .aggregate([("column", "list"), ("reason", "list")])
+        .sort_by(AT)
+    )

@@ -1,0 +1,54 @@
+"""Dealing JSON files out to jobs: small ones together, and others as streams."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import partial
+from itertools import groupby
+
+from airflow_provider_drift.sources.base import BLOCK_BYTES, Block, Job
+from airflow_provider_drift.sources.cells.texts import Texts
+from airflow_provider_drift.sources.files.reading import SMALL_FILE_BYTES, FilePass, compression_of
+from airflow_provider_drift.sources.threads import ahead
+
+
+def grouped_jobs(
+    reading: FilePass,
+    small: Callable[[FilePass, list[int]], list[Block]],
+    unpacked: Callable[[FilePass, list[int], Texts], list[Block]],
+    streamed: Callable[[FilePass, int], Iterator[Job]],
+) -> Iterator[Job]:
+    """Only unpacking it shows whether a compressed file is small."""
+
+    def reader_of(group: list[int]) -> object:
+        if reading.weight(group[0]) > SMALL_FILE_BYTES:
+            return streamed
+        paths = map(reading.files.paths.__getitem__, group)
+        return unpacked if any(map(compression_of, paths)) else small
+
+    for reader, groups in groupby(reading.groups(), reader_of):
+        if reader is small:
+            yield from (partial(small, reading, group) for group in groups)
+            continue
+        threads = (32 if reading.storage.is_remote else 2) if reader is unpacked else 1
+        for group, contents in ahead(partial(_first_contents, reading), groups, threads):
+            if contents:
+                yield partial(unpacked, reading, group[: len(contents)], Texts.of(contents))
+            for part in group[len(contents) :]:
+                yield from reading.guarded(part, streamed(reading, part))
+
+
+def _first_contents(reading: FilePass, group: list[int]) -> tuple[list[int], list[bytes]]:
+    """As many as fit a block. One that fails is left too, since streaming it reports the cause."""
+    contents, room = [], BLOCK_BYTES
+    with suppress(Exception):
+        for part in group if reading.weight(group[0]) <= SMALL_FILE_BYTES else ():
+            with reading.stream(part, text=True) as stream:
+                content = b""
+                while len(content) <= room and (more := stream.read(SMALL_FILE_BYTES)):
+                    content += more
+            if (room := room - len(content)) < 0:
+                break
+            contents.append(content)
+    return group, contents

@@ -1,0 +1,2 @@
+from tests.support.workplace import empty_store as empty_store
+from tests.support.workplace import workplace as workplace
