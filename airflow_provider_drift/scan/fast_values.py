@@ -1,7 +1,7 @@
 """Arrow's kernels, used to prove that a whole array is valid.
 
-A proof may fail on good values. It must never succeed on one that ``checks.validation`` rejects, nor give another
-typed value. Arrow's casts are too lenient for that on their own, hence the guards.
+A proof may fail on good values. It must never succeed on one that ``checks.validation`` rejects, nor give
+another typed value. Arrow's casts are too lenient for that on their own, hence the guards.
 """
 
 from __future__ import annotations

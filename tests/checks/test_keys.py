@@ -270,7 +270,6 @@ def test_comparisons_that_make_no_sense(tmp_path, left, right, options, complain
 def test_against_plain_python(tmp_path, monkeypatch, seed):
     """Dense, sparse and text keys take different fast paths, and must give the same answer."""
     rng = random.Random(seed)
-    embedded = "airflow_provider_drift.engines.embedded"
     if seed % 4 == 1:
         # Hashes that often collide, as a few do among many millions of keys.
         hashes = HashedKeys._hashes
@@ -279,8 +278,8 @@ def test_against_plain_python(tmp_path, monkeypatch, seed):
         monkeypatch.setattr(HashedKeys, "_index", lambda *_: None)
     if seed % 5 < 2:
         monkeypatch.setattr("airflow_provider_drift.sources.formats.jsonl.reader.CHUNK_BYTES", 10_000)
-        monkeypatch.setattr(f"{embedded}.spool.LEAST_ROWS", 1000)
-        monkeypatch.setattr(f"{embedded}.pieces.Piece.nbytes", 2**40 if seed % 5 else 0)
+        monkeypatch.setattr("airflow_provider_drift.scan.spool.LEAST_ROWS", 1000)
+        monkeypatch.setattr("airflow_provider_drift.scan.spool.Piece.nbytes", 2**40 if seed % 5 else 0)
     spell = [int, lambda k: k * 10**15 - 2**62, lambda k: f"kéy {k:0{seed % 2 * 6}}"][seed % 3]
     size = rng.choice([5, 300, 6000])
     faults = rng.choice([0, 0.002, 0.2])
