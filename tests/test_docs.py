@@ -18,6 +18,7 @@ from airflow_provider_drift import IssueKind, registry, store
 from airflow_provider_drift.cli.arguments import COULD_NOT_RUN
 from airflow_provider_drift.cli.main import main
 from airflow_provider_drift.gate import run
+from airflow_provider_drift.gate.options import CALL_OPTIONS
 from airflow_provider_drift.model.checks import Check
 from airflow_provider_drift.model.declaration import Declaration
 from airflow_provider_drift.model.sources import Source
@@ -134,6 +135,8 @@ def options(declared):
     """Without those that an operator inherits from Airflow."""
     if inspect.isclass(declared) and issubclass(declared, Declaration):
         return {field.name for field in dataclasses.fields(declared)}
+    if declared is package.run_checks:
+        return {"checks", "sources", *CALL_OPTIONS}
     constructors = [base.__init__ for base in getattr(declared, "__mro__", ())] or [declared]
     functions = [one for one in constructors if getattr(one, "__module__", "").startswith(package.__name__)]
     found = [one for function in functions for one in inspect.signature(function).parameters.values()]

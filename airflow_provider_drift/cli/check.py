@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from argparse import ArgumentTypeError, Namespace
-from datetime import UTC, datetime
+from dataclasses import replace
 from decimal import Decimal, InvalidOperation
 from typing import Any
 
@@ -24,6 +24,7 @@ from airflow_provider_drift.model.checks import (
     SchemaDrift,
 )
 from airflow_provider_drift.model.errors import ConfigError
+from airflow_provider_drift.model.options import GateOptions, gate_options
 from airflow_provider_drift.model.run import instant
 from airflow_provider_drift.model.sources import Files, Source
 
@@ -55,9 +56,13 @@ def register(commands: Any) -> None:
     group.add_argument("--complete", action="store_true", help="every row of the reference needs a partner")
 
     group = parser.add_argument_group("the verdict")
-    group.add_argument("--fail-on", default="critical", metavar="SEVERITY", help="critical, medium or low")
+    group.add_argument(
+        "--fail-on", default=GateOptions.fail_on, metavar="SEVERITY", help="critical, medium or low"
+    )
     group.add_argument("--severity", action="append", help="show only these issues; the verdict is unchanged")
-    group.add_argument("--samples", type=int, default=20, metavar="N", help="offending rows for each issue")
+    group.add_argument(
+        "--samples", type=int, default=GateOptions.samples, metavar="N", help="offending rows for each issue"
+    )
     group.add_argument("--evidence", metavar="FILE", help="write every offending row to this file")
     group.add_argument("--persist", action="store_true", help="honour waivers, and record the report")
     group.add_argument("--logical-date", metavar="TIME", help="what the batch stands for; by default now")
@@ -82,12 +87,13 @@ def check(arguments: Namespace, output: Printer) -> int:
 
     source = source_of(arguments, arguments.contract)
     checks = _checks(source, arguments)
-    shared = ("fail_on", "severity", "samples", "persist", "memory_limit", "threads")
+    given = gate_options(vars(arguments)) | {
+        "persist": arguments.persist,
+        "store_conn_id": arguments.conn_id,
+        "logical_date": instant("--logical-date", arguments.logical_date),
+    }
     with progress_bar() as progress:
-        given = {name: getattr(arguments, name) for name in shared}
-        date = instant("--logical-date", arguments.logical_date)
-        given |= {"logical_date": date or datetime.now(UTC), "is_dated": date is not None}
-        options = Options(store_conn_id=arguments.conn_id, progress=progress, **given)
+        options = replace(Options.of_call("check", given), progress=progress)
         outcome = run_gate([*checks, *_relationships(source, arguments)], [], options)
     report = outcome.report
     output.result(report.to_dict(), report)

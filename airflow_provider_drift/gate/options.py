@@ -13,12 +13,13 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from airflow_provider_drift.model.checks import Check, require_positive
+from airflow_provider_drift.model.checks import Check
 from airflow_provider_drift.model.contract import Contract
-from airflow_provider_drift.model.errors import ConfigError, StoreError
-from airflow_provider_drift.model.issue import Issue, Severity
+from airflow_provider_drift.model.errors import ConfigError, StoreError, suggest
+from airflow_provider_drift.model.issue import Issue
+from airflow_provider_drift.model.options import GATE_OPTIONS, GateOptions
 from airflow_provider_drift.model.report import Report
-from airflow_provider_drift.model.run import OnProgress, RunRef
+from airflow_provider_drift.model.run import OnProgress, RunRef, instant
 from airflow_provider_drift.model.secrets import Secrets
 from airflow_provider_drift.model.stored import Sighting
 
@@ -27,7 +28,8 @@ LEAST_MEMORY = 256_000_000
 # Python's lock keeps more threads than this from helping.
 MOST_THREADS = 8
 CGROUP = Path("/sys/fs/cgroup")
-MAX_SAMPLES = 10_000
+# What a function such as ``run_checks`` takes.
+CALL_OPTIONS = (*GATE_OPTIONS, "persist", "logical_date", "store_conn_id", "base_dir", "cancel")
 
 
 def _limits(*files: str) -> list[int]:
@@ -56,16 +58,9 @@ def usable_memory(asked: str | int | None) -> int:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Options:
-    """As ``run_checks`` describes them."""
+class Options(GateOptions):
+    """A gate's options, and the circumstances of one run."""
 
-    fail_on: str = "critical"
-    engine: Any = None
-    severity: Any = None
-    severities: Mapping[str, str] | None = None
-    samples: int = 20
-    memory_limit: str | int | None = None
-    threads: int | None = None
     store_conn_id: str | None = None
     base_dir: str | os.PathLike[str] | None = None
     # Whether the store has a say: its waivers count, and the caller will record the outcome.
@@ -82,12 +77,20 @@ class Options:
     secrets: Secrets = default(default_factory=Secrets)
     cancel: threading.Event = default(default_factory=threading.Event)
 
-    def __post_init__(self) -> None:
-        require_positive(threads=self.threads)
-        Severity.parse_filter([self.fail_on, *(self.severities or {}).values()])
-        Severity.parse_filter(self.severity)
-        if not isinstance(self.samples, int) or not 0 <= self.samples <= MAX_SAMPLES:
-            raise ConfigError(f"samples lies between 0 and {MAX_SAMPLES:,}. For all rows, use evidence=.")
+    @classmethod
+    def of_call(cls, function: str, given: Mapping[str, Any]) -> Options:
+        """From the keyword arguments of a call outside any DAG. ``function`` names it in errors."""
+        for name in given:
+            if name not in CALL_OPTIONS:
+                raise TypeError(f"{function} has no option {name!r}. {suggest(name, CALL_OPTIONS)}")
+        stated = dict(given)
+        date, cancel = instant("logical_date", stated.pop("logical_date", None)), stated.pop("cancel", None)
+        return cls(
+            **stated,
+            logical_date=date or datetime.now(UTC),
+            is_dated=date is not None,
+            cancel=cancel or threading.Event(),
+        )
 
 
 @dataclass(frozen=True)

@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-import os
 import tempfile
-import threading
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
-from datetime import UTC, date, datetime
 from pathlib import Path
 from typing import Any
 
@@ -42,7 +39,6 @@ from airflow_provider_drift.model.errors import (
 )
 from airflow_provider_drift.model.issue import CRITICAL, Issue, IssueKind, Severity
 from airflow_provider_drift.model.report import Pinned, Report
-from airflow_provider_drift.model.run import instant
 from airflow_provider_drift.model.secrets import secrets_in
 from airflow_provider_drift.model.sources import Files, Source, as_source, without_secrets
 from airflow_provider_drift.scan.base import Scan, Workspace
@@ -333,54 +329,26 @@ def _failure_as_problem(scan: Scan) -> Iterator[None]:
             scan.findings.add_problem(kind, 0 if scan.opened.parts else None, str(error))
 
 
-def run_checks(
-    checks: Any = (),
-    *,
-    sources: Any = (),
-    persist: bool = False,
-    logical_date: datetime | date | str | None = None,
-    fail_on: str = "critical",
-    engine: Any = None,
-    severity: Any = None,
-    severities: Mapping[str, str] | None = None,
-    samples: int = 20,
-    memory_limit: str | int | None = None,
-    threads: int | None = None,
-    store_conn_id: str | None = None,
-    base_dir: str | os.PathLike[str] | None = None,
-    cancel: threading.Event | None = None,
-) -> Report:
+def run_checks(checks: Any = (), *, sources: Any = (), **options: Any) -> Report:
     """Run checks, reading each source once. Findings are in the report; only a bad declaration raises.
 
     :param sources: sources whose contracts imply further checks: drift, values and relationships.
     :param persist: honour the waivers in the store behind ``store_conn_id``, and record the report there.
+        Off by default.
+    :param store_conn_id: the store's connection, ``drift_default`` by default.
     :param logical_date: the time that the batch stands for, in UTC unless it names a zone. By default now.
-    :param fail_on: the lowest severity that blocks.
+    :param fail_on: the lowest severity that blocks, ``"critical"`` by default.
     :param engine: where the checks run.
     :param severity: report and store only issues of this severity, or of these. The verdict is unchanged.
     :param severities: other severities than the default, by kind, by field, or by ``"kind:field"``.
-    :param samples: how many offending rows each issue shows.
+    :param samples: how many offending rows each issue shows, 20 by default.
     :param memory_limit: for the embedded engine, such as ``"2GB"``. Beyond it, it spills to disk.
     :param threads: for the embedded engine.
-    :param base_dir: where the path of a contract is looked for before the working directory.
+    :param base_dir: a relative contract path is tried from here first, then from the working directory.
     :param cancel: set it from another thread to stop the run with a ``CancelledError``.
     """
-    options = Options(
-        fail_on=fail_on,
-        engine=engine,
-        severity=severity,
-        severities=severities,
-        samples=samples,
-        memory_limit=memory_limit,
-        threads=threads,
-        store_conn_id=store_conn_id,
-        base_dir=base_dir,
-        persist=persist,
-        is_dated=logical_date is not None,
-        logical_date=instant("logical_date", logical_date) or datetime.now(UTC),
-        cancel=cancel or threading.Event(),
-    )
-    outcome = run_gate(listed(checks), [as_source(source) for source in listed(sources)], options)
-    if persist:
-        record(outcome, options)
+    stated = Options.of_call("run_checks", options)
+    outcome = run_gate(listed(checks), [as_source(source) for source in listed(sources)], stated)
+    if stated.persist:
+        record(outcome, stated)
     return outcome.report

@@ -25,6 +25,7 @@ from airflow_provider_drift.model.checks import Check, DatatypeValidation
 from airflow_provider_drift.model.contract import Contract
 from airflow_provider_drift.model.declaration import Declaration
 from airflow_provider_drift.model.errors import ConfigError
+from airflow_provider_drift.model.options import gate_options
 from airflow_provider_drift.model.phrases import stem
 from airflow_provider_drift.model.secrets import SECRET_WORDS, Secrets, is_secret_name
 from airflow_provider_drift.model.sources import Source, without_secrets
@@ -45,7 +46,6 @@ _SCALARS: dict[str, tuple[type, Callable[[Any], Any], Callable[[Any], Any]]] = {
 }
 log = logging.getLogger(__name__)
 FORMAT_VERSION = 2
-_OPTIONS = ("fail_on", "engine", "severity", "severities", "samples", "memory_limit", "threads")
 
 
 class Serializer:
@@ -211,7 +211,7 @@ def _described(outcome: Outcome, options: Options) -> dict[str, Any]:
         if pinned["kind"] in ("files", "delta", "iceberg")
         for location in pinned["location"]
     )
-    stated = {name: getattr(options, name) for name in _OPTIONS}
+    stated = gate_options(vars(options))
     return {
         "checks": checks,
         "options": Serializer().plain(stated | {"base_dir": os.path.abspath(options.base_dir or "")}),

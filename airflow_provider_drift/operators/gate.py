@@ -14,11 +14,10 @@ from airflow_provider_drift.model.checks import (
     DatatypeValidation,
     ReferentialIntegrity,
     SchemaDrift,
-    require_positive,
 )
 from airflow_provider_drift.model.declaration import is_pending, listed
 from airflow_provider_drift.model.errors import ConfigError, DriftError, UnreachableError, suggest
-from airflow_provider_drift.model.issue import Severity
+from airflow_provider_drift.model.options import GateOptions, gate_options
 from airflow_provider_drift.model.phrases import portable, printable
 from airflow_provider_drift.model.report import Report
 from airflow_provider_drift.model.run import STORED_KEY
@@ -195,18 +194,15 @@ class BaseGateOperator(BaseDriftOperator):
 
         self._require_rendered()
         _validate(vars(self))
+        stated = gate_options(vars(self))
         return Options(
-            fail_on=self.fail_on,
-            engine=self.engine,
-            severity=self.severity,
-            severities=self.severities,
+            **stated | gate_settings(**stated),
             store_conn_id=self.store_conn_id,
             base_dir=base_dir,
             persist=self.persist,
             run=run_of(context),
             logical_date=logical_date_of(context),
             cancel=self._cancel,
-            **gate_settings(samples=self.samples, memory_limit=self.memory_limit, threads=self.threads),
         )
 
 
@@ -217,9 +213,8 @@ def _task_ids(tasks: Any) -> list[str]:
 def _validate(options: dict[str, Any]) -> None:
     if (mode := options.get("on_block", "fail")) not in ("fail", "skip"):
         raise ConfigError(f"Unknown on_block {mode!r}. {suggest(mode, ['fail', 'skip'])}")
-    Severity.parse_filter([options.get("fail_on", "critical"), *(options.get("severities") or {}).values()])
-    Severity.parse_filter(options.get("severity"))
-    require_positive(threads=options.get("threads"))
+    # The number of samples is checked in the run, once the configuration has had its say.
+    GateOptions(**gate_options(options) | {"samples": 0})
     if options.get("notify") and not options.get("persist", True):
         raise ConfigError("notify needs persist=True, since only the store knows which issues are new.")
     if not all(map(callable, listed(options.get("notify")))):

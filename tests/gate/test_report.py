@@ -202,3 +202,11 @@ assert run_checks([ReferentialIntegrity(rows, rows, on="id")], sources=[rows]).b
 assert not {{"airflow", "sqlalchemy"}} & set(sys.modules), sorted(sys.modules)
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@pytest.mark.parametrize(
+    ("option", "hint"), [("failon", "Did you mean 'fail_on'"), ("run", "no option 'run'")]
+)
+def test_an_unknown_option_is_refused(drifted, option, hint):
+    with pytest.raises(TypeError, match=hint):
+        run_checks(SchemaDrift(drifted), **{option: "low"})
