@@ -38,6 +38,8 @@ class Driver:
     checks_values = False
     # Whether it finds JSON equal in every spelling.
     compares_json = True
+    # Whether ``connect`` opens a transaction that may write.
+    writes = False
     connection: Any = None
     _cursor: Any = None
 

@@ -136,11 +136,13 @@ class MySql(Driver):
         if "MariaDB" in version:
             self.title, self.dialect, self.is_proven = "MariaDB", MARIADB, True
         self._has_late_timestamps = self.is_proven and [*map(int, version.split(".")[:2])] >= [11, 5]
-        kept = ",".join(mode for mode in modes.split(",") if mode not in _UNSAFE_MODES)
+        # Outside a strict mode, a value that does not fit is changed to fit.
+        modes += ",STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO" if self.writes else ""
+        kept = ",".join(mode for mode in modes.split(",") if mode and mode not in _UNSAFE_MODES)
         self.fetch(f"SET NAMES utf8mb4 COLLATE {MARIADB_COLLATION if self.is_proven else MYSQL_COLLATION}")
         self.fetch(_SETTINGS, [kept])
         self.fetch("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
-        self.fetch("START TRANSACTION READ ONLY, WITH CONSISTENT SNAPSHOT")
+        self.fetch("BEGIN" if self.writes else "START TRANSACTION READ ONLY, WITH CONSISTENT SNAPSHOT")
 
     def cursor(self) -> Any:
         from pymysql.cursors import SSCursor

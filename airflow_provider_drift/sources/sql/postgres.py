@@ -39,8 +39,7 @@ from airflow_provider_drift.sources.sql.postgres_rows import TableReader, copied
 
 # All end with the transaction, so a pooler may hand the connection on. The time zone stays the user's,
 # since their conditions depend on it. Compiling the checks takes longer than running them.
-_BEGIN = """
-BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;
+_SETTINGS = """
 SELECT set_config(name, wanted, true) FROM pg_settings JOIN (VALUES
     ('IntervalStyle', 'postgres'),
     ('DateStyle', 'ISO'), ('extra_float_digits', '3'), ('client_encoding', 'UTF8'), ('jit', 'off'),
@@ -125,7 +124,8 @@ class Postgres(Driver):
         # COPY takes no parameters on the server, so the driver binds them alike for every statement.
         # That also prepares no statement, which a pooler would lose.
         self.connection.autocommit, self.connection.cursor_factory = True, ClientCursor
-        self.fetch(_BEGIN)
+        level = "READ COMMITTED" if self.writes else "REPEATABLE READ READ ONLY"
+        self.fetch(f"BEGIN ISOLATION LEVEL {level}; {_SETTINGS}")
         try:
             self.fetch(_WATCH_CLIENT)
         except Error:

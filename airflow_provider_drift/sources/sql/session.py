@@ -31,13 +31,16 @@ _INTERRUPTS = 20
 
 
 class Session:
-    """Its methods raise ``UnreachableError`` or ``UnreadableError``, with no secret in them."""
+    """Its methods raise ``UnreachableError`` or ``UnreadableError``, with no secret in them.
 
-    def __init__(self, conn_id: str, cancel: threading.Event) -> None:
+    :param writes: open a transaction that may write. Closing without ``commit`` rolls it back.
+    """
+
+    def __init__(self, conn_id: str, cancel: threading.Event, *, writes: bool = False) -> None:
         connection = require_connection(conn_id)
         module, name = _DRIVERS.get(connection.conn_type, "other:Other").split(":")
         self.driver: Driver = getattr(import_module(f"{__package__}.{module}"), name)(connection)
-        self.conn_id, self._cancel = conn_id, cancel
+        self.conn_id, self._cancel, self.driver.writes = conn_id, cancel, writes
         # By the marks that stand for them in the SQL of sources.
         self.parameters: dict[str, Any] = {}
         self._thread = ThreadPoolExecutor(1, "drift-sql")
@@ -102,6 +105,9 @@ class Session:
 
     def fetch(self, sql: str) -> Rows:
         return self.run(lambda: self.driver.fetch(*self.bind(sql)))
+
+    def commit(self) -> None:
+        self.fetch("COMMIT")
 
     def stream(self, read: Callable[[], Batches]) -> Generator[Callable[[], list[pa.Array]], None, None]:
         """Yield the work that makes each batch, while the next are being read."""

@@ -85,14 +85,16 @@ class Sqlite(Driver):
         # The hook's own connection would create a missing file.
         path, _, options = self._uri.partition("#")[0].partition("?")
         kept = [option for option in options.split("&") if option and not option.startswith("mode=")]
-        self.connection = sqlite3.connect(f"{path}?{'&'.join([*kept, 'mode=ro'])}", uri=True)
+        kept.append("mode=rw" if self.writes else "mode=ro")
+        self.connection = sqlite3.connect(f"{path}?{'&'.join(kept)}", uri=True)
         for name, function in FUNCTIONS.items():
             self.connection.create_function(name, -1, function, deterministic=True)
         for form in (Form.JSON, Form.NUMBER):
             spelled = keeping_null(SPELLINGS[form])
             self.connection.create_function(f"drift_{form}", 1, spelled, deterministic=True)
         self.connection.create_function("drift_unicode", 2, self._decoded, deterministic=True)
-        self.fetch("BEGIN")
+        self.fetch("PRAGMA foreign_keys = ON")
+        self.fetch("BEGIN IMMEDIATE" if self.writes else "BEGIN")
         self.fetch("SELECT COUNT(*) FROM sqlite_master")
         ((self._encoding,),) = self.fetch("PRAGMA encoding")
         # In UTF-16, the bytes of a text are not those that a load would write.

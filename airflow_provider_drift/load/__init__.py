@@ -1,0 +1,1 @@
+"""Loading a checked batch into a table, and bringing that table into line with its contract."""
