@@ -5,7 +5,6 @@ from __future__ import annotations
 import copy
 import json
 from collections.abc import Callable
-from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 from airflow_provider_drift.connections.lookup import require_connection, without_secrets
@@ -22,8 +21,6 @@ def db_hook(conn_id: str) -> DbApiHook:
     from airflow.providers.common.sql.hooks.sql import DbApiHook
 
     connection = require_connection(conn_id)
-    if connection.conn_type == "mysql" and find_spec("airflow.providers.mysql") is None:
-        return _pymysql_hook(connection)
     try:
         hook = connection.get_hook()
     except Exception as error:
@@ -34,31 +31,6 @@ def db_hook(conn_id: str) -> DbApiHook:
     if not isinstance(hook, DbApiHook):
         raise ConfigError(f"The connection {conn_id!r} is of type {connection.conn_type!r}, not a database.")
     return hook
-
-
-def _pymysql_hook(connection: Any) -> DbApiHook:
-    """Stand in for the MySQL provider, which cannot be installed without a C compiler."""
-    import sqlalchemy
-    from airflow.providers.common.sql.hooks.sql import DbApiHook
-
-    scheme, connect = _mysql_driver(connection)
-
-    class PyMySqlHook(DbApiHook):
-        conn_name_attr = "mysql_conn_id"
-
-        def get_conn(self) -> Any:
-            return connect()
-
-        @property
-        def sqlalchemy_url(self) -> sqlalchemy.URL:
-            return sqlalchemy.URL.create(
-                scheme, connection.login, None, connection.host, connection.port, connection.schema
-            )
-
-        def get_sqlalchemy_engine(self, engine_kwargs: Any = None) -> sqlalchemy.Engine:
-            return sqlalchemy.create_engine(self.sqlalchemy_url, creator=connect, **engine_kwargs or {})
-
-    return PyMySqlHook(connection.conn_id, connection=connection, escape_word_format="`{}`")
 
 
 def server_driver(connection: Any) -> tuple[str, Callable[[], Any]]:
@@ -116,6 +88,7 @@ def _mysql_driver(connection: Any) -> tuple[str, Callable[[], Any]]:
 
     def connect() -> Any:
         opened: Any = pymysql.connect(**options)
+        # PyMySQL has no public way to change it, and resets the socket's own timeout at each read.
         opened._read_timeout = None
         # PyMySQL goes on in the clear when the server offers no TLS.
         if options["ssl"] and not opened.server_capabilities & pymysql.constants.CLIENT.SSL:

@@ -62,8 +62,8 @@ class Cluster:
             self._session = SparkSession(connections.spark_url(self._declared.conn_id))
             self._session.client.set_retry_policies([_RETRIES])
         if self._replaced is None:
-            # mapInArrow looks for the thread's active session. The public ways to set it also change the
-            # default session of the whole process.
+            # localCheckpoint looks for the thread's active session. The public ways to set it make a new
+            # session, and also change the default one of the whole process.
             SparkSession._active_session.session = self._session
             self._session.addTag(self._tag)
             settings = self._session.conf

@@ -158,6 +158,7 @@ class MySql(Driver):
                 cursor.execute("KILL QUERY %s", [number])
         except MySQLError:
             # A server that no longer answers would keep the reading thread, and so the task, for ever.
+            # PyMySQL's socket is private, and its public close() would wait for that thread.
             self.connection._sock.shutdown(socket.SHUT_RDWR)
 
     def is_outage(self, error: Exception) -> bool:
@@ -195,7 +196,7 @@ class MySql(Driver):
     def describe_query(self, query: str, bind: Bind) -> Shape:
         with closing(self.cursor()) as cursor:
             cursor.execute(*bind(f"SELECT * FROM ({query}) q LIMIT 0"))
-            # The cursor's description leaves out signs and character sets.
+            # The cursor's description leaves out signs and character sets, and nothing public has them.
             fields = cursor._result.fields
         return Shape(
             [self.untyped(f.name) if _is_null(f) else self._column(f.name, _type(f)) for f in fields]

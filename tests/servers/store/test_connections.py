@@ -6,18 +6,9 @@ import sys
 from contextlib import closing
 
 import pytest
-import sqlalchemy as sa
 
 from airflow_provider_drift import connections
 from airflow_provider_drift.model.errors import ConfigError, UnreachableError
-
-
-def test_a_hook_queries_and_reflects(database):
-    database.execute("CREATE TABLE t (a integer)", "INSERT INTO t VALUES (7)")
-    hook = connections.db_hook(database.conn_id)
-    assert [tuple(row) for row in hook.get_records("SELECT a FROM t")] == [(7,)]
-    engine = hook.get_sqlalchemy_engine({"poolclass": sa.NullPool})
-    assert [column["name"] for column in sa.inspect(engine).get_columns("t")] == ["a"]
 
 
 @pytest.mark.parametrize(
