@@ -25,9 +25,9 @@ import msgspec
 from confluent_kafka import OFFSET_BEGINNING, Consumer, Producer, TopicPartition
 from pydantic import BaseModel, Field, ValidationError
 
+import airflow_provider_drift.sources.kafka.avro
+import airflow_provider_drift.sources.kafka.source  # noqa: F401
 from airflow_provider_drift import DatatypeValidation, Topic, connections, run_checks
-from airflow_provider_drift.sources.kafka import avro as avro_messages  # noqa: F401
-from airflow_provider_drift.sources.kafka import source as topics  # noqa: F401
 from benchmarks import timed
 from benchmarks.tools import drift  # noqa: F401
 

@@ -95,8 +95,8 @@ def plan_validation(
         if all(map(validation.is_on, key))
     )
     for key in unique:
-        for slot in key:
-            plan.keep(slot)
+        for kept in key:
+            plan.keep(kept)
     plan.sensitive.update(contract.sensitive_paths)
     for path, sql in validation.transforms.items():
         if plan.hides(path):

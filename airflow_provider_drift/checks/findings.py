@@ -119,12 +119,12 @@ class Findings:
         self.has_text |= later.has_text
         self.has_json |= later.has_json
         self.shows_fields |= later.shows_fields
-        for topic, rows in later.rows.items():
-            self.add_rows(topic, rows.count, rows.reasons, rows.samples)
-        for topic, schema in later.schema.items():
+        for finding_key, rows in later.rows.items():
+            self.add_rows(finding_key, rows.count, rows.reasons, rows.samples)
+        for finding_key, schema in later.schema.items():
             for difference, parts in schema.parts.items():
-                self.add_schema(topic, difference, parts)
-            samples = self.schema[topic].samples
+                self.add_schema(finding_key, difference, parts)
+            samples = self.schema[finding_key].samples
             samples.update(islice(schema.samples.items(), self.sample_size - len(samples)))
         self.add_problems(later.problems)
         for order, parts in later.column_orders.items():
@@ -142,10 +142,10 @@ class Findings:
             self.problems[kind].parts |= problems.parts
 
     def add_rows(
-        self, topic: FindingKey, count: int, reasons: Counter[str], samples: Iterable[Sample]
+        self, finding_key: FindingKey, count: int, reasons: Counter[str], samples: Iterable[Sample]
     ) -> RowFaults:
         """``samples`` is consumed only as far as there is room."""
-        faults = self.rows.setdefault(topic, RowFaults())
+        faults = self.rows.setdefault(finding_key, RowFaults())
         faults.count += count
         for reason, rows in reasons.items():
             is_known = reason in faults.reasons or len(faults.reasons) < MAX_REASONS
@@ -153,8 +153,10 @@ class Findings:
         faults.samples += islice(samples, self.sample_size - len(faults.samples))
         return faults
 
-    def add_schema(self, topic: FindingKey, difference: Difference, parts: Iterable[int]) -> SchemaFaults:
-        faults = self.schema.setdefault(topic, SchemaFaults())
+    def add_schema(
+        self, finding_key: FindingKey, difference: Difference, parts: Iterable[int]
+    ) -> SchemaFaults:
+        faults = self.schema.setdefault(finding_key, SchemaFaults())
         faults.parts.setdefault(difference, set()).update(parts)
         return faults
 
@@ -181,7 +183,9 @@ class Findings:
 
     def parts_without(self, path: str | None) -> set[int | None]:
         """The parts that could not be read, or do not have the field."""
-        missing = (f for topic, f in self.schema.items() if topic[1:] == (IssueKind.MISSING_FIELD, path))
+        missing = (
+            f for finding_key, f in self.schema.items() if finding_key[1:] == (IssueKind.MISSING_FIELD, path)
+        )
         return self.unread_parts.union(*(faults.all_parts for faults in missing))
 
     def lacks(self, paths: Iterable[str], checks: Iterable[str]) -> bool:
@@ -189,7 +193,7 @@ class Findings:
         wanted, asking = set(paths), set(checks)
         return any(
             difference.severity is Severity.CRITICAL and not difference.in_some_rows
-            for topic, faults in self.schema.items()
-            if topic.field in wanted and topic.check in asking
+            for finding_key, faults in self.schema.items()
+            if finding_key.field in wanted and finding_key.check in asking
             for difference in faults.parts
         )

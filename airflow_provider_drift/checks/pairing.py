@@ -54,15 +54,17 @@ class Side:
 
 def pair(name: str, check: KeyCheck, source: Side, reference: Side) -> Pairing:
     """Resolve a key check's columns, and ask both plans to keep them."""
-    keys = tuple(_slots(source, left, reference, right) for left, right in check.on.items())
+    keys = tuple(_kept_pair(source, left, reference, right) for left, right in check.on.items())
     columns = _compared(check, source, reference) if isinstance(check, CrossSourceConsistency) else ()
     pairing = Pairing(name, check, source.plan, reference.plan, keys, columns)
-    for plan, slots in zip((source.plan, reference.plan), zip(*pairing.pairs, strict=True), strict=True):
-        if len({slot.grain for slot in slots}) > 1:
-            paths = ", ".join(slot.path for slot in slots)
+    for plan, kept_columns in zip(
+        (source.plan, reference.plan), zip(*pairing.pairs, strict=True), strict=True
+    ):
+        if len({kept.grain for kept in kept_columns}) > 1:
+            paths = ", ".join(kept.path for kept in kept_columns)
             raise ConfigError(f"{paths} cannot be compared together: they lie in different lists.")
-        for slot in slots:
-            plan.keep(slot, name)
+        for kept in kept_columns:
+            plan.keep(kept, name)
     reference.plan.must_be_whole = True
     source.plan.must_be_whole |= check.complete or bool(columns)
     return pairing
@@ -80,12 +82,12 @@ def _compared(check: CrossSourceConsistency, source: Side, reference: Side) -> t
             _known(*named).field.type.kind in _SHAPELESS for named in ((source, left), (reference, right))
         ):
             implied = None
-        slots = _slots(source, left, reference, right, implied)
-        types = [slot.field.type for slot in slots]
+        kept_columns = _kept_pair(source, left, reference, right, implied)
+        types = [kept.field.type for kept in kept_columns]
         fits = all(type_.kind in TEMPORAL if is_span else _is_number(type_) for type_ in types)
         if tolerance and not fits and not is_shared:
             raise _unfit(tolerance, left)
-        own, other = (replace(slot, is_key=False, blank_is_null=blank_is_null) for slot in slots)
+        own, other = (replace(kept, is_key=False, blank_is_null=blank_is_null) for kept in kept_columns)
         columns.append(Compared(own, other, tolerance if tolerance and fits else None))
     if is_shared and check.tolerance and not any(column.tolerance for column in columns):
         raise _unfit(check.tolerance, ", ".join(check.columns))  # type: ignore[arg-type]
@@ -104,7 +106,7 @@ def _unfit(tolerance: Tolerance, names: str) -> ConfigError:
     )
 
 
-def _slots(
+def _kept_pair(
     source: Side, left: str, reference: Side, right: str, implied: DataType | None = None
 ) -> tuple[KeptColumn, KeptColumn]:
     own, other = _known(source, left), _known(reference, right)
@@ -112,7 +114,7 @@ def _slots(
     form = _stated_form(columns) or (None if implied else _shown_form(columns))
     # A tolerance or a contract asks for a time of day.
     if form and not any(
-        slot.field.type.kind is Kind.TIME and (implied or slot.declared) for _, slot in columns
+        kept.field.type.kind is Kind.TIME and (implied or kept.declared) for _, kept in columns
     ):
         return _canonical(form, columns), _canonical(form, columns[::-1])
     own, other = _typed(own, other, source, implied), _typed(other, own, reference, implied)
@@ -127,8 +129,8 @@ def _slots(
 
 def _stated_form(columns: list[tuple[Side, KeptColumn]]) -> Form | None:
     """Where a type that either side declares or states has many spellings for one value."""
-    forms = [form_of(slot.field) or _own_form(side, slot) for side, slot in columns]
-    kinds = [slot.field.type.kind for _, slot in columns]
+    forms = [form_of(kept.field) or _own_form(side, kept) for side, kept in columns]
+    kinds = [kept.field.type.kind for _, kept in columns]
     if forms == [Form.PADDED] * 2:
         return None
     for form, other, others_form in zip(forms, kinds[::-1], forms[::-1], strict=True):
@@ -138,19 +140,19 @@ def _stated_form(columns: list[tuple[Side, KeptColumn]]) -> Form | None:
     return None
 
 
-def _own_form(side: Side, slot: KeptColumn) -> Form | None:
+def _own_form(side: Side, kept: KeptColumn) -> Form | None:
     """That of the source's own type, unless a contract reads the column as another kind of thing."""
-    field = side.stated_field(slot.path)
+    field = side.stated_field(kept.path)
     if field is None or (form := form_of(field)) is None:
         return None
-    return form if slot.field.type.kind in {*_SHAPELESS, field.type.kind, *_FELLOWS.get(form, ())} else None
+    return form if kept.field.type.kind in {*_SHAPELESS, field.type.kind, *_FELLOWS.get(form, ())} else None
 
 
 def _shown_form(columns: list[tuple[Side, KeptColumn]]) -> Form | None:
     """Where neither side has a type. Declared text stays exact, and so do JSON's strings."""
     if any(s.field.type.kind not in _SHAPELESS or (s.declared and s.field.type != ANY) for _, s in columns):
         return None
-    forms = {side.shown_form(slot) for side, slot in columns if side.shown_form}
+    forms = {side.shown_form(kept) for side, kept in columns if side.shown_form}
     if len(forms) > 1 and forms & {Form.JSON, Form.MIXED}:
         return Form.MIXED
     return Form.BOOLEAN if forms == {Form.NUMBER, Form.BOOLEAN} else forms.pop() if len(forms) == 1 else None
@@ -158,9 +160,9 @@ def _shown_form(columns: list[tuple[Side, KeptColumn]]) -> Form | None:
 
 def _canonical(form: Form, columns: list[tuple[Side, KeptColumn]]) -> KeptColumn:
     """The first of two columns, in the form."""
-    (side, slot), (other_side, other) = columns
-    leaf = slot.field
-    known = [leaf, side.stated_field(slot.path), other.field, other_side.stated_field(other.path)]
+    (side, kept), (other_side, other) = columns
+    leaf = kept.field
+    known = [leaf, side.stated_field(kept.path), other.field, other_side.stated_field(other.path)]
     is_json = [one.shown_form is not None and not one.stated for one in (side, other_side)]
     type_ = Canonical(
         form=form,
@@ -168,7 +170,7 @@ def _canonical(form: Form, columns: list[tuple[Side, KeptColumn]]) -> KeptColumn
         decimal_mark=leaf.decimal_mark or side.plan.source.decimal_mark,
         merges_nulls=form in (Form.JSON, Form.MIXED) and any(is_json),
     )
-    return _ending_in(slot, Field(leaf.name, type_, required=leaf.required, present=leaf.present))
+    return _ending_in(kept, Field(leaf.name, type_, required=leaf.required, present=leaf.present))
 
 
 def _known(side: Side, path: str) -> KeptColumn:
@@ -178,8 +180,8 @@ def _known(side: Side, path: str) -> KeptColumn:
         return _as_number_if_wide(KeptColumn(tuple(map(without_rules, declared[path]))), declared[path][-1])
     stated = dict(descendants(struct_of(side.stated or ())))
     if path in stated:
-        slot = _undeclared([(field.name, field.type) for field in stated[path]])
-        return _as_number_if_wide(slot, stated[path][-1])
+        kept = _undeclared([(field.name, field.type) for field in stated[path]])
+        return _as_number_if_wide(kept, stated[path][-1])
     steps = re.findall(r"\[\]|[^.[]+", path)
     if "".join(step if step == "[]" else f".{step}" for step in steps) != f".{path}":
         steps = [path]
@@ -187,56 +189,56 @@ def _known(side: Side, path: str) -> KeptColumn:
     return _undeclared([("item" if s == "[]" else s, DataType(k)) for s, k in zip(steps, kinds, strict=True)])
 
 
-def _as_number_if_wide(slot: KeptColumn, field: Field) -> KeptColumn:
+def _as_number_if_wide(kept: KeptColumn, field: Field) -> KeptColumn:
     """A decimal that is wider than ours goes by the name of text."""
     is_wide = (field.native or "").startswith(("numeric", "decimal"))
-    return _ending_in(slot, replace(slot.field, type=ANY_NUMBER)) if is_wide else slot
+    return _ending_in(kept, replace(kept.field, type=ANY_NUMBER)) if is_wide else kept
 
 
 def _undeclared(steps: list[tuple[str, DataType]]) -> KeptColumn:
     return _ending_in(KeptColumn(tuple(Field(*step) for step in steps), declared=False), Field(*steps[-1]))
 
 
-def _ending_in(slot: KeptColumn, leaf: Field) -> KeptColumn:
+def _ending_in(kept: KeptColumn, leaf: Field) -> KeptColumn:
     chain = [leaf]
-    for parent in reversed(slot.chain[:-1]):
+    for parent in reversed(kept.chain[:-1]):
         is_map = parent.type.kind is Kind.MAP
         members = [chain[0] if member.name == chain[0].name else member for member in parent.type.fields]
         chain.insert(
             0, replace(parent, type=replace(parent.type, fields=tuple(members if is_map else chain[:1])))
         )
-    return replace(slot, chain=tuple(chain))
+    return replace(kept, chain=tuple(chain))
 
 
-def _typed(slot: KeptColumn, other: KeptColumn, side: Side, implied: DataType | None) -> KeptColumn:
-    own, others = slot.field.type, other.field.type
+def _typed(kept: KeptColumn, other: KeptColumn, side: Side, implied: DataType | None) -> KeptColumn:
+    own, others = kept.field.type, other.field.type
     # Beside a typed column, JSON is read like any text.
     own, others = (ANY if type_.kind is Kind.JSON else type_ for type_ in (own, others))
     if own.kind in CONTAINERS or others.kind in CONTAINERS:
         type_ = own
-    elif own.kind is Kind.BOOLEAN and _own_form(side, slot) and others.kind in INTEGERS:
+    elif own.kind is Kind.BOOLEAN and _own_form(side, kept) and others.kind in INTEGERS:
         type_ = BIGINT
     elif own.kind not in _SHAPELESS:
-        type_ = own if slot.declared and own != DataType(Kind.DECIMAL) else widened(own)
+        type_ = own if kept.declared and own != DataType(Kind.DECIMAL) else widened(own)
         # A source's own type gives way to the other side's contract only if they would not compare.
         is_foreign = not any({own.kind, others.kind} <= family for family in (NUMBERS, CALENDAR, {own.kind}))
-        if not slot.declared and other.declared and is_foreign and others.kind not in (Kind.ANY, Kind.NULL):
+        if not kept.declared and other.declared and is_foreign and others.kind not in (Kind.ANY, Kind.NULL):
             type_ = widened(others)
     elif others.kind in _SHAPELESS:
-        type_ = implied if implied and not (slot.declared or other.declared) else STRING
-    elif slot.declared and own.kind in TEXTS and (others.kind in INTEGERS or not other.declared):
+        type_ = implied if implied and not (kept.declared or other.declared) else STRING
+    elif kept.declared and own.kind in TEXTS and (others.kind in INTEGERS or not other.declared):
         # Declared text is exact: "007" is not 7.
         type_ = STRING
     else:
         # Beside an integer, a tolerance is there for fractions.
         type_ = ANY_NUMBER if implied == ANY_NUMBER and others.kind in INTEGERS else widened(others)
-    if own.kind in _SHAPELESS and not slot.declared and type_.kind in FLOATS | CALENDAR:
+    if own.kind in _SHAPELESS and not kept.declared and type_.kind in FLOATS | CALENDAR:
         type_ = Endless(type_.kind)
-    leaf = slot.field
+    leaf = kept.field
     if type_ != leaf.type:
         mark = leaf.decimal_mark if type_.kind in NUMBERS else None
         leaf = Field(leaf.name, type_, required=leaf.required, present=leaf.present, decimal_mark=mark)
-    return _ending_in(slot, as_spelled_by(side.plan.source, leaf))
+    return _ending_in(kept, as_spelled_by(side.plan.source, leaf))
 
 
 def widened(type_: DataType) -> DataType:

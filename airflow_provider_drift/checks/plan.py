@@ -143,7 +143,7 @@ class SourcePlan:
     drifts: list[Drift] = default(default_factory=list)
     validations: list[Validation] = default(default_factory=list)
     # The kept columns, with the name of each in the source's relation.
-    slots: dict[KeptColumn, str] = default(default_factory=dict)
+    kept_columns: dict[KeptColumn, str] = default(default_factory=dict)
     # Those that key checks ask for, with the first check to do so.
     asked_by: dict[KeptColumn, str] = default(default_factory=dict)
     sensitive: set[str] = default(default_factory=set)
@@ -164,16 +164,16 @@ class SourcePlan:
     def __post_init__(self) -> None:
         self.label = stem(self.source.name)
 
-    def keep(self, slot: KeptColumn, check: str | None = None) -> None:
-        alike = (name for kept, name in self.slots.items() if _same_values(kept, slot))
-        self.slots.setdefault(slot, next(alike, f"k{len(self.slots)}"))
+    def keep(self, kept: KeptColumn, check: str | None = None) -> None:
+        alike = (name for other, name in self.kept_columns.items() if _same_values(other, kept))
+        self.kept_columns.setdefault(kept, next(alike, f"k{len(self.kept_columns)}"))
         if check is not None:
-            self.asked_by.setdefault(slot, check)
+            self.asked_by.setdefault(kept, check)
 
     @property
     def kept(self) -> dict[str, KeptColumn]:
-        """By name, the first of the slots that share a column."""
-        return {name: slot for slot, name in reversed(self.slots.items())}
+        """By name, the first of the kept columns that share it."""
+        return {name: kept for kept, name in reversed(self.kept_columns.items())}
 
     def contract_of(self, check: str) -> Contract | None:
         steps: list[Drift | Validation] = [*self.drifts, *self.validations]
@@ -184,7 +184,7 @@ class SourcePlan:
 
     @property
     def reads_rows(self) -> bool:
-        return bool(self.validations or self.slots)
+        return bool(self.validations or self.kept_columns)
 
     @cached_property
     def expected(self) -> tuple[Field, ...]:
@@ -192,7 +192,7 @@ class SourcePlan:
         contracts = [self.contract, *map(self.contract_of, self.checks)]
         fields = [field for contract in contracts if contract for field in contract.fields]
         named: dict[str, Field] = {}
-        for field in [*fields, *(slot.chain[0] for slot in self.slots)]:
+        for field in [*fields, *(kept.chain[0] for kept in self.kept_columns)]:
             named.setdefault(field.name, field)
         return tuple(named.values())
 
@@ -201,9 +201,9 @@ class SourcePlan:
         """What names a row in a sample: a unique key if there is one, else the keys that it is joined by."""
         for contract in filter(None, [self.contract, *(step.contract for step in self.validations)]):
             for key in contract.unique_keys:
-                slots = tuple(KeptColumn(contract.paths[path]) for path in key)
-                if not slots[0].grain:
-                    return slots
+                kept_columns = tuple(KeptColumn(contract.paths[path]) for path in key)
+                if not kept_columns[0].grain:
+                    return kept_columns
         first = next(iter(self.asked_by.values()), None)
         return tuple(s for s, check in self.asked_by.items() if check == first and s.is_key and not s.grain)
 
@@ -225,11 +225,13 @@ class SourcePlan:
     def _is_astray(self, path: str, value: str) -> bool:
         contracts = filter(None, [self.contract, *map(self.contract_of, self.checks)])
         fields = [contract.paths[path][-1] for contract in contracts if path in contract.paths]
-        slots = [slot for slot in (*self.slots, *self.record_key) if slot.path == path]
+        kept_columns = [kept for kept in (*self.kept_columns, *self.record_key) if kept.path == path]
         # Any text is a valid string, so a whole line or record would pass for a key.
-        if value.startswith(("{", "[")) or (any(slot.is_key for slot in slots) and _DELIMITER.search(value)):
+        if value.startswith(("{", "[")) or (
+            any(kept.is_key for kept in kept_columns) and _DELIMITER.search(value)
+        ):
             return True
-        return not all(self.fits(value, field) for field in (*fields, *(slot.field for slot in slots)))
+        return not all(self.fits(value, field) for field in (*fields, *(kept.field for kept in kept_columns)))
 
     def shown_key(self, key: str, *, beside_faulty_secret: bool = False) -> str:
         """The values of ``record_key``, joined by commas.
@@ -238,15 +240,19 @@ class SourcePlan:
         """
         if not self.sensitive:
             return clipped(key)
-        if any(self.hides(slot.path) for slot in self.record_key):
+        if any(self.hides(kept.path) for kept in self.record_key):
             return MASK
         if len(values := key.split(",")) != len(self.record_key):
             return shape(key)
         return ",".join(
             str(
-                self.shown(slot.path, value, is_faulty=beside_faulty_secret and slot.field.type.kind in TEXTS)
+                self.shown(
+                    kept.path,
+                    value,
+                    is_faulty=beside_faulty_secret and kept.field.type.kind in TEXTS,
+                )
             )
-            for slot, value in zip(self.record_key, values, strict=True)
+            for kept, value in zip(self.record_key, values, strict=True)
         )
 
     def shown_name(self, path: str) -> str:
@@ -254,7 +260,9 @@ class SourcePlan:
         if not self.sensitive:
             return path
         contracts = filter(None, [self.contract, *map(self.contract_of, self.checks)])
-        known = {one for contract in contracts for one in contract.paths} | {slot.path for slot in self.slots}
+        known = {one for contract in contracts for one in contract.paths} | {
+            kept.path for kept in self.kept_columns
+        }
         if path in known or path in self.sensitive:
             return path
         parent = max((f"{one}." for one in known if path.startswith(f"{one}.")), key=len, default="")
@@ -280,9 +288,16 @@ class Pairing:
 
 
 def _same_values(one: KeptColumn, other: KeptColumn) -> bool:
-    def essence(slot: KeptColumn) -> object:
-        field = slot.field
-        return slot.paths, field.type, field.format, field.decimal_mark, slot.blank_is_null, slot.view
+    def essence(kept: KeptColumn) -> object:
+        field = kept.field
+        return (
+            kept.paths,
+            field.type,
+            field.format,
+            field.decimal_mark,
+            kept.blank_is_null,
+            kept.view,
+        )
 
     return essence(one) == essence(other)
 

@@ -76,26 +76,28 @@ def broken(rule: str, limit: object) -> str:
 
 def judged(
     relation: Sql,
-    readings: Mapping[str, ColumnRead],
+    column_reads: Mapping[str, ColumnRead],
     dialect: Dialect,
     carried: Mapping[str, Sql] | None = None,
 ) -> exp.Select:
-    """Select, for each reading ``x``: ``x_raw``, the typed value ``x``, and ``x_fault``, null if valid.
+    """Select, for each column ``x``: ``x_raw``, the typed value ``x``, and ``x_fault``, null if valid.
 
     The steps are nested queries, so that no engine computes one twice.
     """
     kept = [column(name) for name in carried or {}]
-    raws = [column(f"{name}_raw") for name in readings]
+    raws = [column(f"{name}_raw") for name in column_reads]
     first: list[Sql] = [exp.alias_(value, name) for name, value in (carried or {}).items()]
     second, third = [*kept, *raws], [*kept, *raws]
-    for name, reading in readings.items():
-        value, type_ = prepared(reading.raw, reading.found, reading.field, dialect)
-        value = value if reading.sound is None else only_if(reading.sound, value)
-        first += [exp.alias_(reading.raw, f"{name}_raw"), exp.alias_(value, f"{name}_text")]
-        typed = converted(column(f"{name}_text"), type_, reading.field.type, dialect)
-        typed = with_shortcut(typed, column(f"{name}_raw"), reading.found, reading.field.type, dialect)
+    for name, column_read in column_reads.items():
+        value, type_ = prepared(column_read.raw, column_read.found, column_read.field, dialect)
+        value = value if column_read.sound is None else only_if(column_read.sound, value)
+        first += [exp.alias_(column_read.raw, f"{name}_raw"), exp.alias_(value, f"{name}_text")]
+        typed = converted(column(f"{name}_text"), type_, column_read.field.type, dialect)
+        typed = with_shortcut(
+            typed, column(f"{name}_raw"), column_read.found, column_read.field.type, dialect
+        )
         second.append(exp.alias_(typed, name))
-        fault = _fault(column(f"{name}_raw"), column(name), reading, dialect)
+        fault = _fault(column(f"{name}_raw"), column(name), column_read, dialect)
         third += [column(name), exp.alias_(fault, f"{name}_fault")]
     query = exp.select(*first).from_(relation)
     for step, selected in (("prepared", second), ("converted", third)):
@@ -103,15 +105,15 @@ def judged(
     return query
 
 
-def _fault(raw: Sql, value: Sql, reading: ColumnRead, dialect: Dialect) -> Sql:
-    field = reading.field
+def _fault(raw: Sql, value: Sql, column_read: ColumnRead, dialect: Dialect) -> Sql:
+    field = column_read.field
     cases = [exp.If(this=fill(":x IS NULL", x=raw), true=exp.null())]
-    if not value_rules(field) and (proof := plainly_converts(raw, reading.found, field.type, dialect)):
+    if not value_rules(field) and (proof := plainly_converts(raw, column_read.found, field.type, dialect)):
         cases.append(exp.If(this=proof, true=exp.null()))
     is_misfit = fill(":x IS NULL", x=value)
     if field.rules.get("native") == UNBOUNDED:
         # It takes numbers that are too long to have a typed value.
-        text, _ = prepared(raw, reading.found, replace(field, type=ANY_NUMBER), dialect)
+        text, _ = prepared(raw, column_read.found, replace(field, type=ANY_NUMBER), dialect)
         is_number = dialect.call("matches", x=text, pattern=grammar.PLAIN_NUMBER)
         is_misfit = fill(
             "CASE WHEN :x IS NOT NULL THEN 0 WHEN :y THEN 0 ELSE 1 END = 1", x=value, y=is_number

@@ -23,7 +23,7 @@ class Engine(ABC):
 
     @abstractmethod
     def scan(self, plan: SourcePlan, opened: Opened) -> Scan:
-        """Run the plan's drift and value checks, and keep its slots."""
+        """Run the plan's drift and value checks, and keep the columns that it asks for."""
 
     def scan_all(self, sources: Sequence[tuple[SourcePlan, Opened]]) -> list[Scan]:
         return [self.scan(*source) for source in sources]

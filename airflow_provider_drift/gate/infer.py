@@ -84,24 +84,24 @@ def _as_stated(field: Field, table: OpenedSql) -> Field:
 
 
 def contract_of_data(
-    opened: Opened, purpose: Purpose, need: ReadRequest, threads: int, cancel: threading.Event
+    opened: Opened, purpose: Purpose, request: ReadRequest, threads: int, cancel: threading.Event
 ) -> Contract | None:
     """None where nothing could be read, which the scan will then report."""
     survey = Survey(reads_text=purpose in ("majority", "spelled"))
-    survey.run(opened, need, threads, cancel)
-    if purpose == "union" and survey.root.is_json and need.head is not None:
+    survey.run(opened, request, threads, cancel)
+    if purpose == "union" and survey.root.is_json and request.head is not None:
         # JSON has no header: any record may bring a new field or a wider type.
         survey = Survey(reads_text=False)
-        survey.run(opened, replace(need, head=None), threads, cancel)
+        survey.run(opened, replace(request, head=None), threads, cancel)
     if purpose != "draft":
-        _drop_secret_names(survey.root, opened, need)
+        _drop_secret_names(survey.root, opened, request)
     fields = _fields(survey.root, purpose)
     return Contract(stem(opened.source.name), fields) if fields else None
 
 
-def _drop_secret_names(root: Seen, opened: Opened, need: ReadRequest) -> None:
+def _drop_secret_names(root: Seen, opened: Opened, request: ReadRequest) -> None:
     """In JSON a secret may have become a key, and the names in a contract reach reports and the store."""
-    declared = dict(descendants(struct_of(need.expected)))
+    declared = dict(descendants(struct_of(request.expected)))
     secrets = {*opened.source.sensitive, *(path for path, chain in declared.items() if chain[-1].sensitive)}
     hides = SourcePlan(opened.source, None, sensitive=secrets).hides
 

@@ -86,8 +86,8 @@ class _Execution:
             folder, threads, memory, options.samples, options.cancel, {}, options.progress
         )
         engines = self._engines = Engines(options.engine, self._workspace, cleanup)
-        self._members = BoundSources(self._workspace, cleanup, options)
-        self._planner = Planner(self._members, engines)
+        self._bound_sources = BoundSources(self._workspace, cleanup, options)
+        self._planner = Planner(self._bound_sources, engines)
         self._splittings: list[Splitting] = []
         self._unwritten: list[Issue] = []
         self._store_failure: StoreError | None = None
@@ -95,16 +95,16 @@ class _Execution:
         self._columns: dict[Opened, list[str]] = {}
 
     def run(self, checks: Sequence[Check], sources: Sequence[Source]) -> Outcome:
-        for check in with_implied(checks, sources, self._members):
+        for check in with_implied(checks, sources, self._bound_sources):
             self._planner.add(check)
         spread_secrets(self._planner.passes, [step.pairing for step in self._planner.steps if step.pairing])
-        labels = labels_of(pass_.member.opened for pass_ in self._planner.passes)
+        labels = labels_of(pass_.bound.opened for pass_ in self._planner.passes)
         for pass_ in self._planner.passes:
-            pass_.plan.label = labels.get(pass_.member.opened, pass_.plan.label)
-            pass_.member.opened.is_sensitive = bool(pass_.plan.sensitive)
+            pass_.plan.label = labels.get(pass_.bound.opened, pass_.plan.label)
+            pass_.bound.opened.is_sensitive = bool(pass_.plan.sensitive)
             pass_.plan.counts_as_whole = self._counts_as_whole
             # A digest of secrets would give them away to whoever tries all values.
-            is_table = isinstance(pass_.member.opened, OpenedSql)
+            is_table = isinstance(pass_.bound.opened, OpenedSql)
             pass_.plan.digests_faults = self._options.persist and is_table and not pass_.plan.sensitive
         self._check_overrides()
         self._identities = identities(self._planner.steps, self._options)
@@ -137,7 +137,7 @@ class _Execution:
             if (c := plan.contract_of(name))
             for path in c.paths
         }
-        fields.update(slot.path for plan in plans for slot in plan.slots)
+        fields.update(column.path for plan in plans for column in plan.kept_columns)
         for given in (self._options.severities, *(step.check.severities for step in self._planner.steps)):
             verdict.check_overrides(given or (), fields)
 
@@ -158,7 +158,7 @@ class _Execution:
         for path in paths:
             if list(map(true_path, paths)).count(true_path(path)) > 1:
                 raise ConfigError(f"Two outputs would be written to {path}.")
-            if any(pass_.member.opened.would_read(path) for pass_ in self._planner.passes):
+            if any(pass_.bound.opened.would_read(path) for pass_ in self._planner.passes):
                 raise ConfigError(
                     f"The output {path} lies among the files that are checked. Write it elsewhere."
                 )
@@ -170,7 +170,7 @@ class _Execution:
         for engine in queries:
             own = [pass_ for pass_ in passes if pass_.engine is engine]
             for pass_, scan in zip(
-                own, engine.scan_all([(p.plan, p.member.opened) for p in own]), strict=True
+                own, engine.scan_all([(p.plan, p.bound.opened) for p in own]), strict=True
             ):
                 pass_.scan = scan
         for pass_ in passes:
@@ -186,7 +186,7 @@ class _Execution:
             name_rows(pass_.scan, self._workspace.cancel)
         # Last, since reading a table again forgets the keys by which its rows are named.
         for pass_ in passes:
-            siblings = [other.scan for other in passes if other.member is pass_.member]
+            siblings = [other.scan for other in passes if other.bound is pass_.bound]
             with _failure_as_problem(pass_.scan):
                 judge_changed_types(pass_.scan, siblings, self._engines, counts_losses=self._options.persist)
 
@@ -227,13 +227,13 @@ class _Execution:
                 found = splitting.weigh(found)
             return verdict.at_severity(found, self._options.severities or {})
 
-        for member in dict.fromkeys(pass_.member for pass_ in self._planner.passes):
-            source, parts = member.opened.source, member.opened.parts
-            passes = [pass_ for pass_ in self._planner.passes if pass_.member is member]
+        for bound in dict.fromkeys(pass_.bound for pass_ in self._planner.passes):
+            source, parts = bound.opened.source, bound.opened.parts
+            passes = [pass_ for pass_ in self._planner.passes if pass_.bound is bound]
             scans = [pass_.scan for pass_ in passes]
             checks = {step.name: step.check for step in reversed(self._steps_of(*passes))}
             data = source.conn_id, len(parts), parts[:1]
-            own = self._identities[member.opened]
+            own = self._identities[bound.opened]
             has_namesake = any(
                 one["name"] == own["name"] and one is not own for one in self._identities.values()
             )
@@ -248,7 +248,7 @@ class _Execution:
         pins: dict[Opened, Pinned] = {}
         contents: dict[str, str] = {}
         for pass_ in self._planner.passes:
-            opened = pass_.member.opened
+            opened = pass_.bound.opened
             pinned = pins[opened] = pins.get(opened) or opened.pinned() | {"source": self._identities[opened]}
             if pinned["digest"] not in contents and (
                 content := content_of(pass_, pinned, issues, self._options)
@@ -313,7 +313,7 @@ class _Execution:
         for opened, pinned in pins.items():
             outputs = []
             for splitting in (s for s in self._splittings if s.scan.opened is opened):
-                with self._writing(splitting.scan.plan, f"The split to {splitting.parted.good.path}"):
+                with self._writing(splitting.scan.plan, f"The split to {splitting.result.good.path}"):
                     outputs.append(splitting.publish(pinned, blocked=blocked or bool(self._unwritten)))
             yield from ((opened, entry) for entry in outputs or [pinned])
 

@@ -23,7 +23,6 @@ from airflow_provider_drift.model.report import Report
 from airflow_provider_drift.model.run import STORED_KEY
 from airflow_provider_drift.model.secrets import Secrets
 from airflow_provider_drift.model.sources import as_source
-from airflow_provider_drift.operators import notifications as next_steps
 from airflow_provider_drift.operators.base import REPORT_KEY, BaseDriftOperator, logical_date_of, run_of
 from airflow_provider_drift.operators.blocking.graph import Downstream
 from airflow_provider_drift.operators.blocking.tasks import BLOCKED_INDEX_KEY
@@ -34,7 +33,13 @@ from airflow_provider_drift.operators.blocking.wiring import (
     verdict_id,
 )
 from airflow_provider_drift.operators.links import ReportLink
-from airflow_provider_drift.operators.notifications import announce, describe_asset_events
+from airflow_provider_drift.operators.notifications import (
+    AFTER_CONFIG_ERROR,
+    after_block,
+    after_outage,
+    announce,
+    describe_asset_events,
+)
 from airflow_provider_drift.operators.templating import Origins
 from airflow_provider_drift.provider import gate_settings
 
@@ -132,16 +137,16 @@ class BaseGateOperator(BaseDriftOperator):
             report, recorded = self._judge(context, below)
             # The DAG is wired for one mode, so an index cannot choose to skip by itself.
             if report.blocked and "fail" in (self.on_block, below.on_block):
-                steps = next_steps.after_block(ti, report, recorded)
+                steps = after_block(ti, report, recorded)
                 raise AirflowFailException(f"The batch is blocked. {_headline(report)}\n{steps}")
         except BaseException as error:
             if isinstance(error, AirflowFailException | ConfigError) or ti.try_number > ti.max_tries:
                 skip_unless_wired(ti, below)
             if isinstance(error, ConfigError):
-                raise AirflowFailException(f"{error}\n{next_steps.AFTER_CONFIG_ERROR}") from error
+                raise AirflowFailException(f"{error}\n{AFTER_CONFIG_ERROR}") from error
             raise
         if report.blocked:
-            self.log.error("%s", next_steps.after_block(ti, report, recorded))
+            self.log.error("%s", after_block(ti, report, recorded))
             ti.xcom_push(key=BLOCKED_INDEX_KEY, value=ti.map_index)
             skip_unless_wired(ti, below)
             # A success would announce the batch to every DAG that waits on these assets.
@@ -181,9 +186,7 @@ class BaseGateOperator(BaseDriftOperator):
             ti.xcom_push(key=STORED_KEY, value=True)
             announce(context, listed(self.notify), report, recorded, self.log)
         if report.unreachable:
-            raise UnreachableError(
-                f"A source cannot be reached. {_headline(report)}\n{next_steps.after_outage(ti)}"
-            )
+            raise UnreachableError(f"A source cannot be reached. {_headline(report)}\n{after_outage(ti)}")
         return report, recorded
 
     def _to_run(self, context: Context) -> tuple[list[Any], list[Any]]:
@@ -214,7 +217,7 @@ def _validate(options: dict[str, Any]) -> None:
     if (mode := options.get("on_block", "fail")) not in ("fail", "skip"):
         raise ConfigError(f"Unknown on_block {mode!r}. {suggest(mode, ['fail', 'skip'])}")
     # The number of samples is checked in the run, once the configuration has had its say.
-    GateOptions(**gate_options(options) | {"samples": 0})
+    GateOptions(**gate_options(options | {"samples": 0}))
     if options.get("notify") and not options.get("persist", True):
         raise ConfigError("notify needs persist=True, since only the store knows which issues are new.")
     if not all(map(callable, listed(options.get("notify")))):

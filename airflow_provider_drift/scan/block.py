@@ -17,7 +17,7 @@ from airflow_provider_drift.checks.types.spelling import may_be_respelled
 from airflow_provider_drift.checks.validation import MISFIT, without_rules
 from airflow_provider_drift.model.issue import IssueKind
 from airflow_provider_drift.model.types import FLOATS, INTEGERS, NUMBERS, STRING, Field, Kind
-from airflow_provider_drift.scan import spellings as decimal_marks
+from airflow_provider_drift.scan import spellings
 from airflow_provider_drift.scan.duckdb import Duck
 from airflow_provider_drift.scan.fast_values import text_bytes
 from airflow_provider_drift.scan.judge import Judged, Neighbours, judge, without_exponents
@@ -58,7 +58,7 @@ class Shown:
 
 @dataclass(frozen=True)
 class RowFault:
-    topic: FindingKey
+    finding_key: FindingKey
     rows: Positions
     reasons: Sequence[str]
     # For each row, the number of its reason. None where there is one reason.
@@ -97,7 +97,7 @@ class RowFault:
 
 @dataclass(frozen=True)
 class SchemaFault:
-    topic: FindingKey
+    finding_key: FindingKey
     difference: Difference
     # The rows that show it. None: it holds for every part of the block.
     rows: Positions | None = None
@@ -151,7 +151,7 @@ class Inspection:
 
     def read(self, run: Scalars, field: Field, path: str) -> Judged:
         """Judge a run's values. Checks that read it as the same type share the result."""
-        field, bare = _as_read(field, run.origin is Typing.JSON_NUMBER)
+        field, bare = _as_read(field, run.typing is Typing.JSON_NUMBER)
         if field not in run.readings:
             run.readings[field] = result = self._read(run, field, path)
             run.readings.setdefault(bare, result.misfits())
@@ -161,11 +161,11 @@ class Inspection:
     def _read(self, run: Scalars, field: Field, path: str) -> Judged:
         values = pa.array([], pa.string()) if run.values is None else run.values
         is_exact = field.type.kind in NUMBERS - FLOATS
-        if run.origin is Typing.JSON_NUMBER and is_exact and text_bytes(values).max(initial=0) > ord("9"):
+        if run.typing is Typing.JSON_NUMBER and is_exact and text_bytes(values).max(initial=0) > ord("9"):
             values = without_exponents(values)
-        if run.origin is not Typing.TEXT or run.rows is not None:
+        if run.typing is not Typing.TEXT or run.rows is not None:
             judged = self._judge(values, run.type, field)
-            may_advise = run.origin is Typing.JSON_STRING and len(judged.bad) and may_be_respelled(field)
+            may_advise = run.typing is Typing.JSON_STRING and len(judged.bad) and may_be_respelled(field)
             return self._with_advice(values, field, judged) if may_advise else judged
         judged = (self._numbers if field.type.kind in NUMBERS else self._others)(values, field, path)
         for what, rows in loose_values(values, judged.typed, field):
@@ -212,14 +212,14 @@ class Inspection:
 
     @cached_property
     def _has_points(self) -> bool:
-        return decimal_marks.all_start_with_points(self.block, self._whole_files.numbers)
+        return spellings.all_start_with_points(self.block, self._whole_files.numbers)
 
     @cached_property
     def _has_commas(self) -> bool:
         if not self._is_piece:
-            return decimal_marks.has_commas(self.block)
+            return spellings.has_commas(self.block)
         return self._whole_files.decide(
-            self.block, "commas", lambda all_: any(map(decimal_marks.has_commas, all_))
+            self.block, "commas", lambda all_: any(map(spellings.has_commas, all_))
         )
 
     def _marks_for(self, field: Field, path: str) -> list[Marks]:
@@ -227,11 +227,11 @@ class Inspection:
         own, numbers = None if path in self._whole_files.numbers else path, self._whole_files.numbers
         if own not in self._marks:
             numbers = {path: field, **numbers}
-            of_file = partial(decimal_marks.marks_of_file, numbers=numbers)
+            of_file = partial(spellings.marks_of_file, numbers=numbers)
             self._marks[own] = (
                 [self._whole_files.decide(self.block, ("marks", own), of_file)]
                 if self._is_piece
-                else decimal_marks.marks_by_file(self.block, numbers)
+                else spellings.marks_by_file(self.block, numbers)
             )
         return self._marks[own]
 

@@ -26,7 +26,7 @@ from airflow_provider_drift.model.types import (
 )
 from airflow_provider_drift.scan.block import Inspection, SchemaFault, Shown
 from airflow_provider_drift.scan.inference import spelled_type
-from airflow_provider_drift.scan.walk import JSON_ORIGINS, Walk, described, rows_of, shaped
+from airflow_provider_drift.scan.walk import JSON_TYPINGS, Walk, described, rows_of, shaped
 from airflow_provider_drift.sources.base import Problem
 from airflow_provider_drift.sources.cells.base import Cells, Lists, Run, Scalars, Structs, Typing
 
@@ -35,9 +35,9 @@ def json_change(run: Run, expected: DataType) -> TypeChange | None:
     """JSON has one type for all numbers, and strings for all that it lacks."""
     if expected.kind in FREEFORM:
         return None
-    if run.origin is Typing.JSON_NUMBER:
+    if run.typing is Typing.JSON_NUMBER:
         return None if expected.kind in NUMBERS else type_change(BIGINT, expected)
-    if run.origin is Typing.JSON_STRING:
+    if run.typing is Typing.JSON_STRING:
         if expected.kind in CONTAINERS:
             return TypeChange.INCOMPATIBLE
         return TypeChange.NEEDS_VALUE_CHECK if expected.kind in NUMBERS | {Kind.BOOLEAN} else None
@@ -66,7 +66,7 @@ class DriftWalk(Walk):
                 self._cells(cells, field, here)
         self.extras(run, fields, path)
         # The order of text files is judged once all of them are known.
-        is_typed = run.ordered and run.origin is Typing.TYPED
+        is_typed = run.ordered and run.typing is Typing.TYPED
         if is_typed and moved_names(list(run.names), [field.name for field in fields]):
             for part in self.inspection.block.parts:
                 self.inspection.problems.append(
@@ -76,20 +76,20 @@ class DriftWalk(Walk):
     def _cells(self, cells: Cells, field: Field, path: str) -> None:
         expected = field.type
         for run in cells.runs:
-            if run.origin is Typing.TYPED:
+            if run.typing is Typing.TYPED:
                 change = type_change(run.type, expected, states_lengths=self._states_lengths)
             else:
-                change = json_change(run, expected) if run.origin in JSON_ORIGINS else None
+                change = json_change(run, expected) if run.typing in JSON_TYPINGS else None
             if change:
                 # A JSON value of the wrong type is a fault of its row, unless it converts safely.
-                is_local = run.origin in JSON_ORIGINS and change is not TypeChange.SAFE
+                is_local = run.typing in JSON_TYPINGS and change is not TypeChange.SAFE
                 difference = _retyped(expected, described(run), change, change is TypeChange.INCOMPATIBLE)
                 self.changed(run, path, difference._replace(in_records=is_local))
             if cells.nullable and field.required:
                 nullable = _retyped("not null", NULLABLE, TypeChange.NEEDS_VALUE_CHECK, False)
                 self.changed(run, path, nullable._replace(in_some_rows=True))
             if isinstance(run, Scalars):
-                if not change and run.origin is not Typing.TYPED and expected.kind not in CONTAINERS:
+                if not change and run.typing is not Typing.TYPED and expected.kind not in CONTAINERS:
                     self._sample(run, field, path)
             elif run.type.kind is expected.kind and expected.fields:
                 self._inside(run, expected, path)
@@ -118,7 +118,7 @@ class DriftWalk(Walk):
                 continue
             positions, fault = judged.bad[chosen], judged.faults[chosen][0]
             found = spelled_type(
-                run.values.take(positions[:1000]), in_quotes=run.origin is Typing.JSON_STRING
+                run.values.take(positions[:1000]), in_quotes=run.typing is Typing.JSON_STRING
             )
             name = "text" if found == STRING else str(found)
             difference = _retyped(field.type, name, TypeChange.NEEDS_VALUE_CHECK, True)._replace(
@@ -126,7 +126,7 @@ class DriftWalk(Walk):
                 # One value alone says too little of its file.
                 in_some_rows=chosen is is_minority or len(positions) == len(np.unique(owners[chosen])),
             )
-            topic, shown = self.topic(IssueKind.TYPE_CHANGED, path), Shown(run, positions)
+            finding_key, shown = self.finding_key(IssueKind.TYPE_CHANGED, path), Shown(run, positions)
             self.inspection.schema_faults.append(
-                SchemaFault(topic, difference, rows[chosen], shown, self._sample_rows)
+                SchemaFault(finding_key, difference, rows[chosen], shown, self._sample_rows)
             )

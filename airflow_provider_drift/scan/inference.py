@@ -36,7 +36,7 @@ from airflow_provider_drift.scan.block import Inspection
 from airflow_provider_drift.scan.duckdb import Duck
 from airflow_provider_drift.scan.fast_values import proven
 from airflow_provider_drift.scan.spellings import WholeFiles, shows_a_usual_date
-from airflow_provider_drift.scan.walk import JSON_ORIGINS, rows_of
+from airflow_provider_drift.scan.walk import JSON_TYPINGS, rows_of
 from airflow_provider_drift.sources.base import Block, Opened, Problem, ReadRequest
 from airflow_provider_drift.sources.cells.base import Cells, Lists, Run, Scalars, Structs, Typing
 from airflow_provider_drift.sources.threads import finished, in_order, pool_of
@@ -147,11 +147,11 @@ class Survey:
     failure: str | None = None
     is_unreachable: bool = False
 
-    def run(self, opened: Opened, need: ReadRequest, threads: int, cancel: threading.Event) -> None:
+    def run(self, opened: Opened, request: ReadRequest, threads: int, cancel: threading.Event) -> None:
         self._note(opened, opened.problems)
         threads = opened.concurrency or threads
         with pool_of(threads, opened.close) as pool:
-            started = (pool.submit(job) if callable(job) else finished(job) for job in opened.jobs(need))
+            started = (pool.submit(job) if callable(job) else finished(job) for job in opened.jobs(request))
             for blocks in in_order(started, threads + 2, cancel):
                 for block in blocks:
                     self._add(opened, block)
@@ -174,11 +174,11 @@ class Survey:
         if not cells.runs:
             seen.parts.update(_parts(block, cells.nulls, cells) if len(cells.absent) else block.parts)
         for run in cells.runs:
-            is_json = run.origin in JSON_ORIGINS
+            is_json = run.typing in JSON_TYPINGS
             parts = _parts(block, np.arange(run.size), run) if is_json else block.parts
             seen.parts.update(parts)
             seen.is_json |= is_json
-            seen.is_spelled |= run.origin is not Typing.TYPED
+            seen.is_spelled |= run.typing is not Typing.TYPED
             seen.has_values |= bool(run.size) and not (isinstance(run, Scalars) and _is_blank(run))
             if isinstance(run, Scalars):
                 _count(seen, self._types(run, block, len(parts), name), block)
@@ -201,11 +201,11 @@ class Survey:
                 self._cells(seen.below.setdefault(name, Seen(has_nulls=is_late)), cells, block, name)
 
     def _types(self, run: Scalars, block: Block, parts: int, name: str) -> Counter[DataType]:
-        if run.origin is Typing.JSON_NUMBER and run.values is not None:
+        if run.typing is Typing.JSON_NUMBER and run.values is not None:
             return Counter({number_type(run.values): parts})
-        if run.values is None or run.origin in (Typing.TYPED, Typing.JSON_OTHER) or not self.reads_text:
+        if run.values is None or run.typing in (Typing.TYPED, Typing.JSON_OTHER) or not self.reads_text:
             return Counter({run.type: parts})
-        in_quotes = run.origin is Typing.JSON_STRING
+        in_quotes = run.typing is Typing.JSON_STRING
         found = spelled_type(run.values, in_quotes=in_quotes)
         found = self.draft.type_of(run, block, name, found) if self.draft else found
         if found != STRING or parts == 1:

@@ -32,7 +32,7 @@ from airflow_provider_drift.scan.judge import judge
 from airflow_provider_drift.scan.raw_text import cells_text, run_text, scattered
 from airflow_provider_drift.scan.spool import nulls
 from airflow_provider_drift.scan.validation import ValueWalk
-from airflow_provider_drift.scan.walk import JSON_ORIGINS, member, shaped
+from airflow_provider_drift.scan.walk import JSON_TYPINGS, member, shaped
 from airflow_provider_drift.sources.cells.arrow import storage_type
 from airflow_provider_drift.sources.cells.base import NOWHERE, Cells, Lists, Run, Scalars, Structs, Typing
 from airflow_provider_drift.sources.cells.json import array_of
@@ -53,12 +53,12 @@ def canonical_text(cells: Cells, run: Run, type_: Canonical) -> tuple[pa.Array, 
     raw = run_text(run)
     if type_.form in (Form.PADDED, Form.FOLDED):
         return pc.ascii_rtrim(pc.utf8_lower(raw) if type_.form is Form.FOLDED else raw, " "), raw
-    if run.origin is Typing.JSON_STRING and type_.form in (Form.NUMBER, Form.BOOLEAN):
+    if run.typing is Typing.JSON_STRING and type_.form in (Form.NUMBER, Form.BOOLEAN):
         return raw, raw
-    if run.origin is Typing.JSON_STRING and type_.form is Form.JSON and type_.shape == ANY:
+    if run.typing is Typing.JSON_STRING and type_.form is Form.JSON and type_.shape == ANY:
         return _for_each(raw, encoded), raw
     text = raw
-    if type_.decimal_mark == "," and run.origin is Typing.TEXT:
+    if type_.decimal_mark == "," and run.typing is Typing.TEXT:
         swapped = pc.replace_substring_regex(raw, "^( *[+-]?[0-9]*)[.]([0-9]+ *)$", r"\1?\2")
         text = pc.replace_substring_regex(swapped, "^( *[+-]?[0-9]*),([0-9]+ *)$", r"\1.\2")
     if type_.form is Form.NUMBER and (numbers := proven(text, STRING, _ANY_NUMBER)) is not None:
@@ -92,24 +92,24 @@ def _with_text_items(type_: pa.DataType) -> pa.DataType:
 class KeyWalk(ValueWalk):
     """Reports what keeps a column from being compared: absence, a forbidden null, or a misfit."""
 
-    def __init__(self, inspection: Inspection, check: str, slot: KeptColumn) -> None:
+    def __init__(self, inspection: Inspection, check: str, column: KeptColumn) -> None:
         super().__init__(inspection, check, None, _BY_VALUE)
-        self._slot = slot
+        self._column = column
 
     def absence(self, field: Field, path: str, is_json: bool) -> Severity | None:
         # Only JSON has leaving a key out as a way to say null.
-        is_demanded = field.must_exist if self._slot.declared else self._slot.is_key
+        is_demanded = field.must_exist if self._column.declared else self._column.is_key
         return severity.of_absent_field(is_needed=True) if is_demanded or not is_json else None
 
     def cells(self, cells: Cells, field: Field, path: str) -> None:
-        if path == self._slot.path:
+        if path == self._column.path:
             # Any value has a canonical text, so only a null can be at fault.
             is_canonical = isinstance(field.type, Canonical)
-            cells = replace(cells, runs=[]) if is_canonical else _without_blanks(cells, self._slot)
+            cells = replace(cells, runs=[]) if is_canonical else _without_blanks(cells, self._column)
         super().cells(cells, field, path)
 
 
-def _without_blanks(cells: Cells, slot: KeptColumn) -> Cells:
+def _without_blanks(cells: Cells, column: KeptColumn) -> Cells:
     def blank_as_null(run: Run) -> Run:
         if not isinstance(run, Scalars) or run.values is None or run.type.kind not in TEXTS:
             return run
@@ -118,7 +118,7 @@ def _without_blanks(cells: Cells, slot: KeptColumn) -> Cells:
             return run
         return replace(run, values=pc.if_else(is_blank, None, run.values), readings={})
 
-    return replace(cells, runs=list(map(blank_as_null, cells.runs))) if slot.blank_is_null else cells
+    return replace(cells, runs=list(map(blank_as_null, cells.runs))) if column.blank_is_null else cells
 
 
 def _step(cells: Cells, parent: Field, field: Field) -> tuple[Run | None, Cells | None]:
@@ -131,63 +131,63 @@ def _step(cells: Cells, parent: Field, field: Field) -> tuple[Run | None, Cells 
     return None, None
 
 
-def _grain(records: Structs, slot: KeptColumn) -> tuple[Cells | None, Sequence[Field]]:
-    """The cells of which each has one value of the slot, and the fields from there to the slot."""
-    chain = (Field("", records.type), *slot.chain)
+def _grain(records: Structs, column: KeptColumn) -> tuple[Cells | None, Sequence[Field]]:
+    """The cells of which each has one value of the column, and the fields from there to the column."""
+    chain = (Field("", records.type), *column.chain)
     cells: Cells | None = Cells(records.size, None, [records])
-    for parent, field in pairwise(chain[: slot.depth + 1]):
+    for parent, field in pairwise(chain[: column.depth + 1]):
         cells = cells and _step(cells, parent, field)[1]
-    return cells, chain[slot.depth :]
+    return cells, chain[column.depth :]
 
 
-def runs_of(records: Structs, slot: KeptColumn) -> list[Run]:
+def runs_of(records: Structs, column: KeptColumn) -> list[Run]:
     cells: Cells | None = Cells(records.size, None, [records])
-    for parent, field in pairwise((Field("", records.type), *slot.chain)):
+    for parent, field in pairwise((Field("", records.type), *column.chain)):
         cells = cells and _step(cells, parent, field)[1]
     return cells.runs if cells else []
 
 
-def kept_columns(inspection: Inspection, records: Structs, slot: KeptColumn, name: str) -> dict[str, Any]:
-    """The slot's part of the relation that ``checks.keys`` describes, with rows of the block for ``at``."""
-    cells, chain = _grain(records, slot)
+def take_column(inspection: Inspection, records: Structs, column: KeptColumn, name: str) -> dict[str, Any]:
+    """The column's part of the relation that ``checks.keys`` describes, with rows of the block for ``at``."""
+    cells, chain = _grain(records, column)
     cells = cells or Cells(0, NOWHERE, [])
-    typed, raw = _gathered(inspection, slot, cells, chain)
+    typed, raw = _gathered(inspection, column, cells, chain)
     return {AT: cells.rows, name: typed, f"{name}_raw": raw}
 
 
 def _gathered(
-    inspection: Inspection, slot: KeptColumn, cells: Cells, chain: Sequence[Field]
+    inspection: Inspection, column: KeptColumn, cells: Cells, chain: Sequence[Field]
 ) -> tuple[pa.Array, pa.Array]:
     """No inner function: one that calls itself is a cycle, which would keep the whole block in memory."""
-    type_, pieces = storage_type(slot.field.type), []
-    if len(chain) == 1 and isinstance(slot.field.type, Canonical):
-        pieces = [(run.slots, *_canonical(cells, run, slot, slot.field.type)) for run in cells.runs]
+    type_, pieces = storage_type(column.field.type), []
+    if len(chain) == 1 and isinstance(column.field.type, Canonical):
+        pieces = [(run.slots, *_canonical(cells, run, column, column.field.type)) for run in cells.runs]
     elif len(chain) == 1:
-        pieces = [(run.slots, *_read(inspection, run, slot)) for run in _without_blanks(cells, slot).runs]
+        pieces = [(run.slots, *_read(inspection, run, column)) for run in _without_blanks(cells, column).runs]
     else:
         run, below = _step(cells, *chain[:2])
         if run is not None and below is not None:
-            pieces = [(run.slots, *_gathered(inspection, slot, below, chain[1:]))]
-        elif run is not None and _has_default(slot, chain[1:]):
-            pieces = [(run.slots, *_defaults(inspection, slot, run.size))]
-        elif run is not None and run.origin not in JSON_ORIGINS:
+            pieces = [(run.slots, *_gathered(inspection, column, below, chain[1:]))]
+        elif run is not None and _has_default(column, chain[1:]):
+            pieces = [(run.slots, *_defaults(inspection, column, run.size))]
+        elif run is not None and run.typing not in JSON_TYPINGS:
             # The missing column has been reported, and must not conflict as nulls too.
             pieces = [(run.slots, pa.nulls(run.size, type_), pa.repeat("", run.size))]
-    if len(cells.absent) and _has_default(slot, chain):
-        pieces.append((cells.absent, *_defaults(inspection, slot, len(cells.absent))))
+    if len(cells.absent) and _has_default(column, chain):
+        pieces.append((cells.absent, *_defaults(inspection, column, len(cells.absent))))
     return (
         scattered([(slots, typed) for slots, typed, _ in pieces], cells.size, type_),
         scattered([(slots, raw) for slots, _, raw in pieces], cells.size, pa.string()),
     )
 
 
-def _has_default(slot: KeptColumn, chain: Sequence[Field]) -> bool:
+def _has_default(column: KeptColumn, chain: Sequence[Field]) -> bool:
     """A key that a row omits is the default that it will be loaded with."""
-    return slot.is_key and len(chain) == 1 and slot.field.default is not None
+    return column.is_key and len(chain) == 1 and column.field.default is not None
 
 
-def _defaults(inspection: Inspection, slot: KeptColumn, size: int) -> tuple[pa.Array, pa.Array]:
-    text, type_ = pa.array([slot.field.default]), slot.field.type
+def _defaults(inspection: Inspection, column: KeptColumn, size: int) -> tuple[pa.Array, pa.Array]:
+    text, type_ = pa.array([column.field.default]), column.field.type
     if isinstance(type_, Canonical):
         typed, _ = canonical_text(Cells(1, None, []), Scalars(STRING, Typing.TYPED, 1, text), type_)
     else:
@@ -195,21 +195,21 @@ def _defaults(inspection: Inspection, slot: KeptColumn, size: int) -> tuple[pa.A
     return pa.repeat(typed[0], size), nulls(size, pa.string())
 
 
-def _canonical(cells: Cells, run: Run, slot: KeptColumn, type_: Canonical) -> tuple[pa.Array, pa.Array]:
+def _canonical(cells: Cells, run: Run, column: KeptColumn, type_: Canonical) -> tuple[pa.Array, pa.Array]:
     text, raw = canonical_text(cells, run, type_)
-    if slot.blank_is_null:
+    if column.blank_is_null:
         text = pc.if_else(pc.or_(pc.equal(text, ""), pc.equal(raw, "")), None, text)
     # Text beside a null would mark it as a fault.
     return text, pc.if_else(pc.not_equal(text, raw), raw, None)
 
 
-def _read(inspection: Inspection, run: Run, slot: KeptColumn) -> tuple[pa.Array, pa.Array]:
+def _read(inspection: Inspection, run: Run, column: KeptColumn) -> tuple[pa.Array, pa.Array]:
     if not isinstance(run, Scalars) or run.values is None:
-        return pa.nulls(run.size, storage_type(slot.field.type)), run_text(run)
-    judged = inspection.read(run, slot.field, slot.path)
-    if not len(judged.bad) and _is_standard(run, judged.typed, slot.field):
+        return pa.nulls(run.size, storage_type(column.field.type)), run_text(run)
+    judged = inspection.read(run, column.field, column.path)
+    if not len(judged.bad) and _is_standard(run, judged.typed, column.field):
         return judged.typed, nulls(run.size, pa.string())
-    if slot.field.type.kind in INTEGERS | {Kind.UUID, Kind.DATE}:
+    if column.field.type.kind in INTEGERS | {Kind.UUID, Kind.DATE}:
         raw = run_text(run)
         return judged.typed, pc.if_else(
             pc.equal(raw, judged.typed.cast(pa.string())).fill_null(False), None, raw
@@ -220,7 +220,7 @@ def _read(inspection: Inspection, run: Run, slot: KeptColumn) -> tuple[pa.Array,
 def _is_standard(run: Scalars, typed: pa.Array, field: Field) -> bool:
     """Whether the typed values tell the raw ones, which then need not be kept."""
     text, kind = run.values, field.type.kind
-    if text is typed or (run.origin is Typing.TYPED and run.type.kind not in TEXTS):
+    if text is typed or (run.typing is Typing.TYPED and run.type.kind not in TEXTS):
         return True
     if text is None or text.type != pa.string() or text.null_count or not len(text):
         return False
@@ -234,7 +234,7 @@ def _is_standard(run: Scalars, typed: pa.Array, field: Field) -> bool:
 def key_text(records: Structs, key: Sequence[KeptColumn]) -> pa.Array:
     """The text that names each record."""
     root = Cells(records.size, None, [records])
-    parts = [_text_below(root, (Field("", records.type), *slot.chain)) for slot in key]
+    parts = [_text_below(root, (Field("", records.type), *column.chain)) for column in key]
     if len(parts) > 1:
         return pc.binary_join_element_wise(*parts, ",", null_handling="replace")
     return parts[0] if parts else pa.nulls(records.size, pa.string())

@@ -171,10 +171,10 @@ def each_once(
     """A key check has no rules, so it comes last and adds nothing about a row that is already written."""
     validations = {step.name for step in plan.validations}
     written: defaultdict[tuple[Evidence, IssueKind, str | None], list[F]] = defaultdict(list)
-    for topic, faults in sorted(found, key=lambda pair: pair[0].check not in validations):
-        if evidence := files.get((plan.source.name, topic.check)):
-            earlier = written[evidence, topic.kind, topic.field]
+    for finding_key, faults in sorted(found, key=lambda pair: pair[0].check not in validations):
+        if evidence := files.get((plan.source.name, finding_key.check)):
+            earlier = written[evidence, finding_key.kind, finding_key.field]
             for fault in faults:
-                if new := fault.without(earlier, by_reason=topic.check in validations):
-                    yield evidence, topic, new
+                if new := fault.without(earlier, by_reason=finding_key.check in validations):
+                    yield evidence, finding_key, new
             earlier += faults

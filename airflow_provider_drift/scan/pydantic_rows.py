@@ -18,7 +18,7 @@ from airflow_provider_drift.model.phrases import clipped
 from airflow_provider_drift.model.types import CONTAINERS, STRING, DataType, Kind
 from airflow_provider_drift.scan.block import Inspection, RowFault, Shown
 from airflow_provider_drift.scan.raw_text import cells_text
-from airflow_provider_drift.scan.walk import JSON_ORIGINS, member
+from airflow_provider_drift.scan.walk import JSON_TYPINGS, member
 from airflow_provider_drift.sources.cells.base import Positions, Scalars, Structs, Typing
 from airflow_provider_drift.sources.cells.json import plain
 
@@ -33,9 +33,9 @@ def run_model(
     columns = validation.check.columns or {}
     exempt = [path for path, column in columns.items() if column.type or column.validate is False]
     faulty: defaultdict[int, list[str]] = defaultdict(list)
-    for topic, rows in _reported(inspection, validation.name):
+    for finding_key, rows in _reported(inspection, validation.name):
         for row in range(records.size) if rows is None else rows.tolist():
-            faulty[row].append(topic.field or "")
+            faulty[row].append(finding_key.field or "")
     failures: defaultdict[str | None, dict[int, str]] = defaultdict(dict)
     for row, record in enumerate(_inputs(records, typed, validation)):
         for path, reason in _failures(validation, record, discreet):
@@ -52,18 +52,21 @@ def run_model(
         at, faults = np.array(list(by_row)), np.array([numbers[reason] for reason in by_row.values()])
         cells = records.member(path) if path else None
         shown = Shown(Scalars(STRING, Typing.TEXT, records.size, cells_text(cells)), at) if cells else None
-        topic = FindingKey(validation.name, IssueKind.INVALID_VALUE, path)
-        inspection.row_faults.append(RowFault(topic, at, list(numbers), faults, shown))
+        finding_key = FindingKey(validation.name, IssueKind.INVALID_VALUE, path)
+        inspection.row_faults.append(RowFault(finding_key, at, list(numbers), faults, shown))
 
 
 def _reported(inspection: Inspection, check: str) -> list[tuple[FindingKey, Positions | None]]:
     absent = (
         f
         for f in inspection.schema_faults
-        if f.difference.severity is CRITICAL and f.topic.kind is not IssueKind.EXTRA_FIELD
+        if f.difference.severity is CRITICAL and f.finding_key.kind is not IssueKind.EXTRA_FIELD
     )
-    faults = [*((f.topic, f.rows) for f in inspection.row_faults), *((f.topic, f.rows) for f in absent)]
-    return [(topic, rows) for topic, rows in faults if topic.check == check]
+    faults = [
+        *((f.finding_key, f.rows) for f in inspection.row_faults),
+        *((f.finding_key, f.rows) for f in absent),
+    ]
+    return [(finding_key, rows) for finding_key, rows in faults if finding_key.check == check]
 
 
 def _failures(validation: Validation, record: dict[str, Any], discreet: bool) -> list[tuple[str | None, str]]:
@@ -98,7 +101,7 @@ def _path(location: tuple[int | str, ...], validation: Validation) -> str | None
 
 def _inputs(records: Structs, typed: pa.Table, validation: Validation) -> list[dict[str, Any]]:
     """Typed values where the contract has a type, and otherwise what the source held."""
-    is_json = records.origin in JSON_ORIGINS
+    is_json = records.typing in JSON_TYPINGS
     inputs: list[dict[str, Any]] = [plain(records.raw(row)) if is_json else {} for row in range(records.size)]
     for name in () if is_json else set(records.names) - set(typed.column_names):
         if "." not in name and (cells := records.member(name)):
@@ -111,7 +114,7 @@ def _inputs(records: Structs, typed: pa.Table, validation: Validation) -> list[d
         if field.required and not field.must_exist:
             left_out.update(cells.nulls.tolist(), (row for row, value in enumerate(values) if value is None))
         if field.type.kind in CONTAINERS | {Kind.JSON, Kind.ANY, Kind.DATETIME, Kind.TIMESTAMPTZ}:
-            from_json = any(run.origin in JSON_ORIGINS for run in cells.runs)
+            from_json = any(run.typing in JSON_TYPINGS for run in cells.runs)
             for row, value in enumerate(values):
                 if value is not None and row not in left_out:
                     raw = cells.raw(row)

@@ -21,7 +21,7 @@ def run_text(run: Run, positions: Positions | None = None) -> pa.Array:
     size = run.size if positions is None else len(positions)
     if not isinstance(run, Scalars):
         chosen = range(size) if positions is None else positions.tolist()
-        return pa.array([_json(run.raw(position), run.origin) for position in chosen], pa.string())
+        return pa.array([_json(run.raw(position), run.typing) for position in chosen], pa.string())
     if run.values is None:
         return pa.nulls(size, pa.string())
     values = run.values if run.nanoseconds is None else run.nanoseconds
@@ -42,8 +42,8 @@ def finer_than_microseconds(run: Scalars) -> Positions:
     return np.flatnonzero(run.nanoseconds.cast(pa.int64()).fill_null(0).to_numpy() % 1000)
 
 
-def _json(value: Any, origin: Typing) -> bytes:
-    return _JSON.encode(plain(value, msgspec.Raw) if origin is Typing.JSON_OTHER else value)
+def _json(value: Any, typing: Typing) -> bytes:
+    return _JSON.encode(plain(value, msgspec.Raw) if typing is Typing.JSON_OTHER else value)
 
 
 def cells_text(cells: Cells) -> pa.Array:

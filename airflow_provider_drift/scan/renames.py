@@ -98,9 +98,9 @@ def _fits(run: Run, field: Field, duck: Duck) -> bool:
         return True
     if not isinstance(run, Scalars):
         return run.type.kind is kind or (kind is Kind.MAP and run.type.kind is Kind.STRUCT)
-    if run.origin is Typing.JSON_NUMBER and kind not in NUMBERS:
+    if run.typing is Typing.JSON_NUMBER and kind not in NUMBERS:
         return False
-    if run.origin in (Typing.TYPED, Typing.JSON_OTHER) or run.values is None:
+    if run.typing in (Typing.TYPED, Typing.JSON_OTHER) or run.values is None:
         # A column that nobody declared is not read, so its stated type speaks for it.
         is_kin = any({run.type.kind, kind} <= family for family in (NUMBERS, CALENDAR, TEXTS))
         return is_kin or type_change(run.type, field.type) is None
@@ -108,7 +108,7 @@ def _fits(run: Run, field: Field, duck: Duck) -> bool:
     if not len(values):
         return False
     if kind in CONTAINERS:
-        return run.origin is Typing.TEXT and values[0].as_py().lstrip()[:1] in ("[", "{")
+        return run.typing is Typing.TEXT and values[0].as_py().lstrip()[:1] in ("[", "{")
     if kind in CALENDAR and shows_a_usual_date(values):
         return True
     spellings = [field, replace(field, decimal_mark=",")] if kind in NUMBERS else [field]

@@ -25,7 +25,7 @@ from airflow_provider_drift.model.types import STRING, Field
 from airflow_provider_drift.scan.base import Repeats, Scan, SplitResult, Workspace
 from airflow_provider_drift.scan.block import Inspection
 from airflow_provider_drift.scan.drift import DriftWalk
-from airflow_provider_drift.scan.keys import KeyWalk, kept_columns
+from airflow_provider_drift.scan.keys import KeyWalk, take_column
 from airflow_provider_drift.scan.row_numbers import Places
 from airflow_provider_drift.scan.spellings import WholeFiles
 from airflow_provider_drift.scan.split import FAULTS, Splitter
@@ -42,7 +42,7 @@ log = logging.getLogger(__name__)
 PROGRESS_SECONDS = 10
 
 
-def need_of(plan: SourcePlan) -> ReadRequest:
+def request_of(plan: SourcePlan) -> ReadRequest:
     used = [name for step in plan.validations for sql in step.transforms.values() for name in columns_in(sql)]
     made = {name for step in plan.validations for name in step.transforms}
     own = {field.name for field in plan.contract.fields} if plan.contract else set()
@@ -55,7 +55,7 @@ def need_of(plan: SourcePlan) -> ReadRequest:
         rows = max((drift.check.sample_rows for drift in plan.drifts), default=1)
         parts = None if None in samples or not samples else sorted(frozenset().union(*filter(None, samples)))
         return ReadRequest(tuple(expected), head=rows, parts=parts)
-    kept = {slot.chain[0].name for slot in plan.slots}
+    kept = {one.chain[0].name for one in plan.kept_columns}
 
     def reads(found: Field) -> bool:
         is_flat_member = "." in found.name
@@ -78,9 +78,9 @@ class EmbeddedScan(Scan):
             v.name: Splitter(v, self._places, workspace) for v in plan.validations if v.check.split
         }
         columns: dict[str, dict[str, pa.DataType]] = {}
-        for name, slot in self.plan.kept.items():
-            types = {name: storage_type(slot.field.type), f"{name}_raw": pa.string()}
-            columns.setdefault(slot.grain, {}).update(types)
+        for name, kept in self.plan.kept.items():
+            types = {name: storage_type(kept.field.type), f"{name}_raw": pa.string()}
+            columns.setdefault(kept.grain, {}).update(types)
         self._kept = {grain: spools.new(types) for grain, types in columns.items()}
         self._rejected: list[Spool] = []
 
@@ -94,7 +94,7 @@ class EmbeddedScan(Scan):
         tally.finish()
 
     def _jobs(self) -> Iterator[Job]:
-        return self.opened.jobs(need_of(self.plan))
+        return self.opened.jobs(request_of(self.plan))
 
     def _placed(self, tally: Tally) -> Generator[Placed]:
         for problem in self.opened.problems:
@@ -158,13 +158,13 @@ class EmbeddedScan(Scan):
             )
             walk.struct(block.stated or records, drift.contract.fields)
         walked = set()
-        for slot, check in self.plan.asked_by.items():
-            if (key := (self.plan.slots[slot], slot.is_key)) not in walked:
+        for kept, check in self.plan.asked_by.items():
+            if (key := (self.plan.kept_columns[kept], kept.is_key)) not in walked:
                 walked.add(key)
-                KeyWalk(inspection, check, slot).struct(records, slot.chain[:1])
-        for name, slot in self.plan.kept.items():
-            columns = kept_columns(inspection, inspection.views.get(slot.view or "", records), slot, name)
-            inspection.kept.setdefault(slot.grain, {}).update(columns)
+                KeyWalk(inspection, check, kept).struct(records, kept.chain[:1])
+        for name, kept in self.plan.kept.items():
+            columns = take_column(inspection, inspection.views.get(kept.view or "", records), kept, name)
+            inspection.kept.setdefault(kept.grain, {}).update(columns)
         return inspection
 
     def _validate(self, inspection: Inspection, records: Structs, validation: Validation) -> None:

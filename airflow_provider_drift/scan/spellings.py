@@ -195,7 +195,7 @@ def _columns(block: Block, among: Collection[str] | None = None) -> Iterator[tup
     for name in block.records.names if block.records else ():
         cells = block.records.member(name) if block.records and (among is None or name in among) else None
         for run in cells.runs if cells else ():
-            if isinstance(run, Scalars) and run.origin is Typing.TEXT and run.values is not None:
+            if isinstance(run, Scalars) and run.typing is Typing.TEXT and run.values is not None:
                 yield name, run.values
 
 

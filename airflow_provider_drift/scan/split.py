@@ -52,11 +52,11 @@ class Splitter:
             return None
         faults = [
             pa.table(
-                [placed.at(f.rows), pa.repeat(f.topic.field or "", len(f.rows)), f.all_reasons()],
+                [placed.at(f.rows), pa.repeat(f.finding_key.field or "", len(f.rows)), f.all_reasons()],
                 schema=FAULTS,
             )
             for f in inspection.row_faults
-            if f.topic.check == self._validation.name
+            if f.finding_key.check == self._validation.name
         ]
         self.raw_names |= dict.fromkeys(records.names)
         is_safe = not faults and not self._validation.unique

@@ -20,7 +20,7 @@ from airflow_provider_drift.scan.keys import key_text
 from airflow_provider_drift.scan.outputs import Evidence, each_once
 from airflow_provider_drift.scan.raw_text import run_text
 from airflow_provider_drift.scan.row_numbers import Places
-from airflow_provider_drift.scan.walk import JSON_ORIGINS
+from airflow_provider_drift.scan.walk import JSON_TYPINGS
 from airflow_provider_drift.sources.cells.base import Positions, Typing, pick
 
 
@@ -69,10 +69,10 @@ class Tally:
         if block.records is None:
             return placed
         self._findings.rows_read += block.records.size
-        self._findings.has_text |= block.records.origin is Typing.TEXT
-        self._findings.has_json |= block.records.origin in JSON_ORIGINS
+        self._findings.has_text |= block.records.typing is Typing.TEXT
+        self._findings.has_json |= block.records.typing in JSON_TYPINGS
         self._findings.shows_fields |= bool(block.records.names)
-        if block.records.origin is Typing.TEXT:
+        if block.records.typing is Typing.TEXT:
             self._findings.column_orders.setdefault(tuple(block.records.names), set()).update(block.parts)
         self.seen |= inspection.seen
         if block.records.size:
@@ -82,12 +82,12 @@ class Tally:
             self._seen_in[block.parts[0]] |= inspection.seen
         for schema_fault in inspection.schema_faults:
             self._add_schema(placed, schema_fault)
-        by_topic = defaultdict(list)
+        by_finding_key = defaultdict(list)
         for fault in inspection.row_faults:
-            by_topic[fault.topic].append(fault)
-        for topic, faults in by_topic.items():
-            self._add_rows(placed, topic, faults)
-        for evidence, _, fault in each_once(by_topic.items(), self._plan, self._evidence):
+            by_finding_key[fault.finding_key].append(fault)
+        for finding_key, faults in by_finding_key.items():
+            self._add_rows(placed, finding_key, faults)
+        for evidence, _, fault in each_once(by_finding_key.items(), self._plan, self._evidence):
             self._write(evidence, placed, fault)
         return placed
 
@@ -101,15 +101,17 @@ class Tally:
             counting = np.flatnonzero(rows <= (fault.within or rows))
             distinct, first = np.unique(parts[counting], return_index=True)
             firsts = dict(zip(distinct.tolist(), counting[first].tolist(), strict=True))
-        if (sampled := self._sampled.get(fault.topic.check)) is not None:
+        if (sampled := self._sampled.get(fault.finding_key.check)) is not None:
             firsts = {part: place for part, place in firsts.items() if part in sampled}
         if fault.unless_seen:
-            self._unless_seen |= {(fault.topic, part): (fault.difference, fault.then) for part in firsts}
-        elif len(self._findings.schema) > MAX_COLUMNS and fault.topic not in self._findings.schema:
+            self._unless_seen |= {
+                (fault.finding_key, part): (fault.difference, fault.then) for part in firsts
+            }
+        elif len(self._findings.schema) > MAX_COLUMNS and fault.finding_key not in self._findings.schema:
             cause = f"the source has more than {MAX_COLUMNS:,} different fields, the limit"
             self._findings.add_problem(IssueKind.UNREADABLE, None, cause)
         elif firsts:
-            samples = self._findings.add_schema(fault.topic, fault.difference, firsts).samples
+            samples = self._findings.add_schema(fault.finding_key, fault.difference, firsts).samples
             for part, place in firsts.items():
                 if place is None or len(samples) >= self._findings.sample_size:
                     break
@@ -123,14 +125,17 @@ class Tally:
                 renamed_to=renamed, found=difference.found and difference.found.split("<")[0]
             )
 
-        topic = fault.topic
-        if topic.kind is IssueKind.EXTRA_FIELD and topic.field:
-            topic = topic._replace(field=self._plan.shown_name(topic.field))
+        finding_key = fault.finding_key
+        if finding_key.kind is IssueKind.EXTRA_FIELD and finding_key.field:
+            finding_key = finding_key._replace(field=self._plan.shown_name(finding_key.field))
         return replace(
-            fault, topic=topic, difference=safe(fault.difference), then=fault.then and safe(fault.then)
+            fault,
+            finding_key=finding_key,
+            difference=safe(fault.difference),
+            then=fault.then and safe(fault.then),
         )
 
-    def _add_rows(self, placed: Placed, topic: FindingKey, faults: list[RowFault]) -> None:
+    def _add_rows(self, placed: Placed, finding_key: FindingKey, faults: list[RowFault]) -> None:
         reasons: Counter[str] = Counter()
         for fault in faults:
             counts = [len(fault.rows)] if fault.faults is None else np.bincount(fault.faults).tolist()
@@ -142,11 +147,11 @@ class Tally:
         count = int(np.count_nonzero(np.diff(rows, prepend=-1)))
         samples = self._samples(placed, faults)
         if all(fault.if_seen for fault in faults):
-            counts, kept = self._if_seen[topic, placed.inspection.block.parts[0]]
+            counts, kept = self._if_seen[finding_key, placed.inspection.block.parts[0]]
             counts.append(count)
             kept += islice(samples, self._findings.sample_size - len(kept))
         else:
-            found = self._findings.add_rows(topic, count, reasons, samples)
+            found = self._findings.add_rows(finding_key, count, reasons, samples)
             if self._plan.digests_faults:
                 found.add_to_digest(row for fault in faults for row in _keys_and_values(placed, fault))
 
@@ -164,12 +169,14 @@ class Tally:
         # A table has named the row by its primary key.
         if sample["key"] is None and (key := placed.keys[fault.rows[place]].as_py()) is not None:
             is_doubtful = bool(self._plan.sensitive) and any(
-                self._plan.hides(other.topic.field or "") and fault.rows[place] in other.rows
+                self._plan.hides(other.finding_key.field or "") and fault.rows[place] in other.rows
                 for other in (fault, *placed.inspection.row_faults)
                 if other.rows is not None
             )
             sample["key"] = self._plan.shown_key(key, beside_faulty_secret=is_doubtful)
-        if (path := fault.topic.field) is not None and (fault.shown or fault.topic.kind.is_about_rows):
+        if (path := fault.finding_key.field) is not None and (
+            fault.shown or fault.finding_key.kind.is_about_rows
+        ):
             shown = (
                 run_text(fault.shown.run, fault.shown.positions[place : place + 1])[0].as_py()
                 if fault.shown
@@ -185,20 +192,20 @@ class Tally:
             source=self._plan.source.name,
             file=files,
             row=rows,
-            kind=fault.topic.kind.value,
-            field=fault.topic.field,
+            kind=fault.finding_key.kind.value,
+            field=fault.finding_key.field,
             key=placed.keys.take(fault.rows),
             value=fault.shown and run_text(fault.shown.run, fault.shown.positions),
             reason=fault.all_reasons(),
         )
 
     def finish_parts(self) -> None:
-        for (topic, part), (difference, otherwise) in self._unless_seen.items():
-            if outcome := otherwise if topic.field in self._seen_in[part] else difference:
-                self._findings.add_schema(topic, outcome, [part])
-        for (topic, part), (counts, samples) in self._if_seen.items():
-            if topic.field in self._seen_in[part]:
-                self._findings.add_rows(topic, sum(counts), Counter(absent=sum(counts)), samples)
+        for (finding_key, part), (difference, otherwise) in self._unless_seen.items():
+            if outcome := otherwise if finding_key.field in self._seen_in[part] else difference:
+                self._findings.add_schema(finding_key, outcome, [part])
+        for (finding_key, part), (counts, samples) in self._if_seen.items():
+            if finding_key.field in self._seen_in[part]:
+                self._findings.add_rows(finding_key, sum(counts), Counter(absent=sum(counts)), samples)
         self._lack_every_field({part for part, seen in self._seen_in.items() if not seen})
 
     def _lack_every_field(self, parts: set[int]) -> None:
@@ -207,8 +214,8 @@ class Tally:
         for step in [*self._plan.drifts, *steps]:
             chosen = parts & self.parts_with_records & self._sampled.get(step.name, parts)
             for field in step.contract.fields if chosen else ():
-                topic = FindingKey(step.name, IssueKind.MISSING_FIELD, field.name)
-                self._findings.add_schema(topic, Difference.absent(field.type), chosen)
+                finding_key = FindingKey(step.name, IssueKind.MISSING_FIELD, field.name)
+                self._findings.add_schema(finding_key, Difference.absent(field.type), chosen)
 
     def finish(self) -> None:
         self.finish_parts()
@@ -216,17 +223,17 @@ class Tally:
         for step in self._plan.validations:
             for path in sorted(step.listed - self.seen):
                 if self.parts_with_records and step.reaches(path) and len(step.contract.paths[path]) == 1:
-                    topic = FindingKey(step.name, IssueKind.MISSING_FIELD, path)
-                    self._findings.add_schema(topic, Difference.absent(), self.parts_with_records)
-        for slot, check in self._plan.asked_by.items():
+                    finding_key = FindingKey(step.name, IssueKind.MISSING_FIELD, path)
+                    self._findings.add_schema(finding_key, Difference.absent(), self.parts_with_records)
+        for column, check in self._plan.asked_by.items():
             # Optional or not: a check of a column that is nowhere has checked nothing.
             lacking = next(
-                (path for path in slot.paths if path not in self.seen and path[-1] not in "]}"), None
+                (path for path in column.paths if path not in self.seen and path[-1] not in "]}"), None
             )
-            is_in_list = lacking is not None and slot.paths.index(lacking) >= slot.depth > 0
-            if lacking and self.parts_with_records and not (is_in_list and slot.grain not in self.seen):
-                topic = FindingKey(check, IssueKind.MISSING_FIELD, lacking)
-                self._findings.add_schema(topic, Difference.absent(), self.parts_with_records)
+            is_in_list = lacking is not None and column.paths.index(lacking) >= column.depth > 0
+            if lacking and self.parts_with_records and not (is_in_list and column.grain not in self.seen):
+                finding_key = FindingKey(check, IssueKind.MISSING_FIELD, lacking)
+                self._findings.add_schema(finding_key, Difference.absent(), self.parts_with_records)
 
 
 def _keys_and_values(placed: Placed, fault: RowFault) -> Iterator[tuple[str | None, str | None]]:

@@ -32,7 +32,7 @@ from airflow_provider_drift.scan.block import Inspection, RowFault, SchemaFault,
 from airflow_provider_drift.scan.fast_values import proven
 from airflow_provider_drift.scan.judge import without_exponents
 from airflow_provider_drift.scan.raw_text import cells_text
-from airflow_provider_drift.scan.walk import JSON_ORIGINS
+from airflow_provider_drift.scan.walk import JSON_TYPINGS
 from airflow_provider_drift.sources.cells.arrow import arrow_cells
 from airflow_provider_drift.sources.cells.base import (
     NOWHERE,
@@ -61,9 +61,9 @@ def _transform(inspection: Inspection, records: Structs, validation: Validation,
     inputs, target = {}, validation.contract.paths[name][0].type
     for column in used:
         cells = records.member(column)
-        if cells is None and records.origin not in JSON_ORIGINS:
-            topic = FindingKey(validation.name, IssueKind.MISSING_FIELD, column)
-            inspection.schema_faults.append(SchemaFault(topic, Difference.absent()))
+        if cells is None and records.typing not in JSON_TYPINGS:
+            finding_key = FindingKey(validation.name, IssueKind.MISSING_FIELD, column)
+            inspection.schema_faults.append(SchemaFault(finding_key, Difference.absent()))
             return Cells(records.size, None, [])
         inputs[column] = _input(cells, target) if cells and cells.runs else pa.nulls(records.size)
     try:
@@ -71,7 +71,7 @@ def _transform(inspection: Inspection, records: Structs, validation: Validation,
     except duckdb.ProgrammingError as error:
         raise ConfigError(f"The transform of {name!r} cannot run: {str(error).splitlines()[0]}") from None
     made, values = field_from_arrow(result.field("value")), result["value"].combine_chunks()
-    if records.origin in JSON_ORIGINS and made.type.kind in NUMBERS:
+    if records.typing in JSON_TYPINGS and made.type.kind in NUMBERS:
         # JSON has one type of number, so what is made of it is judged by its digits too.
         slots, digits = where(values.is_valid()), values.drop_null().cast(pa.string())
         run = Scalars(STRING, Typing.JSON_NUMBER, len(slots), digits, slots, slots)
@@ -83,10 +83,10 @@ def _transform(inspection: Inspection, records: Structs, validation: Validation,
         shown = (
             Shown(Scalars(STRING, Typing.TEXT, records.size, cells_text(first)), failed) if first else None
         )
-        topic = FindingKey(validation.name, IssueKind.INVALID_VALUE, name)
-        inspection.row_faults.append(RowFault(topic, failed, ["its transform fails"], shown=shown))
+        finding_key = FindingKey(validation.name, IssueKind.INVALID_VALUE, name)
+        inspection.row_faults.append(RowFault(finding_key, failed, ["its transform fails"], shown=shown))
         cells.nulls = np.setdiff1d(cells.nulls, failed) if len(cells.nulls) else NOWHERE
-    if used and records.origin in JSON_ORIGINS:
+    if used and records.typing in JSON_TYPINGS:
         # A null made of keys that a record omits is an omission too, and may hide a rename or need a default.
         omitted = (given.absent for column in used if (given := records.member(column)))
         cells.absent = reduce(np.intersect1d, omitted, cells.nulls)
@@ -98,13 +98,13 @@ def _input(cells: Cells, target: DataType) -> pa.Array:
     if cells.container is not None:
         return cells.container
     run = cells.runs[0] if len(cells.runs) == 1 else None
-    if isinstance(run, Scalars) and run.origin is Typing.TYPED:
+    if isinstance(run, Scalars) and run.typing is Typing.TYPED:
         assert run.values is not None
         return run.values.cast(pa.timestamp("us", "UTC")) if run.type.kind is Kind.TIMESTAMPTZ else run.values
     text = cells_text(cells)
-    if run and run.origin is Typing.JSON_NUMBER:
+    if run and run.typing is Typing.JSON_NUMBER:
         return _numbers(text, target)
-    return text.cast(pa.bool_()) if isinstance(run, Scalars) and run.origin is Typing.JSON_OTHER else text
+    return text.cast(pa.bool_()) if isinstance(run, Scalars) and run.typing is Typing.JSON_OTHER else text
 
 
 def _numbers(digits: pa.Array, target: DataType) -> pa.Array:

@@ -41,7 +41,7 @@ from airflow_provider_drift.scan.drift import json_change
 from airflow_provider_drift.scan.output_text import Spelling
 from airflow_provider_drift.scan.outputs import format_of
 from airflow_provider_drift.scan.raw_text import finer_than_microseconds, run_text, scattered
-from airflow_provider_drift.scan.walk import JSON_ORIGINS, Walk, described, rows_of, shaped
+from airflow_provider_drift.scan.walk import JSON_TYPINGS, Walk, described, rows_of, shaped
 from airflow_provider_drift.sources.cells.arrow import storage_type
 from airflow_provider_drift.sources.cells.base import (
     NOWHERE,
@@ -59,7 +59,7 @@ from airflow_provider_drift.sources.cells.json import DECODER
 
 def is_text(run: Run) -> bool:
     """Whether a run may spell JSON. A string inside JSON is a value already."""
-    return run.origin in (Typing.TEXT, Typing.TYPED) and run.type.kind in TEXTS | FREEFORM | {Kind.BINARY}
+    return run.typing in (Typing.TEXT, Typing.TYPED) and run.type.kind in TEXTS | FREEFORM | {Kind.BINARY}
 
 
 def broken_json(run: Scalars) -> Positions:
@@ -97,7 +97,7 @@ def with_nul(text: pa.Array, *, is_json: bool) -> Positions:
 
 def as_json(run: Run) -> pa.Array:
     text = run_text(run)
-    is_bare = run.origin is Typing.JSON_NUMBER or run.type.kind in NUMBERS | {Kind.BOOLEAN, Kind.JSON}
+    is_bare = run.typing is Typing.JSON_NUMBER or run.type.kind in NUMBERS | {Kind.BOOLEAN, Kind.JSON}
     if is_bare or not isinstance(run, Scalars):
         return text
     return pa.array([None if v is None else msgspec.json.encode(v) for v in text.to_pylist()], pa.string())
@@ -146,8 +146,8 @@ class ValueWalk(Walk):
         if cells.runs and path[-1] in "]}":
             self.inspection.seen.add(path)
         if field.required and len(cells.nulls) and self.is_on(path):
-            topic = self.topic(IssueKind.NULL_VALUE, path)
-            self.inspection.row_faults.append(RowFault(topic, rows_of(cells, cells.nulls), ["null"]))
+            finding_key = self.finding_key(IssueKind.NULL_VALUE, path)
+            self.inspection.row_faults.append(RowFault(finding_key, rows_of(cells, cells.nulls), ["null"]))
         built = [(run.slots, self._run(run, field, path)) for run in cells.runs]
         pieces = [(slots, array) for slots, array in built if array is not None]
         return scattered(pieces, cells.size, built_type(field.type)) if self.builds else None
@@ -156,17 +156,17 @@ class ValueWalk(Walk):
         self, run: Run, path: str, at: Positions, reasons: Sequence[str], faults: Positions | None = None
     ) -> None:
         if len(at):
-            topic = self.topic(IssueKind.INVALID_VALUE, path)
+            finding_key = self.finding_key(IssueKind.INVALID_VALUE, path)
             self.inspection.row_faults.append(
-                RowFault(topic, rows_of(run, at), reasons, faults, Shown(run, at))
+                RowFault(finding_key, rows_of(run, at), reasons, faults, Shown(run, at))
             )
 
     def rule(self, run: Run, expected: DataType) -> Rule:
-        if run.origin is Typing.JSON_STRING and expected.kind in CONTAINERS:
+        if run.typing is Typing.JSON_STRING and expected.kind in CONTAINERS:
             return Rule.REFUSE
-        if run.origin is Typing.JSON_NUMBER and expected.kind in NUMBERS:
+        if run.typing is Typing.JSON_NUMBER and expected.kind in NUMBERS:
             return Rule.PARSE
-        if run.origin is Typing.JSON_NUMBER:
+        if run.typing is Typing.JSON_NUMBER:
             # Its digits are tested, so that 1 may be a boolean and 1.5 not.
             return Rule.REFUSE if self.matrix.rule(BIGINT, expected) is Rule.REFUSE else Rule.PARSE
         return self.matrix.rule(run.type, expected)
@@ -190,7 +190,7 @@ class ValueWalk(Walk):
         if not (is_on or self.writes):
             return judged.typed
         self.invalid(run, path, judged.bad, judged.reasons, judged.faults)
-        is_quoted = run.origin is Typing.JSON_STRING and not self.matrix.by_value
+        is_quoted = run.typing is Typing.JSON_STRING and not self.matrix.by_value
         if (
             is_quoted
             and (change := json_change(run, expected))
@@ -205,7 +205,7 @@ class ValueWalk(Walk):
         return judged.typed
 
     def _refuse(self, run: Run, expected: DataType, path: str) -> None:
-        if run.origin in JSON_ORIGINS:
+        if run.typing in JSON_TYPINGS:
             self.invalid(run, path, np.arange(run.size), [f"{described(run)}, not a valid {expected.kind}"])
         elif not (
             isinstance(run, Scalars) and run.values is not None and run.values.null_count == run.size > 0
@@ -266,7 +266,7 @@ class ValidationWalk(ValueWalk):
         is_refused = self.rule(run, field.type) is Rule.REFUSE
         if not is_refused and isinstance(run, Scalars) and len(finer := finer_than_microseconds(run)):
             if field.type.kind in TEXTS | {Kind.ANY}:
-                run = Scalars(STRING, run.origin, run.size, run_text(run), run.rows, run.slots)
+                run = Scalars(STRING, run.typing, run.size, run_text(run), run.rows, run.slots)
             elif self.writes and field.type.kind is not Kind.JSON:
                 self.invalid(run, path, finer, ["finer than the microseconds that the output keeps"])
         if self._validation.in_postgres and field.type.kind in FREEFORM and self.is_on(path):
@@ -274,7 +274,7 @@ class ValidationWalk(ValueWalk):
         return super()._run(run, field, path)
 
     def _refuse_nul(self, run: Run, field: Field, path: str) -> None:
-        is_json = field.type.kind is Kind.JSON and run.origin is not Typing.JSON_STRING
+        is_json = field.type.kind is Kind.JSON and run.typing is not Typing.JSON_STRING
         if is_json or run.type.kind in TEXTS | FREEFORM | {Kind.BINARY}:
             at = with_nul(run_text(run), is_json=is_json)
             self.invalid(run, path, at, ["holds a NUL character, which PostgreSQL cannot store"])
@@ -294,7 +294,7 @@ class ValidationWalk(ValueWalk):
 
     def _member(self, run: Structs, cells: Cells | None, field: Field, path: str) -> pa.Array | None:
         """A split writes the default where a record omits the field."""
-        if cells and run.origin is Typing.TEXT and self._takes_empty_cells(field):
+        if cells and run.typing is Typing.TEXT and self._takes_empty_cells(field):
             cells = replace(cells, nulls=NOWHERE, absent=cells.nulls)
         built = super()._member(run, cells, field, path)
         if not (self.writes and (field.is_left_out or field.default is not None)):
@@ -304,12 +304,12 @@ class ValidationWalk(ValueWalk):
         if field.default is None:
             if len(self._validation.contract.paths[path]) > 1:
                 if field.required and self._spelling.format == "parquet":
-                    topic, reason = (
-                        self.topic(IssueKind.NULL_VALUE, path),
+                    finding_key, reason = (
+                        self.finding_key(IssueKind.NULL_VALUE, path),
                         "absent, and Parquet would hold a null",
                     )
-                    self.inspection.row_faults.append(RowFault(topic, rows_of(run, omitted), [reason]))
-            elif run.origin in JSON_ORIGINS and (field.generated or self._spelling.format != "jsonl"):
+                    self.inspection.row_faults.append(RowFault(finding_key, rows_of(run, omitted), [reason]))
+            elif run.typing in JSON_TYPINGS and (field.generated or self._spelling.format != "jsonl"):
                 self._note_omission(run, field, path, omitted, in_all=cells is None)
             return built
         filled = self._default(field, path).take(np.zeros(len(omitted), np.int64))
@@ -336,10 +336,10 @@ class ValidationWalk(ValueWalk):
         """Quiet as JSON's omissions usually are, the gate must learn if this one would become a null."""
         whole = Difference.absent(field.type, is_needed=False)
         partly = whole._replace(in_some_rows=True)
-        topic, rows = self.topic(IssueKind.MISSING_FIELD, path), rows_of(run, at)
+        finding_key, rows = self.finding_key(IssueKind.MISSING_FIELD, path), rows_of(run, at)
         unless_seen = in_all and not self.inspection.block.whole
         self.inspection.schema_faults.append(
-            SchemaFault(topic, whole if in_all else partly, rows, unless_seen=unless_seen, then=partly)
+            SchemaFault(finding_key, whole if in_all else partly, rows, unless_seen=unless_seen, then=partly)
         )
 
     def minds_rename(self, path: str) -> bool:

@@ -26,7 +26,7 @@ _EPOCH = r"^(?P<sign>-?)(?P<whole>[0-9]{1,14})(?:[.](?P<fraction>[0-9]{1,6})0*)?
 _NO_EPOCH = r"^-?0*[1-9][0-9]{0,7}(?:[.][0-9]*)?$|^(?:19|20)[0-9]{2}(?:0[1-9]|1[0-2])[0-9]{6}(?:[0-9]{2})?$"
 # pydantic takes a larger number for milliseconds.
 _MOST_SECONDS = 20_000_000_000
-JSON_ORIGINS = (Typing.JSON_STRING, Typing.JSON_NUMBER, Typing.JSON_OTHER)
+JSON_TYPINGS = (Typing.JSON_STRING, Typing.JSON_NUMBER, Typing.JSON_OTHER)
 
 
 def in_standard_spelling(cells: Cells, field: Field) -> Cells:
@@ -36,7 +36,7 @@ def in_standard_spelling(cells: Cells, field: Field) -> Cells:
 
 
 def _standard(run: Run, kind: Kind) -> Run:
-    if not isinstance(run, Scalars) or run.origin in (Typing.TYPED, Typing.JSON_OTHER) or run.values is None:
+    if not isinstance(run, Scalars) or run.typing in (Typing.TYPED, Typing.JSON_OTHER) or run.values is None:
         return run
     # Every check gets the same run, and so shares its readings.
     if (key := ("lax", kind)) not in run.readings:
@@ -45,12 +45,12 @@ def _standard(run: Run, kind: Kind) -> Run:
 
 
 def _respelled(run: Scalars, text: pa.Array, kind: Kind) -> Scalars | None:
-    is_number = run.origin is Typing.JSON_NUMBER
+    is_number = run.typing is Typing.JSON_NUMBER
     standard = _instants(text, is_number=is_number) if kind in CALENDAR else _switches(text)
     if standard is text:
         return None
-    origin = Typing.JSON_STRING if is_number and kind in CALENDAR else run.origin
-    return replace(run, values=standard, origin=origin, readings={})
+    typing = Typing.JSON_STRING if is_number and kind in CALENDAR else run.typing
+    return replace(run, values=standard, typing=typing, readings={})
 
 
 def _switches(text: pa.Array) -> pa.Array:
@@ -92,7 +92,7 @@ def shaped(cells: Cells, field: Field) -> Cells:
     if field.type.kind not in CONTAINERS:
         return in_standard_spelling(cells, field)
     if len(cells.runs) == 1 and isinstance(text := cells.runs[0], Scalars):
-        holds_text = text.type.kind in TEXTS | FREEFORM and text.origin not in JSON_ORIGINS
+        holds_text = text.type.kind in TEXTS | FREEFORM and text.typing not in JSON_TYPINGS
         decoded = embedded_lists if field.type.kind is Kind.LIST else embedded_json
         cells = decoded(text) if holds_text and text.values is not None else cells
     if field.type.kind is Kind.MAP:
@@ -108,10 +108,10 @@ def member(run: Structs, field: Field) -> Cells | None:
 
 def described(run: Run) -> str:
     """Name the type of a run as its format would."""
-    if run.origin not in JSON_ORIGINS:
+    if run.typing not in JSON_TYPINGS:
         return run.type.kind.value if run.type.kind in CONTAINERS else str(run.type)
     names = {Kind.STRUCT: "an object", Kind.LIST: "an array", Kind.BOOLEAN: "a boolean"}
-    return "a number" if run.origin is Typing.JSON_NUMBER else names.get(run.type.kind, "text")
+    return "a number" if run.typing is Typing.JSON_NUMBER else names.get(run.type.kind, "text")
 
 
 def rows_of(run: Run | Cells, positions: Positions | None = None) -> Positions:
@@ -128,7 +128,7 @@ class Walk:
     def __init__(self, inspection: Inspection, check: str, contract: Contract | None) -> None:
         self.inspection, self.check, self.contract = inspection, check, contract
 
-    def topic(self, kind: IssueKind, path: str | None) -> FindingKey:
+    def finding_key(self, kind: IssueKind, path: str | None) -> FindingKey:
         return FindingKey(self.check, kind, path)
 
     def absence(self, field: Field, path: str, is_json: bool) -> Severity | None:
@@ -168,7 +168,7 @@ class Walk:
         renamed: str | None,
         is_foreign: bool,
     ) -> None:
-        is_json = run.origin in JSON_ORIGINS
+        is_json = run.typing in JSON_TYPINGS
         absent = np.arange(run.size) if cells is None else cells.absent
         if is_json and not len(absent):
             return
@@ -184,7 +184,7 @@ class Walk:
             )
             self.inspection.schema_faults.append(
                 SchemaFault(
-                    self.topic(IssueKind.MISSING_FIELD, path),
+                    self.finding_key(IssueKind.MISSING_FIELD, path),
                     suspected,
                     None if holders is None else rows_of(run, holders),
                 )
@@ -192,21 +192,28 @@ class Walk:
         if weight is None:
             return
         whole = whole._replace(severity=weight)
-        topic, faults = self.topic(IssueKind.MISSING_FIELD, path), self.inspection.schema_faults
+        finding_key, faults = self.finding_key(IssueKind.MISSING_FIELD, path), self.inspection.schema_faults
         if not is_json:
-            faults.append(SchemaFault(topic, whole))
+            faults.append(SchemaFault(finding_key, whole))
             return
         block, rows = self.inspection.block, rows_of(run, absent)
         has_it = np.isin(block.owners(rows), block.owners(np.delete(rows_of(run), absent)))
         as_null = self.reports_rows and field.required and field.must_exist
         partly = whole._replace(in_some_rows=True) if field.must_exist and not as_null else None
         if not has_it.all():
-            faults.append(SchemaFault(topic, whole, rows[~has_it], unless_seen=not block.whole, then=partly))
+            faults.append(
+                SchemaFault(finding_key, whole, rows[~has_it], unless_seen=not block.whole, then=partly)
+            )
         if partly and has_it.any():
-            faults.append(SchemaFault(topic, partly, rows[has_it]))
+            faults.append(SchemaFault(finding_key, partly, rows[has_it]))
         if as_null and (has_it.any() or not block.whole):
-            nulls, topic = rows[has_it] if block.whole else rows, self.topic(IssueKind.NULL_VALUE, path)
-            self.inspection.row_faults.append(RowFault(topic, nulls, ["absent"], if_seen=not has_it.any()))
+            nulls, finding_key = (
+                rows[has_it] if block.whole else rows,
+                self.finding_key(IssueKind.NULL_VALUE, path),
+            )
+            self.inspection.row_faults.append(
+                RowFault(finding_key, nulls, ["absent"], if_seen=not has_it.any())
+            )
 
     def extras(
         self, run: Structs, fields: Sequence[Field], path: str, *, only_forbidden: bool = False
@@ -220,7 +227,7 @@ class Walk:
         for name, holders in run.holders(names).items():
             self.inspection.schema_faults.append(
                 SchemaFault(
-                    self.topic(IssueKind.EXTRA_FIELD, child_path(path, Kind.STRUCT, name)),
+                    self.finding_key(IssueKind.EXTRA_FIELD, child_path(path, Kind.STRUCT, name)),
                     Difference(severity.of_new_field(is_forbidden=is_forbidden), found=run.stated_type(name)),
                     None if holders is None else rows_of(run, holders),
                 )
@@ -230,12 +237,14 @@ class Walk:
         self, run: Run, path: str, difference: Difference, positions: Positions | None = None
     ) -> None:
         """Note a change of type. JSON shows it in some records, a schema in whole files."""
-        topic = self.topic(IssueKind.TYPE_CHANGED, path)
-        if run.origin not in JSON_ORIGINS:
-            self.inspection.schema_faults.append(SchemaFault(topic, difference))
+        finding_key = self.finding_key(IssueKind.TYPE_CHANGED, path)
+        if run.typing not in JSON_TYPINGS:
+            self.inspection.schema_faults.append(SchemaFault(finding_key, difference))
             return
         shown = Shown(run, np.arange(run.size) if positions is None else positions)
-        self.inspection.schema_faults.append(SchemaFault(topic, difference, rows_of(run, positions), shown))
+        self.inspection.schema_faults.append(
+            SchemaFault(finding_key, difference, rows_of(run, positions), shown)
+        )
 
 
 def undeclared(names: Collection[str], fields: Sequence[Field]) -> list[str]:

@@ -139,7 +139,7 @@ class Opened(ABC):
     def pinned(self) -> Pinned: ...
 
     @abstractmethod
-    def jobs(self, need: ReadRequest) -> Iterator[Job]:
+    def jobs(self, request: ReadRequest) -> Iterator[Job]:
         """In the order of the parts, and within a part in the order of its records."""
 
     def stated_fields(self) -> tuple[Field, ...] | None:

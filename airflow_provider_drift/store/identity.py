@@ -62,7 +62,7 @@ def task_instance_key(run: RunRef) -> str:
     return fingerprint(run.dag_id, run.run_id, run.task_id, run.map_index)
 
 
-def find_origin(
+def find_reporter(
     connection: sa.Connection,
     run: RunRef | None,
     recheck_of: int | None,
@@ -142,7 +142,7 @@ class Scopes:
     def __init__(
         self,
         connection: sa.Connection,
-        origin: Reporter,
+        reporter: Reporter,
         manifest: Mapping[str, Pinned],
         findings: Sequence[Issue],
         checks: Iterable[tuple[str, str]] = (),
@@ -157,7 +157,7 @@ class Scopes:
             for pinned in pins_of(manifest, check, source)
         }
         self._aliases = {
-            subject: _aliases(subject, pinned, origin.slot, manifest, by_subject[subject])
+            subject: _aliases(subject, pinned, reporter.slot, manifest, by_subject[subject])
             for subject, pinned in pins.items()
         }
         self._faulty = {self.subject(issue) for issue in findings if issue.kind.is_about_rows}
@@ -166,7 +166,7 @@ class Scopes:
         self.inherited: list[tuple[Subject, OldIssue]] = []
         self._former: dict[str, str] = {}
         self._unstored: dict[str, str] = {}
-        for old in old_issues(connection, origin.run, manifest):
+        for old in old_issues(connection, reporter.run, manifest):
             subject = Subject(old.check, old.pinned["source"]["name"], old.pinned["source"]["key"])
             self.inherited.append((subject, old))
             if old.findings[0].kind.is_about_rows:

@@ -17,7 +17,7 @@ from airflow_provider_drift.store import clock, documents
 from airflow_provider_drift.store.columns import fingerprint
 from airflow_provider_drift.store.database import change_among, insert_all, rows_among, writing
 from airflow_provider_drift.store.events import Act, log, move
-from airflow_provider_drift.store.identity import Reporter, Scopes, find_origin, merged
+from airflow_provider_drift.store.identity import Reporter, Scopes, find_reporter, merged
 from airflow_provider_drift.store.queries import load_issues
 from airflow_provider_drift.store.reports import outline, stored_findings
 from airflow_provider_drift.store.resolution import Proof, withdraw_mended
@@ -74,38 +74,38 @@ def record_report(
     }
     with writing(conn_id, create=True) as connection:
         now = clock.now()
-        origin = find_origin(connection, run, recheck_of, logical_date, now)
+        reporter = find_reporter(connection, run, recheck_of, logical_date, now)
         if rerun is None and recheck_of is not None:
             row["rerun"] = connection.scalar(sa.select(reports.c.rerun).where(reports.c.id == recheck_of))
             # Already stored, so it is only attached.
             packed |= {row["rerun"]: b""} if row["rerun"] else {}
-        report_id = _add_report(connection, origin, row | {"recorded_at": now})
+        report_id = _add_report(connection, reporter, row | {"recorded_at": now})
         documents.attach(connection, report_id, packed)
         actor = by or ("a recheck" if recheck_of is not None else actor_of(run))
         recording = _Recording(
             connection,
             report,
-            origin,
-            Act(actor, now, origin.dag_id, report_id),
+            reporter,
+            Act(actor, now, reporter.dag_id, report_id),
             is_recheck=recheck_of is not None,
         )
         opened, reopened = recording.merge_findings()
         resolved = recording.resolve(Proof(report, hidden))
         if recheck_of is None:
-            add_verdicts(connection, report, origin, recording.act, recording.blocking())
+            add_verdicts(connection, report, reporter, recording.act, recording.blocking())
         changed = [load_issues(connection, ids, None, now) for ids in (opened, reopened, resolved)]
         withdraw_mended(connection, report, hidden, changed[-1], now)
         return Recorded(report_id, recording.issue_ids(), *changed)
 
 
-def _add_report(connection: sa.Connection, origin: Reporter, row: dict[str, Any]) -> int:
+def _add_report(connection: sa.Connection, reporter: Reporter, row: dict[str, Any]) -> int:
     row = row | {
-        "dag_id": origin.dag_id,
-        "run": origin.run and asdict(origin.run),
-        "dag_run": origin.dag_run,
-        "task_instance": origin.task_instance,
-        "slot": origin.slot,
-        "logical_date": origin.logical_date,
+        "dag_id": reporter.dag_id,
+        "run": reporter.run and asdict(reporter.run),
+        "dag_run": reporter.dag_run,
+        "task_instance": reporter.task_instance,
+        "slot": reporter.slot,
+        "logical_date": reporter.logical_date,
     }
     inserted: Any = connection.execute(reports.insert(), row).inserted_primary_key
     return int(inserted.id)
@@ -126,11 +126,11 @@ class _Group:
 
 class _Recording:
     def __init__(
-        self, connection: sa.Connection, report: Report, origin: Reporter, act: Act, *, is_recheck: bool
+        self, connection: sa.Connection, report: Report, reporter: Reporter, act: Act, *, is_recheck: bool
     ) -> None:
-        self.connection, self.report, self.origin, self.act = connection, report, origin, act
+        self.connection, self.report, self.reporter, self.act = connection, report, reporter, act
         checks = [(entry["check"], entry["source"]) for entry in report.coverage]
-        self.scopes = Scopes(connection, origin, report.manifest, report.issues, checks)
+        self.scopes = Scopes(connection, reporter, report.manifest, report.issues, checks)
         # A recheck of an old report sees only rendered paths, so its keys may not be those of the DAG.
         if not is_recheck:
             self.scopes.adopt()
@@ -142,7 +142,7 @@ class _Recording:
         for position, issue in enumerate(self.report.issues):
             by_identity[self.scopes.identity(issue)][position] = issue
         live = LiveWaivers(
-            self.connection, self.origin, self.report.manifest, self.report.issues, self.act.at
+            self.connection, self.reporter, self.report.manifest, self.report.issues, self.act.at
         )
         for identity, findings in by_identity.items():
             each = [live.weigh(identity, finding) for finding in findings.values()]
@@ -162,7 +162,7 @@ class _Recording:
         checks = [group.shown.check for group in self.groups.values()]
         fields = [group.shown.field for group in self.groups.values()]
         documents.keep_long_names(
-            self.connection, [*self.sources, *checks, *fields, *names, self.origin.dag_id]
+            self.connection, [*self.sources, *checks, *fields, *names, self.reporter.dag_id]
         )
 
         known = {row.identity: row for row in self._issues(self.groups)}
@@ -215,7 +215,7 @@ class _Recording:
         """Return those of the issues that this task instance had reported before."""
         wanted = set(issue_ids)
         earlier = (
-            self._occurrences_where(reports.c.task_instance == self.origin.task_instance) if wanted else []
+            self._occurrences_where(reports.c.task_instance == self.reporter.task_instance) if wanted else []
         )
         earlier = [
             row for row in earlier if row.issue_id in wanted and row.status != OccurrenceStatus.REPEATED
@@ -236,12 +236,12 @@ class _Recording:
             for group in groups.values()
         )
         insert_all(self.connection, occurrences, rows)
-        earlier = sightings.delete().where(sightings.c.dag_id == self.origin.dag_id)
+        earlier = sightings.delete().where(sightings.c.dag_id == self.reporter.dag_id)
         change_among(self.connection, earlier, sightings.c.issue_id, groups)
         latest = (
             {
                 "issue_id": row.issue_id,
-                "dag_id": self.origin.dag_id,
+                "dag_id": self.reporter.dag_id,
                 "report_id": self.act.report_id,
                 "occurrence_id": row.id,
                 "words": _words(groups[row.issue_id].shown),
@@ -325,10 +325,10 @@ class _Recording:
 
     def _standing_elsewhere(self, issue_ids: list[int]) -> set[int]:
         """A clean batch says nothing of the schema of a mapped sibling, nor of a later batch."""
-        own = reports.c.task_instance == self.origin.task_instance
+        own = reports.c.task_instance == self.reporter.task_instance
         first = self.connection.scalar(sa.select(sa.func.min(reports.c.id)).where(own))
         is_later = reports.c.id > first
-        if (date := self.origin.logical_date) is not None:
+        if (date := self.reporter.logical_date) is not None:
             its_date = reports.c.logical_date
             is_later = (its_date > date) | (is_later & (its_date.is_(None) | (its_date == date)))
         # What was found before the issue was last closed has been answered.
@@ -339,7 +339,7 @@ class _Recording:
         )
         standing = sa.select(occurrences.c.issue_id).join(reports)
         standing = standing.where(
-            (reports.c.dag_run == self.origin.dag_run) | is_later,
+            (reports.c.dag_run == self.reporter.dag_run) | is_later,
             occurrences.c.status == OccurrenceStatus.STANDING.value,
             ~is_answered,
         )

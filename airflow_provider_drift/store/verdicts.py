@@ -21,7 +21,7 @@ from airflow_provider_drift.store.filters import DagIds, OneOrMore, of_dags
 from airflow_provider_drift.store.first_release import is_former_name
 from airflow_provider_drift.store.identity import (
     Reporter,
-    find_origin,
+    find_reporter,
     key_of,
     location_of,
     name_of,
@@ -40,7 +40,7 @@ _BATCHES_RETURNED = 5
 
 
 def add_verdicts(
-    connection: sa.Connection, report: Report, origin: Reporter, act: Act, blocking: Sequence[Issue]
+    connection: sa.Connection, report: Report, reporter: Reporter, act: Act, blocking: Sequence[Issue]
 ) -> None:
     """Note each source as passed or blocked, in place of this task instance's earlier try."""
     manifest = report.manifest
@@ -58,7 +58,7 @@ def add_verdicts(
     }
     # A filter may have hidden what blocked the gate.
     blamed = blamed or set(sources)
-    unclaimed = (verdicts.c.dag_id == origin.dag_id) & (verdicts.c.source_key == NO_KEY)
+    unclaimed = (verdicts.c.dag_id == reporter.dag_id) & (verdicts.c.source_key == NO_KEY)
     for old in connection.scalars(sa.select(verdicts.c.source).where(unclaimed).distinct()).all():
         for key, (name, pinned) in sources.items():
             if pinned and "source" in pinned and is_former_name(old, pinned):
@@ -67,17 +67,17 @@ def add_verdicts(
                     own = contracts.update().where(contracts.c.name == baseline_of(old, pinned["conn_id"]))
                     connection.execute(own.values(source=old))
                 claim = verdicts.update().where(unclaimed, verdicts.c.source == old)
-                connection.execute(claim.values(source_key=key, source=name, gate=origin.gate))
-    earlier = sa.select(verdicts.c.id).join(reports).where(reports.c.task_instance == origin.task_instance)
+                connection.execute(claim.values(source_key=key, source=name, gate=reporter.gate))
+    earlier = sa.select(verdicts.c.id).join(reports).where(reports.c.task_instance == reporter.task_instance)
     replaced = rows_among(connection, earlier, verdicts.c.source, {name for name, _ in sources.values()})
     change_among(connection, verdicts.delete(), verdicts.c.id, [row.id for row in replaced])
     rows = (
         {
             "report_id": act.report_id,
-            "dag_id": origin.dag_id,
-            "gate": origin.gate,
+            "dag_id": reporter.dag_id,
+            "gate": reporter.gate,
             "day": act.at.date(),
-            "logical_date": origin.logical_date,
+            "logical_date": reporter.logical_date,
             "source": name,
             "source_key": key,
             "place": pinned and _place(pinned),
@@ -108,14 +108,14 @@ def passed_batches(
     its name in the same task count too, since its path may be new each day.
     """
     with reading(conn_id) as connection:
-        origin = find_origin(connection, run, recheck_of, logical_date, now := clock.now())
-        date, bundle = origin.logical_date or now, source.get("bundle", "")
+        reporter = find_reporter(connection, run, recheck_of, logical_date, now := clock.now())
+        date, bundle = reporter.logical_date or now, source.get("bundle", "")
         names = [source["name"], bundle + source["name"]]
         passed = sa.select(reports.c.outline).join(verdicts).limit(_BATCHES_RETURNED)
         passed = passed.where(
-            verdicts.c.dag_id == origin.dag_id, verdicts.c.source.in_(names), ~reports.c.blocked
+            verdicts.c.dag_id == reporter.dag_id, verdicts.c.source.in_(names), ~reports.c.blocked
         )
-        is_of_task = verdicts.c.gate.is_(None) | (verdicts.c.gate == origin.gate)
+        is_of_task = verdicts.c.gate.is_(None) | (verdicts.c.gate == reporter.gate)
         passed = passed.where((verdicts.c.source_key == source["key"]) | is_of_task)
         before = passed.where(date >= _DATE).order_by(_DATE.desc(), verdicts.c.id.desc())
         after = passed.where(date < _DATE).order_by(_DATE, verdicts.c.id.desc())

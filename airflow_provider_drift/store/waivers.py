@@ -26,7 +26,7 @@ from airflow_provider_drift.store.filters import DagIds, of_dags
 from airflow_provider_drift.store.identity import (
     Reporter,
     Scopes,
-    find_origin,
+    find_reporter,
     input_digest,
     location_of,
     pinned_of,
@@ -245,9 +245,9 @@ def weigh_waivers(
         return []
     with reading(conn_id) as connection:
         now = clock.now()
-        origin = find_origin(connection, run, recheck_of, logical_date, now)
-        scopes = Scopes(connection, origin, manifest, issues)
-        live = LiveWaivers(connection, origin, manifest, issues, now)
+        reporter = find_reporter(connection, run, recheck_of, logical_date, now)
+        scopes = Scopes(connection, reporter, manifest, issues)
+        live = LiveWaivers(connection, reporter, manifest, issues, now)
         return [live.weigh(scopes.identity(issue), issue) for issue in issues]
 
 
@@ -284,25 +284,27 @@ class LiveWaivers:
     def __init__(
         self,
         connection: sa.Connection,
-        origin: Reporter,
+        reporter: Reporter,
         manifest: Mapping[str, Pinned],
         findings: Sequence[Issue],
         now: datetime,
     ) -> None:
-        self._origin, self._manifest = origin, manifest
-        self._by_topic: dict[Any, list[tuple[Any, Fault]]] = defaultdict(list)
+        self._reporter, self._manifest = reporter, manifest
+        self._by_finding_key: dict[Any, list[tuple[Any, Fault]]] = defaultdict(list)
         query = sa.select(issues_table.c.identity, waivers).join(waivers).where(waivers.c.expires_at > now)
         stored = StoredFaults(connection)
         for row in rows_among(connection, query, issues_table.c.source, {one.source for one in findings}):
             for fault in stored.as_of(row.issue_id, row.report_id)[1]:
-                self._by_topic[_topic(fault.finding)].append((row, fault))
+                self._by_finding_key[_finding_key(fault.finding)].append((row, fault))
 
     def weigh(self, identity: str, finding: Issue) -> Waiver | str | None:
         """The waiver that covers it and ends last, or else why the nearest one does not."""
-        found, objections = Fault(finding, self._manifest, self._origin.slot), []
-        for row, seen in sorted(self._by_topic[_topic(finding)], key=lambda one: one[0].expires_at)[::-1]:
+        found, objections = Fault(finding, self._manifest, self._reporter.slot), []
+        for row, seen in sorted(
+            self._by_finding_key[_finding_key(finding)], key=lambda one: one[0].expires_at
+        )[::-1]:
             objection = seen.objection(found)
-            if self._origin.dag_id not in row.dag_ids:
+            if self._reporter.dag_id not in row.dag_ids:
                 objection = "it is only for the DAGs that had reported the fault"
             elif held := finding.details.get("holds_back"):
                 objection = f"this fault stands in the way of {held}, and a waiver never lifts another check"
@@ -312,10 +314,10 @@ class LiveWaivers:
                 )
             if objection is None:
                 return Waiver(row.issue_id, row.actor, row.reason, row.granted_at, row.expires_at)
-            distance = (self._origin.dag_id not in row.dag_ids, row.identity != identity)
+            distance = (self._reporter.dag_id not in row.dag_ids, row.identity != identity)
             objections.append((distance, f"The waiver of issue {row.issue_id} does not apply: {objection}."))
         return min(objections, key=lambda one: one[0])[1] if objections else None
 
 
-def _topic(finding: Issue) -> tuple[str, str, str, str | None]:
+def _finding_key(finding: Issue) -> tuple[str, str, str, str | None]:
     return finding.check, finding.source, finding.kind, finding.field

@@ -19,7 +19,7 @@ from airflow_provider_drift import (
     checked_files,
     run_checks,
 )
-from airflow_provider_drift.gate import options as resources
+from airflow_provider_drift.gate.options import usable_memory, usable_threads
 from airflow_provider_drift.model.errors import CancelledError, StoreError
 from airflow_provider_drift.sources.files.local import LocalStorage
 from tests.support.gates import found, only, source, write
@@ -188,9 +188,9 @@ def test_a_cancelled_gate_has_no_verdict(drifted):
 def test_container_limits(tmp_path, monkeypatch, files, threads, memory):
     for name, text in files.items():
         write(tmp_path / name, text)
-    monkeypatch.setattr(resources, "CGROUP", tmp_path)
+    monkeypatch.setattr("airflow_provider_drift.gate.options.CGROUP", tmp_path)
     monkeypatch.setattr(os, "sched_getaffinity", lambda pid: range(6), raising=False)
-    assert (resources.usable_threads(None), resources.usable_memory(None)) == (threads, memory)
+    assert (usable_threads(None), usable_memory(None)) == (threads, memory)
 
 
 def test_local_files_need_no_airflow(tmp_path):

@@ -59,16 +59,16 @@ class DatabaseScan(SqlScan):
         names, found = {part.name for part in key}, self.selection().columns
         integers = {
             own.field.name
-            for slot, name in self.plan.slots.items()
-            if name in names and (own := found.get(slot.path))
-            if own.held.kind in INTEGERS and Matrix().rule(own.held, slot.field.type) is Rule.ALLOW
-            if slot.field.type.kind in INTEGERS
+            for kept, name in self.plan.kept_columns.items()
+            if name in names and (own := found.get(kept.path))
+            if own.held.kind in INTEGERS and Matrix().rule(own.held, kept.field.type) is Rule.ALLOW
+            if kept.field.type.kind in INTEGERS
         }
         shape = self.opened.shape
         return shape.enforces_key and bool(shape.primary_key) and integers >= set(shape.primary_key)
 
-    def schema_blocks(self, need: ReadRequest) -> list[Block]:
-        return [self.opened.schema_block(need)] if self.opened.parts else []
+    def schema_blocks(self, request: ReadRequest) -> list[Block]:
+        return [self.opened.schema_block(request)] if self.opened.parts else []
 
     def sample(self, at: Any) -> Sample:
         return self.opened.sample_of([] if at is None else str(at).split(_SEPARATOR))
@@ -98,7 +98,7 @@ class DatabaseEngine(Engine):
         driver = self._session.driver
         if not driver.checks_values and not (pairing and self.dialect.operations):
             return f"{driver.title} runs {'only key checks' if self.dialect.operations else 'no checks'}"
-        forms = [getattr(slot.field.type, "form", None) for plan, _ in plans for slot in plan.slots]
+        forms = [getattr(kept.field.type, "form", None) for plan, _ in plans for kept in plan.kept_columns]
         if Form.JSON in forms and not (is_asked or driver.compares_json):
             return f"{driver.title} tells JSON's escapes from the characters that they stand for"
         try:

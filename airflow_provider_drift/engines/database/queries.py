@@ -77,42 +77,45 @@ def needs_embedded(plan: SourcePlan) -> str | None:
             return f"{name} holds nested values"
         if step.needs_whole_rows:
             return "pydantic validators, transforms and split= need the rows themselves"
-    return next((f"{slot.path} is a nested value" for slot in plan.slots if len(slot.chain) > 1), None)
+    return next(
+        (f"{kept.path} is a nested value" for kept in plan.kept_columns if len(kept.chain) > 1),
+        None,
+    )
 
 
 class Queries:
     def __init__(self, plan: SourcePlan, selection: SourceQueries, dialect: Dialect) -> None:
         self._plan, self._selection, self._dialect = plan, selection, dialect
-        self._readings: dict[ColumnRead, str] = {}
+        self._column_reads: dict[ColumnRead, str] = {}
         # Checks that test a column alike share the test.
         self.probes: dict[Probe, list[FindingKey]] = {}
-        for topic, probe in self._probes():
-            if topic not in self.probes.setdefault(probe, []):
-                self.probes[probe].append(topic)
+        for finding_key, probe in self._probes():
+            if finding_key not in self.probes.setdefault(probe, []):
+                self.probes[probe].append(finding_key)
 
-    def _reading(self, found: SqlColumn, field: Field, *, blank_is_null: bool = False) -> str:
+    def _column_read(self, found: SqlColumn, field: Field, *, blank_is_null: bool = False) -> str:
         raw = found.value
         if blank_is_null and found.held.kind in TEXTS:
             raw = only_if(fill(":n > 0", n=self._dialect.call("characters", x=raw)), raw)
         # Text holds whatever the column does.
         sound = None if field.type.kind in TEXTS else found.sound
-        reading = ColumnRead(raw, found.held, Field("", field.type, **field.rules), sound)
-        return self._readings.setdefault(reading, f"x{len(self._readings)}")
+        column_read = ColumnRead(raw, found.held, Field("", field.type, **field.rules), sound)
+        return self._column_reads.setdefault(column_read, f"x{len(self._column_reads)}")
 
     def _probes(self) -> Iterator[tuple[FindingKey, Probe]]:
         for step in self._plan.validations:
             for field in step.contract.fields:
                 if step.is_on(field.name) and (found := self._selection.columns.get(field.name)):
                     yield from self._tests(step.name, found, field, step.matrix)
-        for slot, check in self._plan.asked_by.items():
-            if found := self._selection.columns.get(slot.path):
-                yield from self._tests(check, found, slot.field, Matrix(by_value=True), slot.blank_is_null)
+        for kept, check in self._plan.asked_by.items():
+            if found := self._selection.columns.get(kept.path):
+                yield from self._tests(check, found, kept.field, Matrix(by_value=True), kept.blank_is_null)
 
     def _tests(
         self, check: str, found: SqlColumn, field: Field, matrix: Matrix, blank_is_null: bool = False
     ) -> Iterator[tuple[FindingKey, Probe]]:
         if field.required and not found.is_never_null:
-            name = self._reading(found, Field("", found.held))
+            name = self._column_read(found, Field("", found.held))
             fault = fill("CASE WHEN :x IS NULL THEN 0 END", x=column(f"{name}_raw"))
             yield FindingKey(check, IssueKind.NULL_VALUE, field.name), Probe(fault, self._no_text, ("null",))
         if isinstance(field.type, Canonical):
@@ -127,7 +130,7 @@ class Queries:
         if is_open and rule is not Rule.REFUSE and field.type.kind not in FREEFORM:
             if found.held.kind in FLOATS and field.type.kind in TEXTS:
                 raise ConfigError(f"{field.name} holds floats, which each database spells in its own way.")
-            name = self._reading(found, matrix.target(found.held, field), blank_is_null=blank_is_null)
+            name = self._column_read(found, matrix.target(found.held, field), blank_is_null=blank_is_null)
             probe = Probe(column(f"{name}_fault"), self._text(name, found.held), tuple(reasons(field)))
             yield FindingKey(check, IssueKind.INVALID_VALUE, field.name), probe
 
@@ -139,48 +142,51 @@ class Queries:
         return self._dialect.shown(column(f"{name}_raw"), held.kind)
 
     def _judged(self, *, with_places: bool) -> Sql:
-        selection, readings = self._selection, {name: reading for reading, name in self._readings.items()}
+        selection, column_reads = (
+            self._selection,
+            {name: column_read for column_read, name in self._column_reads.items()},
+        )
         carried = {AT: selection.at, KEY: self._record_key()} if with_places else {}
         rows = named(selection.relation, "t")
-        return judged(rows, readings, self._dialect, carried or {AT: exp.convert(0)})
+        return judged(rows, column_reads, self._dialect, carried or {AT: exp.convert(0)})
 
     def _record_key(self) -> Sql:
         pieces: list[Sql | str] = []
-        for slot in self._plan.record_key:
-            found = self._selection.columns.get(slot.path)
+        for kept in self._plan.record_key:
+            found = self._selection.columns.get(kept.path)
             text = self._dialect.shown(found.value, found.held.kind) if found else self._no_text
             pieces += [",", fill("COALESCE(:x, '')", x=text) if len(self._plan.record_key) > 1 else text]
         return joined(pieces[1:]) if pieces else self._no_text
 
-    def _kept(self, slot: KeptColumn) -> tuple[Sql, Sql]:
-        type_ = slot.field.type
-        found = self._selection.columns.get(slot.path)
-        if found is None and slot.is_key and slot.field.default is not None:
-            found = SqlColumn(slot.field, self._dialect.call("exact", x=slot.field.default), STRING)
+    def _kept(self, kept: KeptColumn) -> tuple[Sql, Sql]:
+        type_ = kept.field.type
+        found = self._selection.columns.get(kept.path)
+        if found is None and kept.is_key and kept.field.default is not None:
+            found = SqlColumn(kept.field, self._dialect.call("exact", x=kept.field.default), STRING)
         if isinstance(type_, Canonical):
-            return self._canonical(slot, type_.form, found)
+            return self._canonical(kept, type_.form, found)
         if found is None:
             # The missing column has been reported, and must not conflict as nulls too.
             return self._dialect.null(type_), exp.convert("")
-        name = self._reading(found, slot.field, blank_is_null=slot.blank_is_null)
+        name = self._column_read(found, kept.field, blank_is_null=kept.blank_is_null)
         is_same = found.sound is None and Matrix().rule(found.held, type_) is Rule.ALLOW
         return column(name), self._no_text if is_same else self._text(name, found.held)
 
-    def _canonical(self, slot: KeptColumn, form: Form, found: SqlColumn | None) -> tuple[Sql, Sql]:
+    def _canonical(self, kept: KeptColumn, form: Form, found: SqlColumn | None) -> tuple[Sql, Sql]:
         if found is None:
             return self._dialect.call(f"canonical_{form}", x=self._no_text), exp.convert("")
         # A database casts these, and would fail on other text.
         is_cast = form in (Form.JSON, Form.MONEY, Form.INTERVAL)
         is_amount = form is Form.MONEY and found.field.type.kind in NUMBERS
         if is_cast and form_of(found.field) is not form and not is_amount:
-            raise ConfigError(f"{slot.path} is compared as {form}, which is not its column's type.")
-        text = self._text(self._reading(found, Field("", found.held)), found.held)
+            raise ConfigError(f"{kept.path} is compared as {form}, which is not its column's type.")
+        text = self._text(self._column_read(found, Field("", found.held)), found.held)
         return self._dialect.call(f"canonical_{form}", x=text), text
 
     @cached_property
     def kept(self) -> dict[str, tuple[Sql, Sql]]:
-        """The typed value and the raw text of each slot."""
-        return {name: self._kept(slot) for name, slot in self._plan.kept.items()}
+        """The typed value and the raw text of each kept column."""
+        return {name: self._kept(kept) for name, kept in self._plan.kept.items()}
 
     def relation(self) -> Sql:
         selected = [column(AT)]
@@ -189,7 +195,7 @@ class Queries:
         return exp.select(*selected).from_(named(self._judged(with_places=True), "j"))
 
     def counts(self, keys: Sequence[str]) -> Sql:
-        """The rows, those with a value for each of these slots, and those with the fault of each probe."""
+        """The rows, those with a value for each of these columns, and those with the fault of each probe."""
         counted = [*(self.kept[name][0] for name in keys), *(probe.fault for probe in self.probes)]
         selected = [fill("COUNT(*)"), *(fill("COUNT(:x)", x=value) for value in counted)]
         return exp.select(*selected).from_(named(self._judged(with_places=False), "j"))

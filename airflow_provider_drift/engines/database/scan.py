@@ -21,7 +21,7 @@ from airflow_provider_drift.model.issue import Sample
 from airflow_provider_drift.model.report import Pinned
 from airflow_provider_drift.scan.base import Repeats, Scan, SplitResult, Workspace
 from airflow_provider_drift.scan.outputs import Evidence, each_once
-from airflow_provider_drift.scan.scanner import need_of
+from airflow_provider_drift.scan.scanner import request_of
 from airflow_provider_drift.sources.base import Block, Job, Opened, ReadRequest
 
 
@@ -33,14 +33,14 @@ class SqlScan(Scan):
         self.engine, self.workspace = engine, workspace
         self.queries = Queries(plan, self.selection(), engine.dialect)
         self.kept = self.queries.relation()
-        # For each slot that may be a key, the rows that have a value for it.
+        # For each kept column that may be a key, the rows that have a value for it.
         self.keyed: dict[str, int] = {}
 
     @abstractmethod
     def selection(self) -> SourceQueries: ...
 
     @abstractmethod
-    def schema_blocks(self, need: ReadRequest) -> list[Block]:
+    def schema_blocks(self, request: ReadRequest) -> list[Block]:
         """One row without values for each part, in which missing, extra and retyped fields show."""
 
     def run(self) -> None:
@@ -52,14 +52,16 @@ class SqlScan(Scan):
         """The embedded engine's own walks do it, on no rows."""
         embedded = EmbeddedEngine(self.workspace)
         try:
-            schema = _Schema(self.opened, self.schema_blocks(need_of(self.plan)))
+            schema = _Schema(self.opened, self.schema_blocks(request_of(self.plan)))
             self.findings = embedded.scan(self.plan, schema).findings
         finally:
             embedded.close()
         self.findings.rows_read = 0
 
     def _check_rows(self) -> None:
-        keys = list(dict.fromkeys(self.plan.slots[slot] for slot in self.plan.asked_by if slot.is_key))
+        keys = list(
+            dict.fromkeys(self.plan.kept_columns[column] for column in self.plan.asked_by if column.is_key)
+        )
         self.findings.rows_read, *counts = map(int, self.engine.fetch(self.queries.counts(keys))[0])
         self.keyed = dict(zip(keys, counts, strict=False))
         faulty = [probe for probe, rows in zip(self.queries.probes, counts[len(keys) :], strict=True) if rows]
@@ -69,17 +71,19 @@ class SqlScan(Scan):
         for number, probe in enumerate(faulty):
             rows = [row[1:] for row in found if row[0] == number]
             reasons = Counter({probe.reasons[fault]: int(total) for fault, *_, total in rows})
-            for topic in self.queries.probes[probe]:
-                samples = self._samples(topic, probe, rows)
-                faults = self.findings.add_rows(topic, reasons.total(), reasons, samples)
+            for finding_key in self.queries.probes[probe]:
+                samples = self._samples(finding_key, probe, rows)
+                faults = self.findings.add_rows(finding_key, reasons.total(), reasons, samples)
                 if self.plan.digests_faults and faults.count > len(faults.samples):
                     faults.add_to_digest(self.engine.rows(self.queries.offenders([probe]), [KEY, "value"]))
-        tests = ((topic, [probe]) for probe in faulty for topic in self.queries.probes[probe])
-        for evidence, topic, probe in each_once(tests, self.plan, self.workspace.evidence):
-            self._write_evidence(evidence, topic, probe)
+        tests = ((finding_key, [probe]) for probe in faulty for finding_key in self.queries.probes[probe])
+        for evidence, finding_key, probe in each_once(tests, self.plan, self.workspace.evidence):
+            self._write_evidence(evidence, finding_key, probe)
 
-    def _samples(self, topic: FindingKey, probe: Probe, rows: list[tuple[Any, ...]]) -> Iterator[Sample]:
-        path = str(topic.field)
+    def _samples(
+        self, finding_key: FindingKey, probe: Probe, rows: list[tuple[Any, ...]]
+    ) -> Iterator[Sample]:
+        path = str(finding_key.field)
         for fault, at, key, value, _ in rows:
             sample = self.sample(at)
             if sample["key"] is None and key is not None:
@@ -87,7 +91,7 @@ class SqlScan(Scan):
             shown = self.plan.shown(path, value, is_faulty=True)
             yield sample | {"values": {path: shown}, "reason": probe.reasons[fault]}
 
-    def _write_evidence(self, evidence: Evidence, topic: FindingKey, probe: Probe) -> None:
+    def _write_evidence(self, evidence: Evidence, finding_key: FindingKey, probe: Probe) -> None:
         for batch in self.engine.batches(self.queries.offenders([probe])):
             files, rows = self.origins(batch[AT])
             evidence.add(
@@ -95,8 +99,8 @@ class SqlScan(Scan):
                 source=self.plan.source.name,
                 file=files,
                 row=rows,
-                kind=topic.kind.value,
-                field=topic.field,
+                kind=finding_key.kind.value,
+                field=finding_key.field,
                 key=batch[KEY].cast(pa.string()),
                 value=batch["value"].cast(pa.string()),
                 reason=pa.array(probe.reasons).take(batch["fault"].cast(pa.int64())),
@@ -120,5 +124,5 @@ class _Schema(Opened):
     def pinned(self) -> Pinned:
         return self._opened.pinned()
 
-    def jobs(self, need: ReadRequest) -> Iterator[Job]:
+    def jobs(self, request: ReadRequest) -> Iterator[Job]:
         yield self._blocks

@@ -23,7 +23,7 @@ from airflow_provider_drift.engines.spark.shipping import PARCELS, STREAM, answe
 from airflow_provider_drift.model.types import FLOATS, INSTANTS, Kind
 from airflow_provider_drift.scan.base import Workspace
 from airflow_provider_drift.scan.duckdb import Duck
-from airflow_provider_drift.scan.scanner import EmbeddedScan, need_of
+from airflow_provider_drift.scan.scanner import EmbeddedScan, request_of
 from airflow_provider_drift.scan.spool import Spools
 from airflow_provider_drift.scan.totals import Placed, Tally
 from airflow_provider_drift.sources.base import Job, Opened
@@ -51,15 +51,15 @@ class PartitionResult:
 
 def schema_of(plan: SourcePlan) -> pa.Schema:
     fields = [*PARCELS, (ROW_KEY, pa.list_(pa.string()))]
-    for name, slot in plan.kept.items():
-        held = storage_type(slot.field.type)
+    for name, column in plan.kept.items():
+        held = storage_type(column.field.type)
         fields += [(name, _IN_SPARK.get(held, held)), (f"{name}_raw", pa.string())]
     return pa.schema(fields)
 
 
 def stream_name(plan: SourcePlan, role: str, of: str) -> str:
     """For a grain or a check. It holds no name that a user chose, since it goes into SQL."""
-    names = [slot.grain for slot in plan.slots] if role == "kept" else plan.checks
+    names = [column.grain for column in plan.kept_columns] if role == "kept" else plan.checks
     return f"{role}{names.index(of)}"
 
 
@@ -95,7 +95,7 @@ class _Share(EmbeddedScan):
         self._places.total = self._first
 
     def _jobs(self) -> Iterator[Job]:
-        return jobs_of(self.opened, need_of(self.plan), self._parts)
+        return jobs_of(self.opened, request_of(self.plan), self._parts)
 
     def rows(self) -> Iterator[dict[str, Any]]:
         evidence = {(self.plan.source.name, check): held for check, held in self._evidence.items()}
@@ -117,9 +117,9 @@ class _Share(EmbeddedScan):
             if not (size := len(next(iter(columns.values())))):
                 continue
             at = placed.at(np.arange(size) if rows is None else rows)
-            for name, slot in self.plan.kept.items():
-                if slot.grain == grain:
-                    columns |= self._for_spark(SqlValue(name, slot.field.type), columns)
+            for name, column in self.plan.kept.items():
+                if column.grain == grain:
+                    columns |= self._for_spark(SqlValue(name, column.field.type), columns)
             if isinstance(self.opened, OpenedSql) and self.opened.row_keys:
                 keys = self.opened.row_keys.starting_at(placed.first - self._first)
                 columns[ROW_KEY] = keys.take(at - placed.first)

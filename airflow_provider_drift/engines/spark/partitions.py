@@ -58,18 +58,18 @@ def _reopened(source: Source, pinned: Pinned) -> Opened:
         if opened.problems or opened.pinned()["digest"] == pinned["digest"]:
             return opened
         opened.close()
-    opened.jobs = lambda need: iter([[Block.failed(0, _ANOTHER)]])  # type: ignore[method-assign]
+    opened.jobs = lambda request: iter([[Block.failed(0, _ANOTHER)]])  # type: ignore[method-assign]
     return opened
 
 
-def jobs_of(opened: Opened, need: ReadRequest, parts: list[int]) -> Iterator[Job]:
+def jobs_of(opened: Opened, request: ReadRequest, parts: list[int]) -> Iterator[Job]:
     if isinstance(opened, OpenedFiles) and not opened.storage.is_remote:
         # On another machine, the same path may hold another file.
         seen = opened.storage.look_up_all([opened.parts[part] for part in parts])
         others = {part for part, file in zip(parts, seen, strict=True) if file and file != opened.files[part]}
         yield [Block.failed(part, _ANOTHER) for part in sorted(others)]
         parts = [part for part in parts if part not in others]
-    yield from opened.jobs(replace(need, parts=parts))
+    yield from opened.jobs(replace(request, parts=parts))
 
 
 class Named(Opened):
@@ -81,5 +81,5 @@ class Named(Opened):
     def pinned(self) -> Pinned:
         raise TypeError("Names pin nothing.")
 
-    def jobs(self, need: ReadRequest) -> Iterator[Job]:
+    def jobs(self, request: ReadRequest) -> Iterator[Job]:
         raise TypeError("Names have no rows.")

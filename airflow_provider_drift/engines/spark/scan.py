@@ -38,7 +38,7 @@ from airflow_provider_drift.model.issue import IssueKind, Sample
 from airflow_provider_drift.scan.base import Repeats, Scan, SplitResult, Workspace
 from airflow_provider_drift.scan.outputs import split_outputs
 from airflow_provider_drift.scan.row_numbers import Places
-from airflow_provider_drift.scan.scanner import need_of
+from airflow_provider_drift.scan.scanner import request_of
 from airflow_provider_drift.scan.totals import Tally
 from airflow_provider_drift.sources.base import Opened
 from airflow_provider_drift.sources.sql.source import OpenedSql
@@ -83,7 +83,7 @@ class SparkScan(Scan):
 
     def _scan(self, bytes_per_task: int) -> list[PartitionResult]:
         plan, source, workspace = self.plan, self.plan.source, self._workspace
-        parts = need_of(plan).parts or range(len(self.opened.parts))
+        parts = request_of(plan).parts or range(len(self.opened.parts))
         shares = shares_of(self.opened, parts, bytes_per_task)
         evidence = {check: e for (name, check), e in workspace.evidence.items() if name == source.name}
         evidence = {check: e for check, e in evidence.items() if check in plan.checks}
@@ -105,7 +105,7 @@ class SparkScan(Scan):
         return exp.select(*map(column, columns)).from_(self._rows).where(column(STREAM).eq(name))
 
     def relation(self, grain: str) -> Sql:
-        names = [name for name, slot in self.plan.kept.items() if slot.grain == grain]
+        names = [name for name, one in self.plan.kept.items() if one.grain == grain]
         at = exp.Struct(expressions=[column(AT), column(ROW_KEY)]) if self._has_keys else column(AT)
         kept = self._stream(stream_name(self.plan, "kept", grain), [*names, *(f"{n}_raw" for n in names)])
         kept = kept.select(exp.alias_(at, AT))

@@ -73,8 +73,8 @@ class Keyed:
     @property
     def rows(self) -> ShownRows:
         key, values, own = (
-            [SqlValue(self.scan.plan.slots[s], s.field.type, s.is_required) for s in slots]
-            for slots in (self.key, self.values, self.own)
+            [SqlValue(self.scan.plan.kept_columns[s], s.field.type, s.is_required) for s in kept_columns]
+            for kept_columns in (self.key, self.values, self.own)
         )
         return ShownRows(self.scan.relation(self.key[0].grain), key, values, joined_on=key, own=own)
 
@@ -84,7 +84,7 @@ class Keyed:
         findings = self.scan.findings
         if self.scan.plan.counts_as_whole:
             return True
-        paths = (path for slot in self.key for path in slot.paths)
+        paths = (path for kept in self.key for path in kept.paths)
         return not findings.unread_parts and not findings.lacks(paths, self.scan.plan.asked_by.values())
 
 
@@ -147,17 +147,17 @@ class Offenders:
         return self._count(exp.select(*exact).distinct().from_(keys.named(self._relation, "s")))
 
     def record(
-        self, topic: FindingKey, reason: str, *, by_key: bool = False, writes: bool = True
+        self, finding_key: FindingKey, reason: str, *, by_key: bool = False, writes: bool = True
     ) -> RowFaults:
         """:param by_key: show the rows of one key together, instead of different keys.
         :param writes: whether they go into the check's evidence.
         """
         scan, count = self._side.scan, self.rows
-        if writes and (evidence := self._workspace.evidence.get((scan.plan.source.name, topic.check))):
-            self._engine.add_evidence(evidence, self._query, self._writer(topic, reason))
+        if writes and (evidence := self._workspace.evidence.get((scan.plan.source.name, finding_key.check))):
+            self._engine.add_evidence(evidence, self._query, self._writer(finding_key, reason))
         chosen = _chosen(self._first, self._key, self._workspace.sample_size, by_key=by_key)
         samples = (_sample(self._side, row, self._reference) for row in chosen)
-        faults = scan.findings.add_rows(topic, count, Counter({reason: count}), samples)
+        faults = scan.findings.add_rows(finding_key, count, Counter({reason: count}), samples)
         if scan.plan.digests_faults:
             # Without the places, which a table may change from one reading to the next.
             names = [*self._key_names, *self._own_names, *self._value_names[:2]]
@@ -165,7 +165,7 @@ class Offenders:
             faults.add_to_digest(fetched if self._has_all else self._engine.rows(self._query, names))
         return faults
 
-    def _writer(self, topic: FindingKey, reason: str) -> Callable[[Evidence, pa.RecordBatch], None]:
+    def _writer(self, finding_key: FindingKey, reason: str) -> Callable[[Evidence, pa.RecordBatch], None]:
         """It refers to no engine, since it may be sent to another process."""
         scan, reference = self._side.scan, self._reference.scan if self._reference else None
         source, key_names, value_names = scan.plan.source.name, self._key_names, self._value_names
@@ -173,12 +173,17 @@ class Offenders:
 
         def write(evidence: Evidence, batch: pa.RecordBatch) -> None:
             key, value = (_joined([batch[name] for name in names]) for names in (own_names, key_names))
-            columns: dict[str, Any] = {"key": key, "value": value, "reason": reason, "field": topic.field}
+            columns: dict[str, Any] = {
+                "key": key,
+                "value": value,
+                "reason": reason,
+                "field": finding_key.field,
+            }
             columns["file"], columns["row"] = scan.origins(batch[AT])
             if reference is not None:
                 columns["value"], columns["reference_value"], places = (batch[name] for name in value_names)
                 columns["reference_file"], columns["reference_row"] = reference.origins(places)
-            evidence.add(len(batch), source=source, kind=topic.kind.value, **columns)
+            evidence.add(len(batch), source=source, kind=finding_key.kind.value, **columns)
 
         return write
 
@@ -209,9 +214,9 @@ def _may_lack_its_secret(scan: Scan, location: str) -> bool:
     """Whether a row's sensitive value may be out of its place, and so in any of its texts."""
     return any(
         faults.count > len(faults.samples) or any(sample["location"] == location for sample in faults.samples)
-        for topic, faults in scan.findings.rows.items()
-        if topic.kind in (IssueKind.INVALID_VALUE, IssueKind.NULL_VALUE)
-        and scan.plan.hides(topic.field or "")
+        for finding_key, faults in scan.findings.rows.items()
+        if finding_key.kind in (IssueKind.INVALID_VALUE, IssueKind.NULL_VALUE)
+        and scan.plan.hides(finding_key.field or "")
     )
 
 
@@ -221,10 +226,10 @@ def _sample(side: Keyed, row: tuple[Any, ...], reference: Keyed | None) -> Sampl
     name, key = sample.get("key_name"), sample["key"]
     lacks_secret = _may_lack_its_secret(side.scan, sample["location"])
 
-    def shown(slots: Sequence[KeptColumn], texts: Sequence[str | None]) -> dict[str, str | None]:
+    def shown(kept_columns: Sequence[KeptColumn], texts: Sequence[str | None]) -> dict[str, str | None]:
         return {
-            slot.path: plan.shown(slot.path, text, is_faulty=lacks_secret and slot.field.type.kind in TEXTS)
-            for slot, text in zip(slots, texts, strict=False)
+            kept.path: plan.shown(kept.path, text, is_faulty=lacks_secret and kept.field.type.kind in TEXTS)
+            for kept, text in zip(kept_columns, texts, strict=False)
         }
 
     own = shown(side.own, row[1 + len(side.key) :])
@@ -270,27 +275,35 @@ class KeyQueries:
         repeated, distinct = found
         held = self.engine.hold(keys.with_key_among(side.rows, repeated, self._dialect))
         # Two checks of one name may share a reference.
-        if (topic := FindingKey(check, IssueKind.DUPLICATE_KEY, side.field)) not in side.scan.findings.rows:
-            faults = self.offenders(side, held).record(topic, "duplicate key", by_key=True)
+        if (
+            finding_key := FindingKey(check, IssueKind.DUPLICATE_KEY, side.field)
+        ) not in side.scan.findings.rows:
+            faults = self.offenders(side, held).record(finding_key, "duplicate key", by_key=True)
             faults.details["keys"] = distinct
             faults.sentence = f"share {counted(distinct, 'key')}: {_keys(faults, distinct)}"
         return Repeats(side.field, held)
 
-    def anti_join(self, topic: FindingKey, side: Keyed, among: Keyed) -> None:
+    def anti_join(self, finding_key: FindingKey, side: Keyed, among: Keyed) -> None:
         if suspects := self.engine.narrow_orphans(side.rows, among.rows):
             held = self.engine.hold(without_partner(*suspects, self._dialect))
             if offenders := self.offenders(side, held):
-                self.report_alone(topic, offenders, side, among)
+                self.report_alone(finding_key, offenders, side, among)
 
     def report_alone(
-        self, topic: FindingKey, offenders: Offenders, side: Keyed, among: Keyed, *, has_key: bool = True
+        self,
+        finding_key: FindingKey,
+        offenders: Offenders,
+        side: Keyed,
+        among: Keyed,
+        *,
+        has_key: bool = True,
     ) -> RowFaults:
-        """It adds to what the topic already has."""
-        evidence = self._workspace.evidence.get((side.scan.plan.source.name, topic.check))
-        ours, theirs = ([f"{one.scan.plan.label}.{slot.path}" for slot in one.key] for one in (side, among))
+        """It adds to what the finding already has."""
+        evidence = self._workspace.evidence.get((side.scan.plan.source.name, finding_key.check))
+        ours, theirs = ([f"{one.scan.plan.label}.{kept.path}" for kept in one.key] for one in (side, among))
         joined_on = " and ".join(sorted(map("{} = {}".format, ours, theirs)))
         rows = id(evidence), side.scan, among.scan, joined_on, has_key
-        faults = offenders.record(topic, f"no match in {among.label}", writes=rows not in self._written)
+        faults = offenders.record(finding_key, f"no match in {among.label}", writes=rows not in self._written)
         self._written.add(rows)
         distinct = faults.details.get("keys", 0) + offenders.distinct_keys
         faults.details |= {"reference": among.scan.plan.source.name, "joined_on": joined_on, "keys": distinct}

@@ -18,7 +18,7 @@ from airflow_provider_drift.model.sources import Files
 from airflow_provider_drift.scan.base import Scan
 from airflow_provider_drift.scan.keys import key_text
 from airflow_provider_drift.scan.row_numbers import Places
-from airflow_provider_drift.scan.scanner import need_of
+from airflow_provider_drift.scan.scanner import request_of
 from airflow_provider_drift.sources.base import Opened
 from airflow_provider_drift.sources.cells.base import pick
 from airflow_provider_drift.sources.files.reading import done
@@ -27,7 +27,7 @@ from airflow_provider_drift.sources.threads import stop_if
 
 
 def name_of(key: Sequence[KeptColumn]) -> str:
-    return ",".join(slot.path for slot in key)
+    return ",".join(column.path for column in key)
 
 
 def own_key(plan: SourcePlan) -> tuple[KeptColumn, ...]:
@@ -43,7 +43,7 @@ def own_key(plan: SourcePlan) -> tuple[KeptColumn, ...]:
 
 def kept_own_key(plan: SourcePlan) -> tuple[KeptColumn, ...]:
     key = own_key(plan)
-    return key if all(slot in plan.slots for slot in key) else ()
+    return key if all(column in plan.kept_columns for column in key) else ()
 
 
 def keep_own_key(plan: SourcePlan, opened: Opened, engine: Engine, *, for_evidence: bool) -> None:
@@ -52,10 +52,10 @@ def keep_own_key(plan: SourcePlan, opened: Opened, engine: Engine, *, for_eviden
     is_stated = isinstance(opened, OpenedSql) and bool(opened.shape.primary_key)
     key = own_key(plan)
     # A nested key would keep the check out of a database.
-    is_within_reach = engine.name != "database" or all(len(slot.chain) == 1 for slot in key)
+    is_within_reach = engine.name != "database" or all(len(column.chain) == 1 for column in key)
     if is_within_reach and (for_evidence or not (is_read_again or is_stated)):
-        for slot in key:
-            plan.keep(slot)
+        for column in key:
+            plan.keep(column)
 
 
 def set_key(sample: Sample, name: str, key: str) -> None:
@@ -79,7 +79,7 @@ def name_rows(scan: Scan, cancel: threading.Event) -> None:
     # What is read here is not judged, so in a source with secrets it might be a misplaced one.
     if not (key := own_key(plan)) or not isinstance(plan.source, Files) or plan.sensitive:
         return
-    was_read = {slot.path for slot in key} <= {slot.path for slot in plan.slots}
+    was_read = {column.path for column in key} <= {column.path for column in plan.kept_columns}
     wanted: defaultdict[str, defaultdict[int, list[Sample]]] = defaultdict(lambda: defaultdict(list))
     for sample in samples:
         is_named = was_read and sample.get("key_name") in (None, name_of(key))
@@ -95,10 +95,12 @@ def _keys_in(
     scan: Scan, key: Sequence[KeptColumn], part: int, rows: Collection[int], cancel: threading.Event
 ) -> Iterator[tuple[int, str]]:
     """Read the key's columns of one file, up to the last of these rows."""
-    names = {name for slot in key for name in slot.paths}
-    need = replace(need_of(scan.plan), reads=lambda f: f.name in names, required=frozenset(), parts=[part])
+    names = {name for column in key for name in column.paths}
+    request = replace(
+        request_of(scan.plan), reads=lambda f: f.name in names, required=frozenset(), parts=[part]
+    )
     places = Places(scan.opened)
-    for block in done(scan.opened.jobs(need)):
+    for block in done(scan.opened.jobs(request)):
         stop_if(cancel)
         if block.records is None:
             return

@@ -10,7 +10,7 @@ from airflow_provider_drift.checks.types.canonical import Form
 from airflow_provider_drift.gate.plan.sources import BoundSource
 from airflow_provider_drift.model.types import CONTAINERS, Kind
 from airflow_provider_drift.scan.keys import runs_of
-from airflow_provider_drift.scan.walk import JSON_ORIGINS
+from airflow_provider_drift.scan.walk import JSON_TYPINGS
 from airflow_provider_drift.sources.base import ReadRequest
 from airflow_provider_drift.sources.cells.base import Run, Typing
 from airflow_provider_drift.sources.files.reading import done
@@ -22,25 +22,25 @@ from airflow_provider_drift.sources.threads import stop_if
 _FIRST_ROWS = 1000
 
 
-def shown_forms(member: BoundSource) -> Callable[[KeptColumn], Form | None] | None:
+def shown_forms(bound: BoundSource) -> Callable[[KeptColumn], Form | None] | None:
     """None for a source whose values do not."""
-    opened = member.opened
+    opened = bound.opened
     if isinstance(opened, OpenedSql):
         is_untyped = any(column.stands_for == EVERY_KIND for column in opened.shape.columns)
-        return (lambda slot: Form.NUMBER if opened.holds_numbers(slot.path) else None) if is_untyped else None
-    return None if opened.merges_null_and_empty or member.stated else partial(_json_form, member)
+        return (lambda kept: Form.NUMBER if opened.holds_numbers(kept.path) else None) if is_untyped else None
+    return None if opened.merges_null_and_empty or bound.stated else partial(_json_form, bound)
 
 
-def _json_form(member: BoundSource, slot: KeptColumn) -> Form | None:
+def _json_form(bound: BoundSource, kept: KeptColumn) -> Form | None:
     """By the first block that has a value for it. None for strings."""
     for head in (_FIRST_ROWS, None):
-        for block in done(member.opened.jobs(ReadRequest(slot.chain[:1], head=head))):
-            stop_if(member.workspace.cancel)
+        for block in done(bound.opened.jobs(ReadRequest(kept.chain[:1], head=head))):
+            stop_if(bound.workspace.cancel)
             if block.records is None or not block.records.size:
                 continue
-            if block.records.origin not in JSON_ORIGINS:
+            if block.records.typing not in JSON_TYPINGS:
                 return None
-            if forms := set(map(_form, runs_of(block.records, slot))):
+            if forms := set(map(_form, runs_of(block.records, kept))):
                 return forms.pop() if len(forms) == 1 else Form.MIXED
     return None
 
@@ -48,6 +48,6 @@ def _json_form(member: BoundSource, slot: KeptColumn) -> Form | None:
 def _form(run: Run) -> Form | None:
     if run.type.kind in CONTAINERS:
         return Form.JSON
-    if run.origin is Typing.JSON_NUMBER:
+    if run.typing is Typing.JSON_NUMBER:
         return Form.NUMBER
     return Form.BOOLEAN if run.type.kind is Kind.BOOLEAN else None

@@ -22,7 +22,7 @@ def identities(steps: Sequence[Step[Any]], options: Options) -> dict[Opened, Ide
     alike: dict[str, dict[str, Identity]] = defaultdict(dict)
     found: dict[Opened, Identity] = {}
     for step in steps:
-        for position, opened in enumerate(pass_.member.opened for pass_ in step.passes):
+        for position, opened in enumerate(pass_.bound.opened for pass_ in step.passes):
             if opened not in found:
                 source, key = opened.source, opened.source.key(options.secrets.hide)
                 known = alike[key]
@@ -43,7 +43,7 @@ def identities(steps: Sequence[Step[Any]], options: Options) -> dict[Opened, Ide
 
 def content_of(pass_: Pass, pinned: Pinned, issues: Sequence[Issue], options: Options) -> str | None:
     """Files are hashed only where a finding may be waived or met again, so a clean batch costs nothing."""
-    opened, identity = pass_.member.opened, pinned["source"]
+    opened, identity = pass_.bound.opened, pinned["source"]
     if not isinstance(opened, OpenedFiles):
         return None if pinned["kind"] in ("table", "query") else pinned["digest"]
     checks, blocking = {*identity["checks"], *identity["reference_of"]}, Severity.parse(options.fail_on).rank
@@ -52,6 +52,6 @@ def content_of(pass_: Pass, pinned: Pinned, issues: Sequence[Issue], options: Op
         and (issue.kind.is_about_rows or issue.kind in UNREAD_KINDS or issue.severity.rank >= blocking)
         for issue in issues
     )
-    was_read = pass_.engine.name == "embedded" and bool(pass_.plan.validations or pass_.plan.slots)
+    was_read = pass_.engine.name == "embedded" and bool(pass_.plan.validations or pass_.plan.kept_columns)
     is_affordable = was_read or opened.files.sizes.sum() <= _CHEAP_BYTES
     return opened.content(options.cancel) if matters and is_affordable else None

@@ -30,12 +30,12 @@ _FREE_TEXT = (
 )
 
 
-def secrets_of(member: BoundSource) -> set[str]:
+def secrets_of(bound: BoundSource) -> set[str]:
     """A misspelt name protects nothing. It is no error, since this batch may just lack the field."""
-    opened, contract = member.opened, member.contract
+    opened, contract = bound.opened, bound.contract
     unknown = set(opened.source.sensitive) - {EVERY_FIELD, *(contract.paths if contract else ())}
     if unknown and contract is None:
-        shown = opened.as_contract() or member.surveyed("draft", ReadRequest(head=1000))
+        shown = opened.as_contract() or bound.surveyed("draft", ReadRequest(head=1000))
         unknown -= set(shown.paths) if shown else set()
     if unknown:
         note = f"All values are masked, since sensitive= names the unknown field {min(unknown)!r}."
@@ -51,7 +51,7 @@ def spread_secrets(passes: Sequence[Pass], pairings: Sequence[Pairing]) -> None:
     twins = [
         (one.plan, other.plan)
         for one, other in permutations(passes, 2)
-        if not set(one.member.opened.parts).isdisjoint(other.member.opened.parts)
+        if not set(one.bound.opened.parts).isdisjoint(other.bound.opened.parts)
     ]
     known = 0
     while known < (known := sum(len(pass_.plan.sensitive) for pass_ in passes)):
@@ -75,7 +75,7 @@ class Masks:
         folders: set[str] = set()
         # By source, the words that its author wrote, which are no secrets.
         self._fields: dict[str, set[str]] = {}
-        for plan, opened in ((p.plan, p.member.opened) for p in passes if p.plan.sensitive):
+        for plan, opened in ((p.plan, p.bound.opened) for p in passes if p.plan.sensitive):
             paths = (path for path in (*opened.parts, *pins[opened]["location"]) if "=" in path)
             names = {name for path in paths for name in _PARTITION.findall(f"{path}/")}
             folders.update(name for name in names if plan.hides(unquote(name)))

@@ -18,8 +18,8 @@ from airflow_provider_drift.scan.fast_values import is_proven
 
 
 class Planner:
-    def __init__(self, members: BoundSources, engines: Engines) -> None:
-        self._members, self._engines = members, engines
+    def __init__(self, bound_sources: BoundSources, engines: Engines) -> None:
+        self._bound_sources, self._engines = bound_sources, engines
         self.passes: list[Pass] = []
         self.steps: list[Step[Any]] = []
 
@@ -33,27 +33,29 @@ class Planner:
         taken = {step.name for step in self.steps if _must_differ(step.check, check)}
         names = (check.name + (f"#{number}" if number > 1 else "") for number in count(1))
         name = next(name for name in names if name not in taken)
-        members = list(map(self._members.of, check.sources))
+        bound_sources = list(map(self._bound_sources.of, check.sources))
 
         def drafted(engine: Engine) -> tuple[list[SourcePlan], Pairing | None]:
-            drafts = [Pass(m, engine, SourcePlan(m.opened.source, m.contract)) for m in members]
-            return [draft.plan for draft in drafts], Step.planned(name, check, drafts, self._members).pairing
+            drafts = [Pass(m, engine, SourcePlan(m.opened.source, m.contract)) for m in bound_sources]
+            return [draft.plan for draft in drafts], Step.planned(
+                name, check, drafts, self._bound_sources
+            ).pairing
 
-        engine, reason = self._engines.choose(check, [member.opened for member in members], drafted)
-        passes = [self._pass(member, engine, name) for member in members]
+        engine, reason = self._engines.choose(check, [bound.opened for bound in bound_sources], drafted)
+        passes = [self._pass(bound, engine, name) for bound in bound_sources]
         if reason:
             passes[0].reasons[name] = reason
-        self.steps.append(Step.planned(name, check, passes, self._members))
+        self.steps.append(Step.planned(name, check, passes, self._bound_sources))
 
-    def _pass(self, member: BoundSource, engine: Engine, check: str) -> Pass:
-        earlier = [pass_ for pass_ in self.passes if pass_.member is member]
+    def _pass(self, bound: BoundSource, engine: Engine, check: str) -> Pass:
+        earlier = [pass_ for pass_ in self.passes if pass_.bound is bound]
         known = next((pass_ for pass_ in earlier if pass_.engine is engine), None)
         if known is None:
             # The passes over one source share their secrets.
-            sensitive = earlier[0].plan.sensitive if earlier else secrets_of(member)
-            plan = SourcePlan(member.opened.source, member.contract, sensitive=sensitive, fits=is_proven)
-            self.passes.append(known := Pass(member, engine, plan))
-            member.opened.hides, member.opened.is_sensitive = plan.hides, bool(sensitive)
+            sensitive = earlier[0].plan.sensitive if earlier else secrets_of(bound)
+            plan = SourcePlan(bound.opened.source, bound.contract, sensitive=sensitive, fits=is_proven)
+            self.passes.append(known := Pass(bound, engine, plan))
+            bound.opened.hides, bound.opened.is_sensitive = plan.hides, bool(sensitive)
         if check not in known.plan.checks:
             known.plan.checks.append(check)
         return known

@@ -52,8 +52,8 @@ class BoundSource:
         union = self.surveyed("union", ReadRequest(head=1)) if is_several else None
         return union.fields if union else self.stated
 
-    def surveyed(self, purpose: Purpose, need: ReadRequest) -> Contract | None:
-        return contract_of_data(self.opened, purpose, need, self.workspace.threads, self.workspace.cancel)
+    def surveyed(self, purpose: Purpose, request: ReadRequest) -> Contract | None:
+        return contract_of_data(self.opened, purpose, request, self.workspace.threads, self.workspace.cancel)
 
     def headings_among(self, names: Iterable[str]) -> list[str]:
         """Those that read like a path into a list or map, such as ``tags[]``, and are a column's own name."""
@@ -71,42 +71,42 @@ class BoundSource:
 class BoundSources:
     def __init__(self, workspace: Workspace, cleanup: ExitStack, options: Options) -> None:
         self._workspace, self._cleanup, self._options = workspace, cleanup, options
-        self._members: list[BoundSource] = []
+        self._bound_sources: list[BoundSource] = []
         # Each stored contract is read once, so that a run never mixes two versions.
         self._stored: dict[str, Binding | None] = {}
 
     def of(self, source: Source) -> BoundSource:
-        for member in self._members:
-            if member.opened.source == source:
-                return member
+        for bound in self._bound_sources:
+            if bound.opened.source == source:
+                return bound
         for format_, kind in ((source.date_format, Kind.DATE), (source.timestamp_format, Kind.DATETIME)):
             if format_ is not None:
                 check_format(format_, kind)
         # The contract first, so that a fault in it shows even while the source is down.
         declared = source.contract
         contract, problems = (None, []) if declared is None else self.contract(declared, source)
-        member = BoundSource(open_source(source), self._workspace)
-        self._cleanup.callback(member.opened.close)
-        member.opened.problems = [*member.opened.problems, *problems]
+        bound = BoundSource(open_source(source), self._workspace)
+        self._cleanup.callback(bound.opened.close)
+        bound.opened.problems = [*bound.opened.problems, *problems]
         if isinstance(declared, Baseline):
-            member.binding = self._baseline(member, declared)
+            bound.binding = self._baseline(bound, declared)
         elif is_in_store(declared):
-            member.binding = self._from_store(declared, source)
+            bound.binding = self._from_store(declared, source)
         elif contract:
-            member.binding = file_binding(declared, contract, self._options)
-        member.contract = member.spelled(member.binding.contract if member.binding else contract)
-        self._members.append(member)
-        return member
+            bound.binding = file_binding(declared, contract, self._options)
+        bound.contract = bound.spelled(bound.binding.contract if bound.binding else contract)
+        self._bound_sources.append(bound)
+        return bound
 
     @property
     def keeps_baselines(self) -> bool:
         return self._options.persist
 
-    def baseline(self, member: BoundSource) -> Contract | None:
+    def baseline(self, bound: BoundSource) -> Contract | None:
         """For a source without a contract. It is no contract to the checks of its rows."""
-        if member.binding is None:
-            member.binding = self._baseline(member, Baseline())
-        return member.spelled(member.binding.contract) if member.binding else None
+        if bound.binding is None:
+            bound.binding = self._baseline(bound, Baseline())
+        return bound.spelled(bound.binding.contract) if bound.binding else None
 
     def contract(self, declared: Any, owner: Source) -> tuple[Contract | None, list[Problem]]:
         """A source stands for its contract or its schema. A failure to get that is the owner's problem."""
@@ -141,32 +141,36 @@ class BoundSources:
             self._stored[key] = stored_binding(declared, owner, self._options)
         return self._stored[key]
 
-    def _baseline(self, member: BoundSource, declared: Baseline) -> Binding | None:
+    def _baseline(self, bound: BoundSource, declared: Baseline) -> Binding | None:
         """The batch is its own measure for the types that the stored one lacks."""
-        if (stored := self._from_store(declared, member.opened.source)) is None:
-            return self._first_baseline(member, declared)
+        if (stored := self._from_store(declared, bound.opened.source)) is None:
+            return self._first_baseline(bound, declared)
         known = stored.contract
         if not (wanted := {known.paths[path][0].name for path in unseen_paths(known)}):
             return stored
-        batch = member.surveyed("majority", ReadRequest(known.fields, lambda field: field.name in wanted))
+        batch = bound.surveyed("majority", ReadRequest(known.fields, lambda field: field.name in wanted))
         return replace(stored, contract=with_types_of(known, batch)) if batch else stored
 
-    def _first_baseline(self, member: BoundSource, declared: Baseline) -> Binding | None:
-        opened = member.opened
-        if (first := opened.as_contract() or member.surveyed("majority", ReadRequest())) is None:
+    def _first_baseline(self, bound: BoundSource, declared: Baseline) -> Binding | None:
+        opened = bound.opened
+        if (first := opened.as_contract() or bound.surveyed("majority", ReadRequest())) is None:
             return None
         name = baseline_name(declared, opened.source, self._options)
         opened.notes = [*opened.notes, f"There is no baseline {name!r} yet, so the batch is its own measure."]
         return Binding(name, with_keys_of(first, first.fields, {}, name))
 
 
-def with_implied(checks: Sequence[Check], sources: Sequence[Source], members: BoundSources) -> list[Check]:
-    implied = (one for one in _implied(sources, members) if not any(_refines(given, one) for given in checks))
+def with_implied(
+    checks: Sequence[Check], sources: Sequence[Source], bound_sources: BoundSources
+) -> list[Check]:
+    implied = (
+        one for one in _implied(sources, bound_sources) if not any(_refines(given, one) for given in checks)
+    )
     return [*implied, *checks]
 
 
-def _implied(sources: Sequence[Source], members: BoundSources) -> Iterator[Check]:
-    contracts = [members.of(source).contract for source in sources]
+def _implied(sources: Sequence[Source], bound_sources: BoundSources) -> Iterator[Check]:
+    contracts = [bound_sources.of(source).contract for source in sources]
     named = [(contract.name, source) for source, contract in zip(sources, contracts, strict=True) if contract]
     for source, contract in zip(sources, contracts, strict=True):
         if source.contract is None:

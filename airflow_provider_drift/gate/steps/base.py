@@ -24,7 +24,7 @@ _BY_KIND: dict[str, type[Step[Any]]] = {}
 class Pass:
     """All that one engine does with one source."""
 
-    member: BoundSource
+    bound: BoundSource
     engine: Engine
     plan: SourcePlan
     # By check, why it runs on this engine, if there was a choice.
@@ -65,15 +65,15 @@ class Step(ABC, Generic[Declared]):
         self.name, self.check, self.passes = name, check, passes
 
     @staticmethod
-    def planned(name: str, check: Check, passes: Sequence[Pass], members: BoundSources) -> Step[Any]:
+    def planned(name: str, check: Check, passes: Sequence[Pass], bound_sources: BoundSources) -> Step[Any]:
         if (class_ := _BY_KIND.get(check.kind)) is None:
             raise ConfigError(f"No step runs checks of the kind {check.kind!r}.")
         step = class_(name, check, passes)
-        step.plan(members)
+        step.plan(bound_sources)
         return step
 
     @abstractmethod
-    def plan(self, members: BoundSources) -> None:
+    def plan(self, bound_sources: BoundSources) -> None:
         """Tell the plans of its passes what to walk and which columns to keep."""
 
     def run(self, queries: KeyQueries, steps: Sequence[Step[Any]]) -> None:

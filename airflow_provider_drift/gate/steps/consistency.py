@@ -29,11 +29,11 @@ class ConsistencyStep(KeyStep[CrossSourceConsistency], kind=CrossSourceConsisten
         alone = self._compare_keyed(queries, source, reference)
         if not (source.is_whole and reference.is_whole):
             return
-        topic, findings = FindingKey(self.name, IssueKind.UNMATCHED, source.field), source.scan.findings
+        finding_key, findings = FindingKey(self.name, IssueKind.UNMATCHED, source.field), source.scan.findings
         partnered = keyed - (alone.total if alone else 0)
         findings.note(self.name, f"{counted(partnered, 'row')} found a partner.")
         if alone:
-            faults = queries.report_alone(topic, alone, source, reference)
+            faults = queries.report_alone(finding_key, alone, source, reference)
             faults.sentence = faults.sentence if partnered else f"{faults.sentence}. Nothing was compared"
         elif (
             findings.rows_read
@@ -55,11 +55,14 @@ class ConsistencyStep(KeyStep[CrossSourceConsistency], kind=CrossSourceConsisten
                 source.scan.findings.note(self.name, "Rows with a null key were paired apart from those.")
 
     def _report_null_keys(self, queries: KeyQueries, source: Keyed, keyless: int) -> None:
-        topic, findings = FindingKey(self.name, IssueKind.NULL_VALUE, source.field), source.scan.findings
+        finding_key, findings = (
+            FindingKey(self.name, IssueKind.NULL_VALUE, source.field),
+            source.scan.findings,
+        )
         # Where no row has a key, or a required part of it is null, there is a finding already.
-        is_told = topic in findings.rows or (keyless == findings.rows_read and not self.check.complete)
+        is_told = finding_key in findings.rows or (keyless == findings.rows_read and not self.check.complete)
         if not is_told and (offenders := _null_keyed(queries, source)):
-            faults = offenders.record(topic, "null key")
+            faults = offenders.record(finding_key, "null key")
             has, was = ("has", "was") if faults.count == 1 else ("have", "were")
             outcome = "compared only with rows that have the same" if self.check.complete else "not compared"
             faults.severity = severity.of_keyless_rows(is_allowed=True)
@@ -75,16 +78,16 @@ class ConsistencyStep(KeyStep[CrossSourceConsistency], kind=CrossSourceConsisten
         in_source = self._compare(queries, source, reference, rows, partners)
         in_reference = queries.offenders(reference, without_partner(partners, rows, engine.dialect))
         for alone, side, other in ((in_source, source, reference), (in_reference, reference, source)):
-            topic = FindingKey(self.name, IssueKind.UNMATCHED, side.field)
+            finding_key = FindingKey(self.name, IssueKind.UNMATCHED, side.field)
             # A reference check skips null keys. Kept apart from those, its orphans are told once.
-            if topic in side.scan.findings.rows and any(map(self._checks_references_too, steps)):
-                topic = topic._replace(field=None)
+            if finding_key in side.scan.findings.rows and any(map(self._checks_references_too, steps)):
+                finding_key = finding_key._replace(field=None)
             if alone:
-                queries.report_alone(topic, alone, side, other, has_key=False)
+                queries.report_alone(finding_key, alone, side, other, has_key=False)
 
     def _checks_references_too(self, step: Step[Any]) -> bool:
-        members = [{pass_.member for pass_ in one.passes} for one in (self, step)]
-        return isinstance(step.check, ReferentialIntegrity) and members[0] == members[1]
+        bound_sources = [{pass_.bound for pass_ in one.passes} for one in (self, step)]
+        return isinstance(step.check, ReferentialIntegrity) and bound_sources[0] == bound_sources[1]
 
     @property
     def _tolerances(self) -> list[Tolerance | None]:
@@ -119,8 +122,8 @@ class ConsistencyStep(KeyStep[CrossSourceConsistency], kind=CrossSourceConsisten
         if not (offenders := queries.offenders(own, _flagged(held, f"differs{number}"), (other, number))):
             return
         label = f"{reference.scan.plan.label}.{compared.reference.path}"
-        topic = FindingKey(self.name, IssueKind.CONFLICT, compared.source.path)
-        faults = offenders.record(topic, f"differs from {label}")
+        finding_key = FindingKey(self.name, IssueKind.CONFLICT, compared.source.path)
+        faults = offenders.record(finding_key, f"differs from {label}")
         faults.details["reference"] = reference.scan.plan.source.name
         faults.sentence = f"{'differs' if faults.count == 1 else 'differ'} from {label}"
         faults.sentence += f" by more than {compared.tolerance}" if compared.tolerance else ""

@@ -16,24 +16,26 @@ from airflow_provider_drift.sources.base import Opened, ReadRequest
 
 
 class DriftStep(Step[SchemaDrift], kind=SchemaDrift.kind):
-    def plan(self, members: BoundSources) -> None:
-        member = self.passes[0].member
-        self._parts = _sample(member.opened, self.check.sample_files)
+    def plan(self, bound_sources: BoundSources) -> None:
+        bound = self.passes[0].bound
+        self._parts = _sample(bound.opened, self.check.sample_files)
         if self.check.source.contract is not None:
-            self._contract = member.contract
+            self._contract = bound.contract
         else:
-            self._contract = members.baseline(member) if members.keeps_baselines else self._majority(member)
+            self._contract = (
+                bound_sources.baseline(bound) if bound_sources.keeps_baselines else self._majority(bound)
+            )
         if self._contract is None:
             self.idleness = "it shows no fields to check, or none that half of its files have"
         else:
             self.passes[0].plan.drifts.append(Drift(self.name, self.check, self._contract, self._parts))
 
-    def _majority(self, member: BoundSource) -> Contract | None:
-        need = ReadRequest(
+    def _majority(self, bound: BoundSource) -> Contract | None:
+        request = ReadRequest(
             head=self.check.sample_rows, parts=None if self._parts is None else sorted(self._parts)
         )
-        contract = member.surveyed("majority", need)
-        if contract is not None and len(self._parts or member.opened.parts) == 1:
+        contract = bound.surveyed("majority", request)
+        if contract is not None and len(self._parts or bound.opened.parts) == 1:
             raise ConfigError(
                 f"{self.check.source.name} has no contract, and no second file to compare the first with. "
                 "Give it a contract, or run with persist=True to keep its first schema as a baseline."
@@ -44,14 +46,14 @@ class DriftStep(Step[SchemaDrift], kind=SchemaDrift.kind):
         if self._contract is None:
             return Covered([])
         findings, notes = pass_.scan.findings, []
-        first = f"the first {counted(self.check.sample_rows, 'row')} of each {pass_.member.opened.unit}"
+        first = f"the first {counted(self.check.sample_rows, 'row')} of each {pass_.bound.opened.unit}"
         if findings.has_text:
             notes.append(f"Types of text were judged on {first}.")
         if findings.has_json:
             notes.append(f"Every JSON record showed its keys and types. Values were tested in {first}.")
         if self._parts is not None:
             notes.append("The files are a repeatable sample.")
-        if pass_.member.contract is None and pass_.member.binding is None:
+        if pass_.bound.contract is None and pass_.bound.binding is None:
             notes.append("With no contract, each file was compared with most of the others.")
         return Covered(list(self._contract.paths), notes, self._parts)
 

@@ -25,23 +25,23 @@ Declared = TypeVar("Declared", bound=KeyCheck)
 
 def side_of(pass_: Pass, names: Sequence[str]) -> Side:
     """What a source knows of the columns with these names."""
-    member = pass_.member
-    undeclared = [name for name in names if not (member.contract and name in member.contract.paths)]
-    stated = member.opened.stated_as(names) or (member.stated_by_all if undeclared else None)
-    stated = stated or tuple(Field(name, NULL) for name in member.headings_among(undeclared))
-    return Side(pass_.plan, stated, member.opened.merges_null_and_empty, shown_forms(member))
+    bound = pass_.bound
+    undeclared = [name for name in names if not (bound.contract and name in bound.contract.paths)]
+    stated = bound.opened.stated_as(names) or (bound.stated_by_all if undeclared else None)
+    stated = stated or tuple(Field(name, NULL) for name in bound.headings_among(undeclared))
+    return Side(pass_.plan, stated, bound.opened.merges_null_and_empty, shown_forms(bound))
 
 
 class KeyStep(Step[Declared]):
     pairing: Pairing
 
-    def plan(self, members: BoundSources) -> None:
+    def plan(self, bound_sources: BoundSources) -> None:
         pairs = [*self.check.on.items(), *getattr(self.check, "columns", {}).items()]
         self.pairing = pair(self.name, self.check, *map(side_of, self.passes, zip(*pairs, strict=True)))
         # A row of the reference can be a finding too: for lack of a partner, or for a repeated key.
         for pass_ in self.passes if self.check.complete or self.pairing.columns else self.passes[:1]:
             for_evidence = self.check.evidence is not None
-            keep_own_key(pass_.plan, pass_.member.opened, pass_.engine, for_evidence=for_evidence)
+            keep_own_key(pass_.plan, pass_.bound.opened, pass_.engine, for_evidence=for_evidence)
 
     @property
     def _sides(self) -> tuple[Keyed, Keyed]:
@@ -83,13 +83,15 @@ class KeyStep(Step[Declared]):
 
     def report_keyless(self, source: Keyed) -> RowFaults:
         findings = source.scan.findings
-        topic = FindingKey(self.name, IssueKind.UNMATCHED, source.field)
-        faults = findings.add_rows(topic, findings.rows_read, Counter(), [])
+        finding_key = FindingKey(self.name, IssueKind.UNMATCHED, source.field)
+        faults = findings.add_rows(finding_key, findings.rows_read, Counter(), [])
         faults.sentence = "had no usable key. Nothing was compared"
         return faults
 
     def covered(self, pass_: Pass) -> Covered:
         sides = self._sides
-        slots = (slot for side in sides if side.scan is pass_.scan for slot in (*side.key, *side.values))
+        kept_columns = (
+            column for side in sides if side.scan is pass_.scan for column in (*side.key, *side.values)
+        )
         is_whole = self._has_rows and all(side.is_whole for side in sides)
-        return Covered(list(dict.fromkeys(slot.path for slot in slots)), is_whole=is_whole)
+        return Covered(list(dict.fromkeys(column.path for column in kept_columns)), is_whole=is_whole)

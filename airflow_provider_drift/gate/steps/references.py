@@ -25,7 +25,7 @@ class ReferenceStep(KeyStep[ReferentialIntegrity], kind=ReferentialIntegrity.kin
             return
         faults = self.report_keyless(source)
         # An export that lost its keys looks the same as an optional key that no row uses today.
-        is_allowed = self.check.allow_empty or all(slot.declared for slot in source.key)
+        is_allowed = self.check.allow_empty or all(column.declared for column in source.key)
         faults.severity = severity.of_keyless_rows(is_allowed=is_allowed)
         if not is_allowed:
             faults.sentence = f"{faults.sentence}. If the key is optional, declare it so in a contract"
@@ -33,9 +33,9 @@ class ReferenceStep(KeyStep[ReferentialIntegrity], kind=ReferentialIntegrity.kin
 
 def _is_explained(source: Keyed) -> bool:
     """Whether the findings about the key's own values already account for every row."""
-    findings, paths = source.scan.findings, {path for slot in source.key for path in slot.paths}
+    findings, paths = source.scan.findings, {path for column in source.key for path in column.paths}
     faulty: Counter[str] = Counter()
-    for topic, faults in findings.rows.items():
-        if topic.field in paths and topic.kind in (IssueKind.NULL_VALUE, IssueKind.INVALID_VALUE):
-            faulty[topic.check] += faults.count
+    for finding_key, faults in findings.rows.items():
+        if finding_key.field in paths and finding_key.kind in (IssueKind.NULL_VALUE, IssueKind.INVALID_VALUE):
+            faulty[finding_key.check] += faults.count
     return max(faulty.values(), default=0) >= findings.rows_read

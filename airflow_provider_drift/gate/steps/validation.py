@@ -20,10 +20,10 @@ from airflow_provider_drift.sources.sql.source import OpenedSql
 INHERIT_MODES = ("contract", "source", "none")
 
 
-def _is_in_postgres(target: Any, members: BoundSources) -> bool:
+def _is_in_postgres(target: Any, bound_sources: BoundSources) -> bool:
     if not isinstance(target, Table) or target.contract is not None:
         return False
-    opened = members.of(target).opened
+    opened = bound_sources.of(target).opened
     session = opened.session if isinstance(opened, OpenedSql) else None
     return session is not None and session.driver.dialect is POSTGRES
 
@@ -31,16 +31,16 @@ def _is_in_postgres(target: Any, members: BoundSources) -> bool:
 class ValidationStep(Step[DatatypeValidation], kind=DatatypeValidation.kind):
     _validation: Validation | None = None
 
-    def plan(self, members: BoundSources) -> None:
-        check, member, plan, mode = self.check, self.passes[0].member, self.passes[0].plan, self._mode()
-        inherited = member.contract if mode == "contract" else None
+    def plan(self, bound_sources: BoundSources) -> None:
+        check, bound, plan, mode = self.check, self.passes[0].bound, self.passes[0].plan, self._mode()
+        inherited = bound.contract if mode == "contract" else None
         if mode == "source":
-            inherited = member.surveyed(
-                "union", ReadRequest(member.contract.fields if member.contract else (), head=1)
+            inherited = bound.surveyed(
+                "union", ReadRequest(bound.contract.fields if bound.contract else (), head=1)
             )
         elif mode == "target":
-            inherited, problems = members.contract(check.inherit, check.source)
-            member.opened.problems = [*member.opened.problems, *problems]
+            inherited, problems = bound_sources.contract(check.inherit, check.source)
+            bound.opened.problems = [*bound.opened.problems, *problems]
         if inherited is None and mode != "none":
             self.idleness = "its records show no fields to check"
             return
@@ -48,11 +48,11 @@ class ValidationStep(Step[DatatypeValidation], kind=DatatypeValidation.kind):
         if check.split is not None:
             # What is not validated flows on in a type that holds the values of every file.
             is_partial = not check.validate or any(column.validate is False for column in columns.values())
-            stated = member.stated_by_all if is_partial else member.stated
-        headings = member.headings_among(columns) if mode == "none" else ()
+            stated = bound.stated_by_all if is_partial else bound.stated
+        headings = bound.headings_among(columns) if mode == "none" else ()
         validation = plan_validation(self.name, check, plan, inherited, stated, mode, headings)
         target = check.source.contract if mode == "contract" else check.inherit
-        if inherited and _is_in_postgres(target, members):
+        if inherited and _is_in_postgres(target, bound_sources):
             validation = replace(validation, in_postgres={f.name: f.type.kind for f in inherited.fields})
         self._validation = validation
         plan.validations.append(self._validation)

@@ -22,7 +22,7 @@ from airflow_provider_drift.scan.base import Scan
 def coverage_of(step: Step[Any], pass_: Pass) -> Coverage:
     plan, opened, findings, covered = (
         pass_.plan,
-        pass_.member.opened,
+        pass_.bound.opened,
         pass_.scan.findings,
         step.covered(pass_),
     )
@@ -47,7 +47,7 @@ def coverage_of(step: Step[Any], pass_: Pass) -> Coverage:
         "fields": list(covered.fields),
         "notes": notes,
     }
-    binding = pass_.member.binding
+    binding = pass_.bound.binding
     if contract and binding and binding.version and contract.name == binding.contract.name:
         entry["contract_version"] = binding.version
     if covered.unjudged and status == "complete":
@@ -73,7 +73,7 @@ def _held(
     findings, plan = scan.findings, scan.plan
     splits = [splitting for splitting in splittings if splitting.scan is scan]
     if issue.kind in (IssueKind.MISSING_FIELD, IssueKind.TYPE_CHANGED) and issue.field:
-        asking = [check for slot, check in plan.asked_by.items() if issue.field in slot.paths]
+        asking = [check for column, check in plan.asked_by.items() if issue.field in column.paths]
         if asking and findings.lacks([issue.field], plan.asked_by.values()):
             return _called(asking[0])
     elif issue.kind is IssueKind.UNREADABLE and (problems := findings.problems.get(issue.kind)):
@@ -85,7 +85,7 @@ def _held(
         if findings.unreached or (joins and (None in rows or len(problems.causes) < len(problems.parts))):
             return _called([*joins, *plan.checks][0])
     elif issue.kind.is_about_rows:
-        emptied = (one for one in splits if one.parted.rejected_rows and not one.parted.good_rows)
+        emptied = (one for one in splits if one.result.rejected_rows and not one.result.good_rows)
         if any(one.validation.name == issue.check for one in emptied):
             return "every check of the rows that would load"
     return None

@@ -47,18 +47,20 @@ class SourceVerdict:
     ) -> None:
         self._scans, self._checks, self._weigh, self._moves = scans, checks, weigh, moves
         self._rows = {
-            topic: weigh(CheckedIssue(IssueWriter(scan).rows(topic, faults), checks[topic.check]))
+            finding_key: weigh(
+                CheckedIssue(IssueWriter(scan).rows(finding_key, faults), checks[finding_key.check])
+            )
             for scan in scans
-            for topic, faults in scan.findings.rows.items()
+            for finding_key, faults in scan.findings.rows.items()
         }
 
     def found(self) -> list[CheckedIssue]:
         whole_files = [
             found for scan in self._scans for found in (*self._problems(scan), *self._schema(scan))
         ]
-        for topic in list(self._rows):
-            if topic.kind in _ABOUT_VALUES and (wider := self._validated_too(topic)):
-                also_by = (*self._rows[wider].also_by, self._rows.pop(topic).check)
+        for finding_key in list(self._rows):
+            if finding_key.kind in _ABOUT_VALUES and (wider := self._validated_too(finding_key)):
+                also_by = (*self._rows[wider].also_by, self._rows.pop(finding_key).check)
                 self._rows[wider] = replace(self._rows[wider], also_by=also_by)
         return [*whole_files, *self._rows.values()]
 
@@ -86,16 +88,16 @@ class SourceVerdict:
 
     def _schema(self, scan: Scan) -> Iterator[CheckedIssue]:
         writer = IssueWriter(scan)
-        needed = {(check, path) for slot, check in scan.plan.asked_by.items() for path in slot.paths}
+        needed = {(check, path) for column, check in scan.plan.asked_by.items() for path in column.paths}
 
-        def weighed(topic: FindingKey, faults: SchemaFaults) -> CheckedIssue:
-            issue = writer.schema(topic, faults)
-            is_pinned = (topic.check, topic.field) in needed and issue.severity is CRITICAL
-            return self._weigh(CheckedIssue(issue, self._checks[topic.check], is_pinned))
+        def weighed(finding_key: FindingKey, faults: SchemaFaults) -> CheckedIssue:
+            issue = writer.schema(finding_key, faults)
+            is_pinned = (finding_key.check, finding_key.field) in needed and issue.severity is CRITICAL
+            return self._weigh(CheckedIssue(issue, self._checks[finding_key.check], is_pinned))
 
-        for topic, faults in scan.findings.schema.items():
-            faults = self._left_to_validation(scan, topic, faults)
-            found = weighed(topic, faults)
+        for finding_key, faults in scan.findings.schema.items():
+            faults = self._left_to_validation(scan, finding_key, faults)
+            found = weighed(finding_key, faults)
             kept = {one: parts for one, parts in faults.parts.items() if not self._told_by_rows(found, one)}
             if len(kept) == len(faults.parts):
                 yield found
@@ -103,12 +105,16 @@ class SourceVerdict:
                 samples = {
                     p: sample for p, sample in faults.samples.items() if any(p in of for of in kept.values())
                 }
-                yield weighed(topic, replace(faults, parts=kept, samples=samples))
+                yield weighed(finding_key, replace(faults, parts=kept, samples=samples))
 
-    def _left_to_validation(self, scan: Scan, topic: FindingKey, faults: SchemaFaults) -> SchemaFaults:
+    def _left_to_validation(self, scan: Scan, finding_key: FindingKey, faults: SchemaFaults) -> SchemaFaults:
         """No value is lost where a validation mends it, sets its row aside, or was told to let it pass."""
-        drift = next((step for step in scan.plan.drifts if step.name == topic.check), None)
-        if drift is None or topic.kind is not IssueKind.TYPE_CHANGED or (path := topic.field) is None:
+        drift = next((step for step in scan.plan.drifts if step.name == finding_key.check), None)
+        if (
+            drift is None
+            or finding_key.kind is not IssueKind.TYPE_CHANGED
+            or (path := finding_key.field) is None
+        ):
             return faults
         if not any(
             speaks_for(step, drift.contract, path)
@@ -130,22 +136,22 @@ class SourceVerdict:
         is_about_nulls = drift.issue.kind is IssueKind.MISSING_FIELD or difference.found == NULLABLE
         better = IssueKind.NULL_VALUE if is_about_nulls else IssueKind.INVALID_VALUE
         return (difference.in_some_rows or difference.in_records) and any(
-            topic[1:] == (better, drift.issue.field) and _may_replace(found, drift)
-            for topic, found in self._rows.items()
+            finding_key[1:] == (better, drift.issue.field) and _may_replace(found, drift)
+            for finding_key, found in self._rows.items()
         )
 
-    def _validated_too(self, topic: FindingKey) -> FindingKey | None:
+    def _validated_too(self, finding_key: FindingKey) -> FindingKey | None:
         """The finding of a validation that holds every row of this one, if this is a key check's."""
-        found, path = self._rows[topic], topic.field or ""
+        found, path = self._rows[finding_key], finding_key.field or ""
         plans = [scan.plan for scan in self._scans]
-        slots = [
+        kept_columns = [
             s
             for plan in plans
             for s, check in plan.asked_by.items()
-            if check == topic.check and path in s.paths
+            if check == finding_key.check and path in s.paths
         ]
-        for step in (step for plan in plans for step in plan.validations) if slots else ():
-            wider = topic._replace(check=step.name)
+        for step in (step for plan in plans for step in plan.validations) if kept_columns else ():
+            wider = finding_key._replace(check=step.name)
             if (
                 wider not in self._rows
                 or path in step.transforms
@@ -153,9 +159,9 @@ class SourceVerdict:
             ):
                 continue
             own = step.contract.paths[path][-1].type
-            reads_alike = all(s.path != path or s.field.type in (own, widened(own)) for s in slots)
+            reads_alike = all(s.path != path or s.field.type in (own, widened(own)) for s in kept_columns)
             if self._rows[wider].issue.count >= found.issue.count and (
-                reads_alike or topic.kind is IssueKind.NULL_VALUE
+                reads_alike or finding_key.kind is IssueKind.NULL_VALUE
             ):
                 return wider
         return None

@@ -28,19 +28,19 @@ class IssueWriter:
         self._plan, self._opened, self._findings = scan.plan, scan.opened, scan.findings
         self._name = scan.plan.label
 
-    def _issue(self, topic: FindingKey) -> partial[Issue]:
-        contract = self._plan.contract_of(topic.check)
+    def _issue(self, finding_key: FindingKey) -> partial[Issue]:
+        contract = self._plan.contract_of(finding_key.check)
         return partial(
             Issue,
-            kind=topic.kind,
-            check=topic.check,
-            field=topic.field,
+            kind=finding_key.kind,
+            check=finding_key.check,
+            field=finding_key.field,
             source=self._plan.source.name,
             contract=contract.name if contract else None,
         )
 
-    def _subject(self, topic: FindingKey) -> str:
-        return self._name if topic.field is None else f"{self._name}.{clipped(topic.field)}"
+    def _subject(self, finding_key: FindingKey) -> str:
+        return self._name if finding_key.field is None else f"{self._name}.{clipped(finding_key.field)}"
 
     def _listed(self, parts: Iterable[int]) -> str:
         ordered = sorted(parts)
@@ -109,7 +109,7 @@ class IssueWriter:
             },
         )
 
-    def schema(self, topic: FindingKey, faults: SchemaFaults) -> Issue:
+    def schema(self, finding_key: FindingKey, faults: SchemaFaults) -> Issue:
         parts = faults.all_parts
         differences = sorted(
             faults.parts,
@@ -121,13 +121,13 @@ class IssueWriter:
             for name in ("expected", "found", "change", "renamed_to")
             if (value := getattr(worst, name))
         }
-        if topic.kind is IssueKind.TYPE_CHANGED:
-            sentence = self._retyped(topic, faults, differences)
+        if finding_key.kind is IssueKind.TYPE_CHANGED:
+            sentence = self._retyped(finding_key, faults, differences)
             others = {one.found for one in differences if one.change is TypeChange.INCOMPATIBLE} - {
                 worst.found
             }
             details |= {"also_found": ", ".join(sorted(map(str, others)))} if others else {}
-        elif topic.kind is IssueKind.EXTRA_FIELD:
+        elif finding_key.kind is IssueKind.EXTRA_FIELD:
             forbidden = ", and its contract forbids that" if worst.severity is CRITICAL else ""
             sentence = f"not declared, but found in {self._listed(parts)}{forbidden}"
         else:
@@ -137,9 +137,9 @@ class IssueWriter:
                 details["renamed_to"] = renamed[0]
                 sentence += f". Was it renamed to {' or '.join(repr(clipped(name)) for name in renamed[:3])}?"
         shown = sorted(faults.samples) + [part for part in sorted(parts) if part not in faults.samples]
-        return self._issue(topic)(
+        return self._issue(finding_key)(
             severity=worst.severity,
-            message=f"{self._subject(topic)}: {sentence}{'' if sentence.endswith('?') else '.'}",
+            message=f"{self._subject(finding_key)}: {sentence}{'' if sentence.endswith('?') else '.'}",
             count=len(parts),
             samples=[
                 faults.samples.get(part) or self._opened.sample(part)
@@ -148,7 +148,7 @@ class IssueWriter:
             details={name: str(value) for name, value in details.items()} | faults.losses,
         )
 
-    def _retyped(self, topic: FindingKey, faults: SchemaFaults, differences: list[Difference]) -> str:
+    def _retyped(self, finding_key: FindingKey, faults: SchemaFaults, differences: list[Difference]) -> str:
         by_type: dict[str | None, set[int]] = {}
         for difference in differences:
             by_type.setdefault(difference.found, set()).update(faults.parts[difference])
@@ -156,8 +156,8 @@ class IssueWriter:
         sentence = " and ".join(
             f"{found} in {self._listed(parts)}" for found, parts in list(by_type.items())[:3]
         )
-        others = self._plan.parts_checked(topic.check, len(self._opened.parts)) - len(faults.all_parts)
-        others -= len(self._findings.parts_without(topic.field) - faults.all_parts)
+        others = self._plan.parts_checked(finding_key.check, len(self._opened.parts)) - len(faults.all_parts)
+        others -= len(self._findings.parts_without(finding_key.field) - faults.all_parts)
         sentence += (
             f", but {worst.expected} in the other {others:,}"
             if others > 0
@@ -168,11 +168,11 @@ class IssueWriter:
             sentence += f": {worst.cause}" if worst.cause else ""
         return f"{sentence}. {_consequence(differences)}"
 
-    def rows(self, topic: FindingKey, faults: RowFaults) -> Issue:
+    def rows(self, finding_key: FindingKey, faults: RowFaults) -> Issue:
         sentence = faults.sentence
         if sentence is None:
             verb = "is" if faults.count == 1 else "are"
-            if topic.kind is IssueKind.NULL_VALUE:
+            if finding_key.kind is IssueKind.NULL_VALUE:
                 sentence = f"{verb} {' or '.join(faults.reasons)}, though it is required"
             elif len(faults.reasons) == 1:
                 sentence = f"{verb} invalid: {next(iter(faults.reasons))}"
@@ -180,15 +180,15 @@ class IssueWriter:
                 usual = (f"{reason} ({count:,})" for reason, count in faults.reasons.most_common())
                 sentence = f"{verb} invalid: {some(usual, len(faults.reasons), shown=3)}"
             for first in faults.samples[:1]:
-                value = first["values"].get(topic.field or "")
+                value = first["values"].get(finding_key.field or "")
                 sentence += (
                     f". The first is {'' if value is None else f'{quoted(value)} '}in {first['location']}"
                 )
         share = f"{faults.count:,} of {counted(self._findings.rows_read, 'row')}"
         only = faults.samples[0]["key"] if faults.count == 1 and faults.samples else None
-        return self._issue(topic)(
+        return self._issue(finding_key)(
             severity=faults.severity,
-            message=f"{self._subject(topic)}: {share} {sentence}.",
+            message=f"{self._subject(finding_key)}: {share} {sentence}.",
             record_id=only,
             count=faults.count,
             samples=faults.samples,

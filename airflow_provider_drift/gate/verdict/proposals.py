@@ -35,7 +35,7 @@ SURVEYED_PARTS = 20
 
 def sightings(passes: Sequence[Pass], workspace: Workspace, *, blocked: bool) -> Iterator[Sighting]:
     for pass_ in passes:
-        scan, binding = pass_.scan, pass_.member.binding
+        scan, binding = pass_.scan, pass_.bound.binding
         if binding is None:
             continue
         fitting = (_fitting(binding.contract, drift, scan, workspace) for drift in pass_.plan.drifts)
@@ -63,10 +63,10 @@ def _fitting(
     if not faults or scan.findings.unread_parts:
         return None
     parts = {part for found in faults.values() for part in heapq.nsmallest(SURVEYED_PARTS, found.all_parts)}
-    need = ReadRequest(
+    request = ReadRequest(
         drift.contract.fields, head=max(SURVEYED_ROWS, drift.check.sample_rows), parts=sorted(parts)
     )
-    seen = contract_of_data(scan.opened, "spelled", need, workspace.threads, workspace.cancel)
+    seen = contract_of_data(scan.opened, "spelled", request, workspace.threads, workspace.cancel)
     if seen is None:
         return None
     is_json = scan.findings.has_json and not scan.opened.merges_null_and_empty
@@ -84,15 +84,15 @@ def _fitting(
 def _faults(findings: Findings, check: str) -> dict[tuple[IssueKind, str], SchemaFaults]:
     """A few bad values are bad data. They are no drift."""
     faults = {}
-    for topic, found in findings.schema.items():
-        is_retyped = topic.kind is IssueKind.TYPE_CHANGED
+    for finding_key, found in findings.schema.items():
+        is_retyped = finding_key.kind is IssueKind.TYPE_CHANGED
         kept = {
             difference: parts
             for difference, parts in found.parts.items()
             if not (is_retyped and difference.in_some_rows and difference.found != "nullable")
         }
-        if kept and topic.check == check and topic.kind in DRIFT_KINDS and topic.field:
-            faults[topic.kind, topic.field] = SchemaFaults(kept)
+        if kept and finding_key.check == check and finding_key.kind in DRIFT_KINDS and finding_key.field:
+            faults[finding_key.kind, finding_key.field] = SchemaFaults(kept)
     return faults
 
 

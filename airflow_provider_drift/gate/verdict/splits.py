@@ -19,13 +19,13 @@ from airflow_provider_drift.sources.base import digest_of
 class Splitting:
     scan: Scan
     validation: Validation
-    parted: SplitResult
+    result: SplitResult
 
     @property
     def excess(self) -> str | None:
         """Why there are too many rejects for the rest to load, if there are."""
-        split, rejected = self.validation.check.split, self.parted.rejected_rows
-        total = rejected + self.parted.good_rows
+        split, rejected = self.validation.check.split, self.result.rejected_rows
+        total = rejected + self.result.good_rows
         if split.max_rejected_rows is not None and rejected > split.max_rejected_rows:
             return f"more than max_rejected_rows={split.max_rejected_rows}"
         if split.max_rejected_share is not None and rejected and rejected / total > split.max_rejected_share:
@@ -38,8 +38,8 @@ class Splitting:
 
     @property
     def summary(self) -> str:
-        rejected = self.parted.rejected_rows
-        return f"The split rejected {rejected:,} of {counted(rejected + self.parted.good_rows, 'row')}"
+        rejected = self.result.rejected_rows
+        return f"The split rejected {rejected:,} of {counted(rejected + self.result.good_rows, 'row')}"
 
     @property
     def _partly_omitted(self) -> set[str]:
@@ -49,7 +49,7 @@ class Splitting:
             field.name
             for field in self.validation.contract.fields
             if field.is_left_out and field.default is None and not (can_omit and field.required)
-        }.intersection([*self.parted.columns, *self.validation.transforms])
+        }.intersection([*self.result.columns, *self.validation.transforms])
 
     def weigh(self, found: CheckedIssue) -> CheckedIssue:
         """Rows that were set aside do not block, unless they are too many."""
@@ -76,29 +76,29 @@ class Splitting:
 
     def publish(self, pinned: Pinned, *, blocked: bool) -> Pinned:
         """Put the outputs in place. The manifest's entry then names the good rows, if they may load."""
-        parted = self.parted
+        result = self.result
         # First, so that no moment has the good rows of one try beside the rejects of another.
-        parted.good.withdraw()
-        parted.rejected.publish()
+        result.good.withdraw()
+        result.rejected.publish()
         facts = {
-            "good_rows": parted.good_rows,
-            "rejected_rows": parted.rejected_rows,
-            "rejected": parted.rejected.path,
+            "good_rows": result.good_rows,
+            "rejected_rows": result.rejected_rows,
+            "rejected": result.rejected.path,
         }
         if blocked:
             return pinned | {"details": pinned.get("details", {}) | facts}
-        files = parted.good.publish()
+        files = result.good.publish()
         good: Pinned = {
             "kind": "files",
             "source": pinned["source"],
-            "conn_id": parted.good.conn_id,
+            "conn_id": result.good.conn_id,
             "location": pinned["location"],
-            "digest": digest_of([pinned["digest"], parted.good.path]),
+            "digest": digest_of([pinned["digest"], result.good.path]),
             "count": len(files),
             "files": [{"path": path, "size": size, "token": token} for path, size, token in files],
             "details": facts
             | {
-                "good": parted.good.path,
+                "good": result.good.path,
                 "input_digest": pinned["digest"],
                 "input_files": len(pinned.get("files", ())),
             },

@@ -72,16 +72,20 @@ def judge_changed_types(
 
 def _harming_rows(findings: Findings, drift: Drift) -> Iterator[tuple[str, SchemaFaults]]:
     """Drift that harms some rows and not others, so that the number of files does not measure it."""
-    for topic, faults in findings.schema.items():
+    for finding_key, faults in findings.schema.items():
         critical = [one for one in faults.parts if one.severity is CRITICAL]
         by_row = [
             one.in_some_rows or one.in_records or one.change is TypeChange.NEEDS_VALUE_CHECK
             for one in critical
         ]
-        is_retyped = topic.kind is IssueKind.TYPE_CHANGED and any(by_row)
-        is_absent = topic.kind is IssueKind.MISSING_FIELD and bool(by_row) and all(by_row)
-        if topic.check == drift.name and topic.field in drift.contract.paths and (is_retyped or is_absent):
-            yield str(topic.field), faults
+        is_retyped = finding_key.kind is IssueKind.TYPE_CHANGED and any(by_row)
+        is_absent = finding_key.kind is IssueKind.MISSING_FIELD and bool(by_row) and all(by_row)
+        if (
+            finding_key.check == drift.name
+            and finding_key.field in drift.contract.paths
+            and (is_retyped or is_absent)
+        ):
+            yield str(finding_key.field), faults
 
 
 def _count_losses(
@@ -93,7 +97,9 @@ def _count_losses(
         known = {**known, **dict.fromkeys(unread, (_validated(scan, drift, unread, engines), drift.name))}
     for path, faults in harmful:
         findings, check = known[path]
-        faults.losses = _losses([findings.rows[topic] for topic in faults_within(findings.rows, check, path)])
+        faults.losses = _losses(
+            [findings.rows[finding_key] for finding_key in faults_within(findings.rows, check, path)]
+        )
 
 
 def _losses(lost: list[RowFaults]) -> dict[str, Any]:
@@ -109,9 +115,9 @@ def _is_in_doubt(difference: Difference) -> bool:
 
 
 def _in_doubt(findings: Findings, drift: Drift) -> Iterator[tuple[str, SchemaFaults]]:
-    for topic, faults in findings.schema.items():
-        if topic.check == drift.name and topic.field and any(map(_is_in_doubt, faults.parts)):
-            yield topic.field, faults
+    for finding_key, faults in findings.schema.items():
+        if finding_key.check == drift.name and finding_key.field and any(map(_is_in_doubt, faults.parts)):
+            yield finding_key.field, faults
 
 
 def _validated(scan: Scan, drift: Drift, doubtful: Mapping[str, SchemaFaults], engines: Engines) -> Findings:
@@ -125,7 +131,7 @@ def _validated(scan: Scan, drift: Drift, doubtful: Mapping[str, SchemaFaults], e
     contract = Contract(drift.contract.name, [rewritten(field, name, bare) for name, field in tops.items()])
     parts = sorted({part for faults in doubtful.values() for part in faults.all_parts})
     plan = replace(scan.plan, contract=drift.contract, checks=[drift.name], parts=parts)
-    plan.drifts, plan.slots, plan.asked_by = [], {}, {}
+    plan.drifts, plan.kept_columns, plan.asked_by = [], {}, {}
     check = DatatypeValidation(plan.source)
     plan.validations = [plan_validation(drift.name, check, plan, contract, None, "contract")]
     engine, _ = engines.choose(check, [scan.opened], lambda _: ([plan], None), may_fall_back=True)
@@ -136,17 +142,19 @@ def _settle(scan: Scan, drift: Drift, doubtful: Mapping[str, SchemaFaults], read
     scan.findings.add_problems({k: p for k, p in read.problems.items() if k in UNREAD_KINDS}, only_new=True)
     places = {name: part for part, name in enumerate(scan.opened.parts)}
     for path, faults in doubtful.items():
-        lost = {topic: read.rows[topic] for topic in faults_within(read.rows, drift.name, path)}
+        lost = {
+            finding_key: read.rows[finding_key] for finding_key in faults_within(read.rows, drift.name, path)
+        }
         is_refused = any(
-            topic.kind is IssueKind.TYPE_CHANGED
-            and is_within(topic.field or "", path)
+            finding_key.kind is IssueKind.TYPE_CHANGED
+            and is_within(finding_key.field or "", path)
             and one.severity is CRITICAL
-            for topic, inside in read.schema.items()
+            for finding_key, inside in read.schema.items()
             for one in inside.parts
         )
         for difference in list(filter(_is_in_doubt, faults.parts)):
             kind = IssueKind.NULL_VALUE if difference.found == NULLABLE else IssueKind.INVALID_VALUE
-            rows = next((found for topic, found in lost.items() if topic.kind is kind), None)
+            rows = next((found for finding_key, found in lost.items() if finding_key.kind is kind), None)
             if rows or is_refused:
                 lossy = difference._replace(
                     severity=severity.of_other_type(loses_values=True), loses_values=True

@@ -100,10 +100,10 @@ class Columns(Structs):
         fields: Iterable[Field],
         arrays: Mapping[str, pa.Array | pa.ChunkedArray],
         size: int,
-        origin: Typing = Typing.TYPED,
+        typing: Typing = Typing.TYPED,
     ) -> None:
         self.fields = {field.name: field for field in fields}
-        self.arrays, self.size, self.origin = arrays, size, origin
+        self.arrays, self.size, self.typing = arrays, size, typing
 
     @classmethod
     def of_text(cls, names: Iterable[str], arrays: Mapping[str, Any], size: int) -> Columns:
@@ -114,17 +114,17 @@ class Columns(Structs):
         return self.fields
 
     def stated_type(self, name: str) -> str | None:
-        return str(self.fields[name].type) if self.origin is Typing.TYPED else None
+        return str(self.fields[name].type) if self.typing is Typing.TYPED else None
 
     def _member(self, name: str) -> Cells:
-        return arrow_cells(self.fields[name], self.arrays.get(name), self.size, self.rows, self.origin)
+        return arrow_cells(self.fields[name], self.arrays.get(name), self.size, self.rows, self.typing)
 
 
-def arrow_cells(field: Field, array: Any, size: int, rows: Positions | None, origin: Typing) -> Cells:
+def arrow_cells(field: Field, array: Any, size: int, rows: Positions | None, typing: Typing) -> Cells:
     type_ = field.type
-    nullable = origin is Typing.TYPED and not field.required
+    nullable = typing is Typing.TYPED and not field.required
     if array is None and type_.kind not in CONTAINERS:
-        return Cells(size, rows, [Scalars(type_, origin, size, None, rows)], nullable=nullable)
+        return Cells(size, rows, [Scalars(type_, typing, size, None, rows)], nullable=nullable)
     if array is None:
         array, size, rows = pa.array([], type_to_arrow(type_)), 0, NOWHERE
     array = _plain(array)
@@ -144,7 +144,7 @@ def arrow_cells(field: Field, array: Any, size: int, rows: Positions | None, ori
         runs.append(run)
     elif type_.kind is not Kind.NULL:
         finer = array if getattr(array.type, "unit", None) == "ns" and type_.kind in TEMPORAL else None
-        runs.append(Scalars(type_, origin, size, _standard(array, type_), rows, nanoseconds=finer))
+        runs.append(Scalars(type_, typing, size, _standard(array, type_), rows, nanoseconds=finer))
     container = array if type_.kind in CONTAINERS else None
     return Cells(size, rows, runs, nulls, nullable=nullable, container=container)
 
@@ -198,7 +198,7 @@ def uuid_texts(data: bytes) -> pa.Array:
 
 
 class _ArrowLists(Lists):
-    origin = Typing.TYPED
+    typing = Typing.TYPED
 
     def __init__(self, type_: DataType, array: pa.Array) -> None:
         if pa.types.is_map(array.type):
@@ -211,7 +211,7 @@ class _ArrowLists(Lists):
         items = self._array.flatten()
         arrays = items.flatten() if self.type.kind is Kind.MAP else [items]
         return [
-            arrow_cells(field, array, len(items), self.child_rows, self.origin)
+            arrow_cells(field, array, len(items), self.child_rows, self.typing)
             for field, array in zip(self.type.fields, arrays, strict=True)
         ]
 

@@ -48,7 +48,7 @@ class Run(ABC):
     """Values of one type. Only a run of scalars may hold nulls."""
 
     type: DataType
-    origin: Typing
+    typing: Typing
     size: int
     # The row of the block that each value belongs to, and its place among its cells.
     rows: Positions | None = None
@@ -83,7 +83,7 @@ class Cells:
 @dataclass(eq=False)
 class Scalars(Run):
     type: DataType
-    origin: Typing
+    typing: Typing
     size: int
     # None where the reader was told that they are not needed.
     values: pa.Array | None
@@ -167,7 +167,7 @@ class Lists(Run):
 class _Prefixed(Structs):
     def __init__(self, parent: Structs, prefix: str) -> None:
         self._parent, self._prefix = parent, prefix
-        self.origin, self.size, self.rows = parent.origin, parent.size, parent.rows
+        self.typing, self.size, self.rows = parent.typing, parent.size, parent.rows
 
     def _stripped(self, names: Collection[str]) -> dict[str, None]:
         return {name.removeprefix(self._prefix): None for name in names if name.startswith(self._prefix)}
@@ -192,7 +192,7 @@ class Extended(Structs):
 
     def __init__(self, records: Structs, columns: dict[str, Cells]) -> None:
         self._records, self._columns = records, columns
-        self.origin, self.size, self.rows = records.origin, records.size, records.rows
+        self.typing, self.size, self.rows = records.typing, records.size, records.rows
 
     @cached_property
     def names(self) -> Collection[str]:

@@ -103,7 +103,7 @@ def plain(value: Any, number: Any = float) -> Any:
 
 
 class JsonObjects(Structs):
-    origin = Typing.JSON_OTHER
+    typing = Typing.JSON_OTHER
 
     @property
     @abstractmethod
@@ -147,7 +147,7 @@ class Objects(JsonObjects):
 
 class _Arrays(Lists):
     type = DataType(Kind.LIST)
-    origin = Typing.JSON_OTHER
+    typing = Typing.JSON_OTHER
 
     def __init__(self, values: list[Any], rows: Positions | None) -> None:
         self._values, self.size, self.rows = values, len(values), rows
@@ -171,7 +171,7 @@ class _Maps(_Arrays):
     def _entries(self) -> list[Cells]:
         for keys in self._items.runs:
             # JSON has only strings for keys, so a key that spells a number is no change of type.
-            keys.origin = Typing.TEXT
+            keys.typing = Typing.TEXT
         values = list(chain.from_iterable(map(dict.values, self._values)))
         return [self._items, json_cells(values, self.child_rows)]
 
@@ -236,5 +236,5 @@ def _as_text(cells: Cells) -> None:
     for lists in (run for run in cells.runs if isinstance(run, Lists)):
         (items,) = lists.children()
         for run in items.runs:
-            run.origin = Typing.TEXT if run.origin is Typing.JSON_STRING else run.origin
+            run.typing = Typing.TEXT if run.typing is Typing.JSON_STRING else run.typing
         _as_text(items)

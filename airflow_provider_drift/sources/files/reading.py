@@ -43,7 +43,7 @@ class FilePass:
     files: FileList
     parts: Sequence[int]
     format: str
-    need: ReadRequest
+    request: ReadRequest
     # The fields whose values no message may show.
     secrets: Sequence[str] = ()
 

@@ -194,50 +194,50 @@ class OpenedFiles(Opened):
     def label(self, part: int) -> str:
         return self.parts[part][self._root_length :].lstrip("/")
 
-    def _reading(self, parts: Sequence[int], format_: str, need: ReadRequest) -> FilePass:
-        secrets = [*self.source.sensitive, *(filter(self.hides, need.flat_names) if self.hides else ())]
+    def _file_pass(self, parts: Sequence[int], format_: str, request: ReadRequest) -> FilePass:
+        secrets = [*self.source.sensitive, *(filter(self.hides, request.flat_names) if self.hides else ())]
         # A sensitive field within a list or map has no column of its own.
-        secrets = secrets or (need.flat_names if self.is_sensitive else [])
-        return FilePass(self.source, self.storage, self.files, parts, format_, need, secrets)
+        secrets = secrets or (request.flat_names if self.is_sensitive else [])
+        return FilePass(self.source, self.storage, self.files, parts, format_, request, secrets)
 
     def stated_fields(self) -> tuple[Field, ...] | None:
         """Those of the first file. If it cannot be read, the scan will say so."""
         format_ = self._formats[0] if self.files else None
         if format_ is None or not hasattr(_reader(format_), "stated_fields"):
             return None
-        reading = self._reading([0], format_, ReadRequest())
+        file_pass = self._file_pass([0], format_, ReadRequest())
         try:
-            fields: tuple[Field, ...] = _reader(format_).stated_fields(reading, 0)
+            fields: tuple[Field, ...] = _reader(format_).stated_fields(file_pass, 0)
         except Exception as error:
-            reading.failure(0, error)
+            file_pass.failure(0, error)
             return None
         return fields
 
-    def jobs(self, need: ReadRequest) -> Iterator[Job]:
+    def jobs(self, request: ReadRequest) -> Iterator[Job]:
         has_partitions = any(map(contains, self.parts, repeat("=")))
-        parts = range(len(self.files)) if need.parts is None else need.parts
+        parts = range(len(self.files)) if request.parts is None else request.parts
         for format_, alike in groupby(parts, self._formats.__getitem__):
             if format_ is None:
                 yield [Block.failed(part, "it has zero bytes", IssueKind.EMPTY_SOURCE) for part in alike]
                 continue
-            for job in _reader(format_).jobs(self._reading(list(alike), format_, need)):
-                yield self._with_partitions(job, need) if has_partitions else job
+            for job in _reader(format_).jobs(self._file_pass(list(alike), format_, request)):
+                yield self._with_partitions(job, request) if has_partitions else job
 
-    def _with_partitions(self, job: Job, need: ReadRequest) -> Job:
+    def _with_partitions(self, job: Job, request: ReadRequest) -> Job:
         def extended() -> list[Block]:
             blocks = job() if callable(job) else job
             for block in blocks:
-                self._add_partitions(block, need)
+                self._add_partitions(block, request)
             return blocks
 
         return extended if callable(job) else extended()
 
-    def _add_partitions(self, block: Block, need: ReadRequest) -> None:
+    def _add_partitions(self, block: Block, request: ReadRequest) -> None:
         """A folder such as ``day=2024-01-05`` gives a column that is expected and that the file lacks."""
         if block.records is None:
             return
         folders = [_partition_values(self.parts[part]) for part in block.parts]
-        names = {name for values in folders for name in values if name in need.by_name}
+        names = {name for values in folders for name in values if name in request.by_name}
         owners, columns = block.owners(np.arange(block.records.size)), {}
         for name in sorted(names.difference(block.records.names)):
             text = pa.array([values.get(name) for values in folders], pa.string()).take(owners)

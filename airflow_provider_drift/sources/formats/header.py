@@ -124,9 +124,9 @@ def folded(name: str) -> str:
     return " ".join(name.split()).casefold()
 
 
-def expected_names(need: ReadRequest) -> dict[str, Field | None]:
+def expected_names(request: ReadRequest) -> dict[str, Field | None]:
     """A struct may come as one column of JSON, or as a column for each member."""
-    return {**dict.fromkeys(need.flat_names), **need.by_name}
+    return {**dict.fromkeys(request.flat_names), **request.by_name}
 
 
 def find_header(rows: Sequence[Row], expected: Mapping[str, Field | None]) -> Header | None:
@@ -191,13 +191,13 @@ def is_header_again(row: Row, names: Collection[str]) -> bool:
     return len(found) >= max(2, len(others)) and not any(map(is_figure, others))
 
 
-def safe_to_show(cells: Sequence[str], reading: FilePass) -> Sequence[str]:
+def safe_to_show(cells: Sequence[str], file_pass: FilePass) -> Sequence[str]:
     """A row that hardly looks like the header may be data, and then its cells must not become names."""
-    if not reading.secrets:
+    if not file_pass.secrets:
         return cells
-    found, secrets = set(map(folded, cells)), set(map(folded, reading.secrets))
-    expected = set(map(folded, expected_names(reading.need)))
-    if secrets <= found or 2 * len(expected & found) > len(reading.need.flat_names):
+    found, secrets = set(map(folded, cells)), set(map(folded, file_pass.secrets))
+    expected = set(map(folded, expected_names(file_pass.request)))
+    if secrets <= found or 2 * len(expected & found) > len(file_pass.request.flat_names):
         return cells
     places = {cell: number for number, cell in reversed(list(enumerate(cells, start=1)))}
     # With no names to go by, those in plain words are kept.
@@ -205,9 +205,9 @@ def safe_to_show(cells: Sequence[str], reading: FilePass) -> Sequence[str]:
     return [c if folded(c) in kept or not c.strip() else f"{UNNAMED}{places[c]})" for c in cells]
 
 
-def column_names(cells: Sequence[str], reading: FilePass) -> tuple[list[str], list[str]]:
+def column_names(cells: Sequence[str], file_pass: FilePass) -> tuple[list[str], list[str]]:
     """Name the columns as the checks expect them, and say what differed."""
-    cells, expected = safe_to_show(cells, reading), expected_names(reading.need)
+    cells, expected = safe_to_show(cells, file_pass), expected_names(file_pass.request)
     unclaimed = {folded(name): name for name in expected if name not in cells}
     names, respelled = [], []
     for number, cell in enumerate(cells, start=1):
@@ -219,20 +219,20 @@ def column_names(cells: Sequence[str], reading: FilePass) -> tuple[list[str], li
     return names, [f"the header has {some(respelled, len(respelled), shown=3)}"] if respelled else []
 
 
-def title_note(rows: Sequence[Row], header: Header, reading: FilePass) -> list[str]:
+def title_note(rows: Sequence[Row], header: Header, file_pass: FilePass) -> list[str]:
     """Account for the rows above the header: quote the titles, and refuse anything else."""
     if header.data_above is not None:
         raise UnreadableError(
-            f"{_quoted(rows[header.data_above], reading)} lies above the header and could be data. "
+            f"{_quoted(rows[header.data_above], file_pass)} lies above the header and could be data. "
             "Remove it if it is a title, or make two files if two exports were joined"
         )
     titles = [row for row in rows[: header.row] if filled(row)]
     if not titles:
         return []
-    quoted = (_quoted(row, reading, 2 * MAX_VALUE_CHARACTERS // (len(titles) + 1)) for row in titles)
+    quoted = (_quoted(row, file_pass, 2 * MAX_VALUE_CHARACTERS // (len(titles) + 1)) for row in titles)
     return [f"{counted(len(titles), 'title row')} above the header: {', '.join(quoted)}"]
 
 
-def _quoted(row: Row, reading: FilePass, limit: int = MAX_VALUE_CHARACTERS) -> str:
+def _quoted(row: Row, file_pass: FilePass, limit: int = MAX_VALUE_CHARACTERS) -> str:
     text = ",".join(row).strip(", ")
-    return repr(shape(text[:limit]) if reading.secrets else clipped(text, limit))
+    return repr(shape(text[:limit]) if file_pass.secrets else clipped(text, limit))

@@ -50,7 +50,7 @@ def value_bytes(column: pa.ChunkedArray) -> Iterator[NDArray[np.uint8]]:
 
 
 def repeated_headers(
-    table: pa.Table, reading: FilePass, part: int, numbers: Positions | None = None
+    table: pa.Table, file_pass: FilePass, part: int, numbers: Positions | None = None
 ) -> list[Problem]:
     """A header among the rows starts another export, whose columns may be other ones.
 
@@ -61,9 +61,9 @@ def repeated_headers(
     worded = (name for name in named if any(map(str.isalpha, name)))
     if any(all(data.max(initial=0) < ord("A") for data in value_bytes(table[name])) for name in worded):
         return []
-    if not named or not reading.source.header:
+    if not named or not file_pass.source.header:
         return []
-    names = set(map(folded, [*named, *(expected_names(reading.need) if len(named) > 1 else ())]))
+    names = set(map(folded, [*named, *(expected_names(file_pass.request) if len(named) > 1 else ())]))
     known = pa.array([*names, *(name.lower() for name in named)], pa.string())
     # The first column may be the one that the other export names differently.
     spelled = (pc.utf8_lower(pc.utf8_trim(table[name], ' "\ufeff')) for name in named[:2])
@@ -108,7 +108,7 @@ def merged(blocks: Iterable[Block]) -> Iterator[Block]:
             for name, column in first.arrays.items()
         }
         yield Block(
-            Columns(first.fields.values(), arrays, sum(table.size for table in tables), first.origin),
+            Columns(first.fields.values(), arrays, sum(table.size for table in tables), first.typing),
             parts=list(chain.from_iterable(block.parts for block in group)),
             counts=list(chain.from_iterable(block.counts for block in group)),
             problems=list(chain.from_iterable(block.problems for block in group)),

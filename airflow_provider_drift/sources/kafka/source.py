@@ -176,8 +176,8 @@ class OpenedTopic(Opened):
             numbers[parts == part] = self._offsets[part].of(rows[parts == part])
         return numbers
 
-    def jobs(self, need: ReadRequest) -> Iterator[Job]:
-        parts = range(len(self.parts)) if need.parts is None else need.parts
+    def jobs(self, request: ReadRequest) -> Iterator[Job]:
+        parts = range(len(self.parts)) if request.parts is None else request.parts
         for part in parts:
             try:
                 yield from self._partition(part)

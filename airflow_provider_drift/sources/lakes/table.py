@@ -100,16 +100,16 @@ class OpenedLakeTable(Opened):
     def would_read(self, path: str) -> bool:
         return true_path(path).startswith(f"{true_path(self._location)}/")
 
-    def jobs(self, need: ReadRequest) -> Iterator[Job]:
+    def jobs(self, request: ReadRequest) -> Iterator[Job]:
         if not self._fields:
             return
         fields = self._fields
-        columns = [field.name for field in fields if need.reads(field) or field.name in need.required]
+        columns = [field.name for field in fields if request.reads(field) or field.name in request.required]
         # As in Parquet, a writer that marks every column nullable says nothing about the data.
         if not any(field.required for field in fields):
             fields = tuple(map(as_required, fields))
-        yield [Block(Columns(fields, {}, 0), [0], [0], whole=need.head is not None)]
-        if need.head is not None:
+        yield [Block(Columns(fields, {}, 0), [0], [0], whole=request.head is not None)]
+        if request.head is not None:
             return
         try:
             # Rows cannot be counted without a column.

@@ -286,11 +286,11 @@ class OpenedSql(Opened):
         keys = [key for key in (self.shape.primary_key, *self.shape.unique) if key and comparable >= set(key)]
         return Contract(self.source.name, fields, unique=keys)
 
-    def stated_columns(self, need: ReadRequest) -> Columns:
+    def stated_columns(self, request: ReadRequest) -> Columns:
         """The schema to compare with a contract, as one row whose values are not known."""
         fields, unstated = [], []
-        for name, column in self.columns(need.by_name).items():
-            type_ = column.as_expected(need.by_name.get(name))
+        for name, column in self.columns(request.by_name).items():
+            type_ = column.as_expected(request.by_name.get(name))
             if type_ != column.field.type and (column.field.type.kind in FREEFORM or type_.fields):
                 unstated.append(name)
             if type_.fields:
@@ -303,20 +303,20 @@ class OpenedSql(Opened):
             self.notes = list(dict.fromkeys([*self.notes, note]))
         return Columns(fields, {}, 1)
 
-    def schema_block(self, need: ReadRequest) -> Block:
+    def schema_block(self, request: ReadRequest) -> Block:
         """One row without values, in the types that its values would have."""
-        fields = [Field(name, column.held) for name, column in self.columns(need.by_name).items()]
-        return Block(Columns(fields, {}, 1), [0], [1], stated=self.stated_columns(need))
+        fields = [Field(name, column.held) for name, column in self.columns(request.by_name).items()]
+        return Block(Columns(fields, {}, 1), [0], [1], stated=self.stated_columns(request))
 
-    def jobs(self, need: ReadRequest) -> Iterator[Job]:
+    def jobs(self, request: ReadRequest) -> Iterator[Job]:
         if self.session is None or self.relation is None:
             return
-        stated = self.stated_columns(need)
-        if need.head is not None:
+        stated = self.stated_columns(request)
+        if request.head is not None:
             yield [Block(Columns(stated.fields.values(), {}, 0), [0], [0])]
             return
-        columns = self.columns(need.by_name)
-        wanted = {name: column for name, column in columns.items() if _is_needed(name, column, need)}
+        columns = self.columns(request.by_name)
+        wanted = {name: column for name, column in columns.items() if _is_needed(name, column, request)}
         key = [self.columns(())[name] for name in self.shape.primary_key]
         selected = list({c.field.name: c for c in (*key, *wanted.values())}.values())
         places = {column.field.name: place for place, column in enumerate(selected)}
@@ -329,7 +329,7 @@ class OpenedSql(Opened):
 
         self.row_keys = row_keys = RowKeys() if key else None
         # A table without rows has a schema all the same.
-        yield [replace(self.schema_block(need), records=_without_rows(columns), counts=[0])]
+        yield [replace(self.schema_block(request), records=_without_rows(columns), counts=[0])]
         session = self.session
         read = partial(
             session.driver.read, self.relation, self.shape, selected or [_ANY_COLUMN], session.bind
@@ -387,8 +387,8 @@ def _as_required(field: Field) -> Field:
     return replace(field, required=True, type=replace(field.type, fields=inside))
 
 
-def _is_needed(name: str, column: SqlColumn, need: ReadRequest) -> bool:
+def _is_needed(name: str, column: SqlColumn, request: ReadRequest) -> bool:
     # A column that may hold what its type does not is read wherever text would be.
     types = [column.held] if column.sound is None else [column.held, STRING]
-    may_be_null = name in need.required and not column.is_never_null
-    return may_be_null or any(need.reads(Field(name, type_)) for type_ in types)
+    may_be_null = name in request.required and not column.is_never_null
+    return may_be_null or any(request.reads(Field(name, type_)) for type_ in types)

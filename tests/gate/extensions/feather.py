@@ -7,13 +7,13 @@ from airflow_provider_drift.sources.base import Block
 from airflow_provider_drift.sources.cells.arrow import Columns
 
 
-def jobs(reading):
-    for part in reading.parts:
-        yield from reading.guarded(part, _file(reading, part))
+def jobs(file_pass):
+    for part in file_pass.parts:
+        yield from file_pass.guarded(part, _file(file_pass, part))
 
 
-def _file(reading, part):
-    batch = pa.ipc.open_file(reading.document(part)).read_all().combine_chunks().to_batches()[0]
+def _file(file_pass, part):
+    batch = pa.ipc.open_file(file_pass.document(part)).read_all().combine_chunks().to_batches()[0]
     fields = tuple(map(field_from_arrow, batch.schema))
     columns = Columns(fields, dict(zip(batch.schema.names, batch.columns, strict=True)), batch.num_rows)
     yield [Block(columns, [part], [batch.num_rows])]

@@ -23,14 +23,16 @@ class NotAfter(RowCheck):
 
 
 class NotAfterStep(Step[NotAfter], kind=NotAfter.kind):
-    def plan(self, members):
+    def plan(self, bound_sources):
         names = self.check.start, self.check.end
-        self.slots = [KeptColumn((Field(name, DataType(Kind.DATE)),), declared=False) for name in names]
-        for slot in self.slots:
-            self.passes[0].plan.keep(slot, self.name)
+        self.kept_columns = [
+            KeptColumn((Field(name, DataType(Kind.DATE)),), declared=False) for name in names
+        ]
+        for column in self.kept_columns:
+            self.passes[0].plan.keep(column, self.name)
 
     def run(self, queries, steps):
-        side = Keyed(self.passes[0].scan, self.slots)
+        side = Keyed(self.passes[0].scan, self.kept_columns)
         start, end = (kept.value("s") for kept in side.rows.key)
         rows = exp.select(*side.rows.evidence("s", queries.engine.dialect)).from_(side.rows.named("s"))
         if offenders := queries.offenders(side, rows.where(start > end)):
@@ -39,4 +41,4 @@ class NotAfterStep(Step[NotAfter], kind=NotAfter.kind):
             )
 
     def covered(self, pass_):
-        return Covered([slot.path for slot in self.slots])
+        return Covered([column.path for column in self.kept_columns])

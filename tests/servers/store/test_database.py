@@ -15,9 +15,8 @@ from airflow_provider_drift.gate.options import Options
 from airflow_provider_drift.model.conditions import ContractAccepted, NoOpenIssues, SchemaMatches
 from airflow_provider_drift.model.errors import StoreError
 from airflow_provider_drift.sensors.conditions import look
-from airflow_provider_drift.store import database as schema
 from airflow_provider_drift.store import tables
-from airflow_provider_drift.store.database import writing
+from airflow_provider_drift.store.database import MIGRATIONS, REVISIONS, VERSION_TABLE, writing
 from tests.servers.store.reports import drift, report, run
 from tests.support.services import PASSWORD, free_port
 
@@ -31,26 +30,26 @@ def test_the_migrations_build_the_tables_beside_anothers_alembic_version(databas
     assert database.execute("SELECT * FROM alembic_version") == [("theirs",)]
     database.execute("DROP TABLE alembic_version")
     with database.engine.connect() as connection:
-        context = MigrationContext.configure(connection, opts={"version_table": schema.VERSION_TABLE})
+        context = MigrationContext.configure(connection, opts={"version_table": VERSION_TABLE})
         assert compare_metadata(context, tables.metadata) == []
 
 
 def test_every_migration_is_listed():
-    scripts = ScriptDirectory(schema.MIGRATIONS).walk_revisions()
-    assert tuple(script.revision for script in scripts)[::-1] == schema.REVISIONS
+    scripts = ScriptDirectory(MIGRATIONS).walk_revisions()
+    assert tuple(script.revision for script in scripts)[::-1] == REVISIONS
 
 
 def test_a_later_migration_is_applied_on_first_use_and_refused_by_this_release(
     database, tmp_path, monkeypatch
 ):
     store.record_report(report(drift()), run=run(), conn_id=database.conn_id)
-    later = shutil.copytree(schema.MIGRATIONS, tmp_path / "migrations")
+    later = shutil.copytree(MIGRATIONS, tmp_path / "migrations")
     (later / "versions" / "later.py").write_text(
-        f"revision, down_revision = 'later', {schema.REVISIONS[-1]!r}\ndef upgrade(): pass\n"
+        f"revision, down_revision = 'later', {REVISIONS[-1]!r}\ndef upgrade(): pass\n"
     )
     with monkeypatch.context() as newer_release:
-        newer_release.setattr(schema, "MIGRATIONS", later)
-        newer_release.setattr(schema, "REVISIONS", (*schema.REVISIONS, "later"))
+        newer_release.setattr("airflow_provider_drift.store.database.MIGRATIONS", later)
+        newer_release.setattr("airflow_provider_drift.store.database.REVISIONS", (*REVISIONS, "later"))
         assert store.fetch_issues(conn_id=database.conn_id).total == 1
 
     with pytest.raises(StoreError, match="version later, written by a newer release"):

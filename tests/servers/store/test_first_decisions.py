@@ -9,7 +9,7 @@ from alembic import command
 from alembic.config import Config
 
 from airflow_provider_drift import Baseline, Files, SchemaDrift, registry, run_checks
-from airflow_provider_drift.store import database as schema
+from airflow_provider_drift.store.database import MIGRATIONS, VERSION_TABLE
 from tests.support.gates import found, write
 
 ROWS = json.loads((Path(__file__).with_name("first_release") / "decisions.json").read_text())
@@ -20,8 +20,8 @@ def test_decisions_runs_and_baselines_are_kept(kind, request, monkeypatch, tmp_p
     database = request.getfixturevalue(kind)
     monkeypatch.setenv("AIRFLOW_CONN_DRIFT_DEFAULT", database.connection_json())
     with database.engine.begin() as connection:
-        config = Config(attributes={"connection": connection, "version_table": schema.VERSION_TABLE})
-        config.set_main_option("script_location", str(schema.MIGRATIONS))
+        config = Config(attributes={"connection": connection, "version_table": VERSION_TABLE})
+        config.set_main_option("script_location", str(MIGRATIONS))
         command.upgrade(config, "0001")
         for table, rows in ROWS.items():
             values = ", ".join(f":{column}" for column in rows[0])

@@ -8,8 +8,8 @@ from alembic import command
 from alembic.config import Config
 
 from airflow_provider_drift import store
-from airflow_provider_drift.store import database as schema
 from airflow_provider_drift.store import documents, tables
+from airflow_provider_drift.store.database import MIGRATIONS, VERSION_TABLE
 from tests.servers.store.reports import drift, report, run
 
 pytestmark = pytest.mark.usefixtures("calendar")
@@ -19,8 +19,8 @@ AT = "'2030-01-0{} 09:00:00.000000'"
 def test_it_is_converted_and_grows_no_wider(database):
     seen = drift(count=2)
     with database.engine.begin() as connection:
-        config = Config(attributes={"connection": connection, "version_table": schema.VERSION_TABLE})
-        config.set_main_option("script_location", str(schema.MIGRATIONS))
+        config = Config(attributes={"connection": connection, "version_table": VERSION_TABLE})
+        config.set_main_option("script_location", str(MIGRATIONS))
         command.upgrade(config, "0001")
         outline = {"manifest": report().manifest, "coverage": report().coverage}
         connection.execute(

@@ -7,14 +7,14 @@ import random
 import pytest
 
 from airflow_provider_drift.model.errors import UnreadableError
-from airflow_provider_drift.sources.formats.json import reader as json_array
+from airflow_provider_drift.sources.formats.json import reader
 from tests.sources.formats.support import check, faults, refusal
 
 VALUES = [{"a": '],[\\"{,', "b": [{"c": 1}, {"c": "\\"}]}, [1, [2, 3]], 0, "é,\\\\", None, {}, {"\\": '"'}]
 
 
 def elements(text, size):
-    pieces = json_array.pieces(io.BytesIO(text.encode()).read, size)
+    pieces = reader.pieces(io.BytesIO(text.encode()).read, size)
     return [json.loads(bytes(element)) for piece, _ in pieces for element in piece]
 
 

@@ -9,7 +9,7 @@ from airflow_provider_drift import Contract, Files
 from airflow_provider_drift.sources.cells.base import Lists, Scalars
 from airflow_provider_drift.sources.cells.json import Objects
 from airflow_provider_drift.sources.cells.texts import Texts
-from airflow_provider_drift.sources.formats.json import columns as json_columns
+from airflow_provider_drift.sources.formats.json import columns
 from airflow_provider_drift.sources.formats.json.decoding import decode_all
 from tests.sources.formats.support import faults, gate
 from tests.support.gates import write
@@ -44,7 +44,7 @@ DAMAGE = [
 
 @pytest.fixture
 def _however_few(monkeypatch):
-    monkeypatch.setattr(json_columns, "LEAST_RECORDS", 1)
+    monkeypatch.setattr(columns, "LEAST_RECORDS", 1)
 
 
 def maker(rng, depth=0):
@@ -80,7 +80,7 @@ def listed(positions, size):
 
 
 def shown(run):
-    common = run.type, run.origin, listed(run.rows, run.size), listed(run.slots, run.size)
+    common = run.type, run.typing, listed(run.rows, run.size), listed(run.slots, run.size)
     if isinstance(run, Scalars):
         return common, run.values.to_pylist()
     raws = [run.raw(position) for position in range(run.size)]
@@ -108,7 +108,7 @@ def test_columns_show_what_decoded_records_do():
         rng = random.Random(seed)
         make = maker(rng)
         texts = [make().encode() for _ in range(rng.choice([1, 12]))]
-        if (parsed := json_columns.parsed_records(Texts.of(texts))) is not None:
+        if (parsed := columns.parsed_records(Texts.of(texts))) is not None:
             parsed_count += 1
             assert shown(parsed) == shown(Objects(decode_all(texts))), texts
     assert parsed_count > 250
@@ -124,7 +124,7 @@ def test_damage_outside_the_sample_is_never_parsed_over(monkeypatch):
         at = rng.randrange(len(text) + 1)
         damaged = text[:at] + rng.choice(DAMAGE) + text[at + rng.randrange(2) :]
         texts = [one.encode(errors="surrogateescape") for one in (text, damaged, text)]
-        decoded, parsed = decode_all(texts), json_columns.parsed_records(Texts.of(texts))
+        decoded, parsed = decode_all(texts), columns.parsed_records(Texts.of(texts))
         refused += decoded is None
         assert parsed is None or (decoded is not None and shown(parsed) == shown(Objects(decoded))), texts
     assert refused > 1000
@@ -134,8 +134,8 @@ def test_damage_outside_the_sample_is_never_parsed_over(monkeypatch):
 @pytest.mark.parametrize("number", [b"NaN", b"Inf", b"-Infinity"])
 def test_a_number_that_json_lacks_is_never_parsed_over(record, number):
     clean = [record % b"1.5"] * 1000
-    assert json_columns.parsed_records(Texts.of(clean)) is not None
-    assert json_columns.parsed_records(Texts.of([clean[0], record % number, *clean])) is None
+    assert columns.parsed_records(Texts.of(clean)) is not None
+    assert columns.parsed_records(Texts.of([clean[0], record % number, *clean])) is None
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ import pytest
 from airflow_provider_drift import Contract, DatatypeValidation, Files, SchemaDrift, run_checks
 from airflow_provider_drift.sources.files import reading
 from airflow_provider_drift.sources.files.local import LocalStorage
-from airflow_provider_drift.sources.formats.avro import reader as avro_blocks
+from airflow_provider_drift.sources.formats.avro import reader
 from airflow_provider_drift.sources.formats.xlsx import sheets
 from tests.sources.formats.support import avro, check, faults, gate, read, refusal, workbook
 from tests.support.gates import source, write
@@ -52,7 +52,7 @@ def test_column_count(tmp_path, suffix):
 
 @pytest.fixture
 def small_documents(monkeypatch):
-    for module in (reading, avro_blocks, sheets):
+    for module in (reading, reader, sheets):
         monkeypatch.setattr(module, "MAX_DOCUMENT_BYTES", 1 << 20)
 
 

@@ -5,7 +5,7 @@ import random
 import pytest
 
 from airflow_provider_drift import DatatypeValidation, Files, SchemaDrift, run_checks
-from airflow_provider_drift.sources.formats.csv import reader as csv
+from airflow_provider_drift.sources.formats.csv import reader
 from tests.support.gates import only, write
 
 FIELDS = {"id": "int not null", "day": "date", "note": "varchar(3)"}
@@ -27,7 +27,7 @@ ODD = [
 
 @pytest.mark.parametrize("kind", [SchemaDrift, DatatypeValidation])
 def test_together_and_alone_agree(tmp_path, monkeypatch, kind):
-    chance, together, outcomes = random.Random(4), csv._together, set()
+    chance, together, outcomes = random.Random(4), reader._together, set()
 
     def watched(*arguments):
         block = together(*arguments)
@@ -44,7 +44,7 @@ def test_together_and_alone_agree(tmp_path, monkeypatch, kind):
             write(tmp_path / f"{case}/{number}.csv", own + "".join(lines))
         reports = []
         for way in (watched, lambda *_: None):
-            monkeypatch.setattr(csv, "_together", way)
+            monkeypatch.setattr(reader, "_together", way)
             report = run_checks(kind(Files(tmp_path / str(case), contract=FIELDS))).to_dict()
             reports.append((report["issues"], report["coverage"]))
         assert reports[0] == reports[1], case

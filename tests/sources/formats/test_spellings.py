@@ -5,7 +5,7 @@ from datetime import date
 import pytest
 
 from airflow_provider_drift import DatatypeValidation, Files, ReferentialIntegrity, run_checks
-from airflow_provider_drift.sources.formats.csv import reader as csv
+from airflow_provider_drift.sources.formats.csv import reader
 from tests.sources.formats.support import faults, read
 from tests.support.gates import source, write
 
@@ -16,8 +16,8 @@ NUMBERS = {"qty": "int", "price": "double"}
 def batch(request, tmp_path, monkeypatch):
     """Write rows as one file, as one file of many blocks, or as several files that each have them all."""
     if request.param == "large":
-        monkeypatch.setattr(csv, "HEAD_BYTES", 64)
-        monkeypatch.setattr(csv._file, "__defaults__", (128,))
+        monkeypatch.setattr(reader, "HEAD_BYTES", 64)
+        monkeypatch.setattr(reader._file, "__defaults__", (128,))
 
     def files(fields, rows, delimiter=";", **options):
         lines = [delimiter.join(fields), *rows, ""]

@@ -136,19 +136,19 @@ class Container:
                 yield count, content
 
 
-def stated_fields(reading: FilePass, part: int) -> tuple[Field, ...]:
-    with _open(reading, part) as (_, type_):
+def stated_fields(file_pass: FilePass, part: int) -> tuple[Field, ...]:
+    with _open(file_pass, part) as (_, type_):
         return type_.fields
 
 
-def jobs(reading: FilePass) -> Iterator[Job]:
-    for part in reading.parts:
-        yield from reading.guarded(part, _file(reading, part))
+def jobs(file_pass: FilePass) -> Iterator[Job]:
+    for part in file_pass.parts:
+        yield from file_pass.guarded(part, _file(file_pass, part))
 
 
 @contextmanager
-def _open(reading: FilePass, part: int) -> Iterator[tuple[Container, RecordType]]:
-    with reading.stream(part) as stream, reading.decoding():
+def _open(file_pass: FilePass, part: int) -> Iterator[tuple[Container, RecordType]]:
+    with file_pass.stream(part) as stream, file_pass.decoding():
         container = Container(stream)
         yield container, RecordType([json.loads(container.schema_text)])
 
@@ -168,9 +168,9 @@ def _batches(container: Container, type_: RecordType) -> Iterator[list[Any]]:
     yield records
 
 
-def _file(reading: FilePass, part: int) -> Iterator[Job]:
-    with _open(reading, part) as (container, type_):
-        if reading.need.head is not None:
+def _file(file_pass: FilePass, part: int) -> Iterator[Job]:
+    with _open(file_pass, part) as (container, type_):
+        if file_pass.request.head is not None:
             yield [Block(Columns(type_.fields, {}, 0), [part], [0])]
             return
         for records in _batches(container, type_):

@@ -74,26 +74,26 @@ def _head(text: bytes, start: int, delimiter: str, most: int) -> _Head:
     return head
 
 
-def find_layout(text: bytes, reading: FilePass) -> Layout | None:
+def find_layout(text: bytes, file_pass: FilePass) -> Layout | None:
     """:param text: the start of the file. None comes back if it has nothing but blank rows."""
-    source, default = reading.source, "\t" if reading.format == "tsv" else ","
+    source, default = file_pass.source, "\t" if file_pass.format == "tsv" else ","
     start = len(codecs.BOM_UTF8) if text.startswith(codecs.BOM_UTF8) else 0
     usual = source.delimiter or default
     choices = [usual] if source.delimiter else list(dict.fromkeys([default, *DELIMITERS]))
     if stated := re.compile(rb'"?sep=([^\r\n"\x80-\xff])"?[,;\t]*(?:\r\n?|\n)').match(text, start):
         start, choices = stated.end(), choices if source.delimiter else [stated[1].decode()]
     notes = ["a sep= line"] if stated else []
-    layout = (_with_header if source.header else _without_header)(text, start, choices, reading)
+    layout = (_with_header if source.header else _without_header)(text, start, choices, file_pass)
     if layout and layout.delimiter != usual:
         notes.append(f"the delimiter is {layout.delimiter!r}")
     return layout and replace(layout, notes=[*notes, *layout.notes])
 
 
-def _with_header(text: bytes, start: int, choices: list[str], reading: FilePass) -> Layout | None:
-    expected = expected_names(reading.need)
+def _with_header(text: bytes, start: int, choices: list[str], file_pass: FilePass) -> Layout | None:
+    expected = expected_names(file_pass.request)
     head = _head(text, start, choices[0], 1)
     header = find_header(head.rows, expected)
-    if header is None or header.matches < max(len(reading.need.expected), 1):
+    if header is None or header.matches < max(len(file_pass.request.expected), 1):
         heads = [_head(text, start, delimiter, SEARCHED_ROWS) for delimiter in choices]
         head, header = max(((head, find_header(head.rows, expected)) for head in heads), key=_merit)
     if header is None:
@@ -106,8 +106,8 @@ def _with_header(text: bytes, start: int, choices: list[str], reading: FilePass)
     text[:end].decode()
     if any(cell.startswith('"') and cell.count('"') == 1 for cell in cells):
         raise UnreadableError("a quote in the header is never closed")
-    titles = title_note(head.rows, header, reading)
-    names, notes = column_names(cells, reading)
+    titles = title_note(head.rows, header, file_pass)
+    names, notes = column_names(cells, file_pass)
     layout = _layout(text, head, header.row, end, names)
     if header.row and not titles:
         notes.append(BLANK_LINES)
@@ -117,13 +117,13 @@ def _with_header(text: bytes, start: int, choices: list[str], reading: FilePass)
     return replace(layout, notes=[*notes, *titles])
 
 
-def bodies_under(layout: Layout, texts: list[bytes], reading: FilePass) -> list[bytes] | None:
+def bodies_under(layout: Layout, texts: list[bytes], file_pass: FilePass) -> list[bytes] | None:
     """The rows of files that all start as the first does, with a line feed at the end of every line.
 
     None where the rows might have decided the layout, or where a line's end is in doubt.
     """
-    head, expected = texts[0][: layout.start], expected_names(reading.need).keys()
-    is_named = reading.source.header and not any(name.startswith(UNNAMED) for name in layout.names)
+    head, expected = texts[0][: layout.start], expected_names(file_pass.request).keys()
+    is_named = file_pass.source.header and not any(name.startswith(UNNAMED) for name in layout.names)
     if layout.trails or not (is_named and head.endswith(b"\n") and expected & set(layout.names)):
         return None
     if not all(text.startswith(head) and text.count(b"\r") == text.count(b"\r\n") for text in texts):
@@ -146,8 +146,8 @@ def _merit(candidate: tuple[_Head, Header | None]) -> tuple[int, bool]:
     return header.matches, not header.matches and len(widths) == 1 and widths != {1}
 
 
-def _without_header(text: bytes, start: int, choices: list[str], reading: FilePass) -> Layout | None:
-    names = reading.need.flat_names
+def _without_header(text: bytes, start: int, choices: list[str], file_pass: FilePass) -> Layout | None:
+    names = file_pass.request.flat_names
     heads = [_head(text, start, delimiter, SEARCHED_ROWS) for delimiter in choices]
     head = max(heads, key=lambda head: sum(len(row) == len(names) for row in head.rows) * (len(names) > 1))
     return _layout(text, head, 0, start, names) if any(map(filled, head.rows)) else None

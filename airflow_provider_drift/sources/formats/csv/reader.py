@@ -39,37 +39,37 @@ HEAD_BYTES = 64 << 10
 _FILES_AT_ONCE = 100
 
 
-def jobs(reading: FilePass) -> Iterator[Job]:
-    for group in reading.groups():
-        if reading.need.head is not None or reading.weight(group[0]) <= SMALL_FILE_BYTES:
-            yield partial(_small_files, reading, group)
+def jobs(file_pass: FilePass) -> Iterator[Job]:
+    for group in file_pass.groups():
+        if file_pass.request.head is not None or file_pass.weight(group[0]) <= SMALL_FILE_BYTES:
+            yield partial(_small_files, file_pass, group)
         else:
-            yield from _file(reading, group[0])
+            yield from _file(file_pass, group[0])
 
 
-def _small_files(reading: FilePass, parts: list[int]) -> list[Block]:
+def _small_files(file_pass: FilePass, parts: list[int]) -> list[Block]:
     blocks: list[Block] = []
     for start in range(0, len(parts), _FILES_AT_ONCE):
         some = parts[start : start + _FILES_AT_ONCE]
-        if together := _together(reading, some):
+        if together := _together(file_pass, some):
             blocks.append(together)
-        elif reading.need.head is not None:
-            blocks += _heads(reading, some, reading.need.head)
+        elif file_pass.request.head is not None:
+            blocks += _heads(file_pass, some, file_pass.request.head)
         else:
-            blocks += (block for part in some for block in done(_file(reading, part)))
+            blocks += (block for part in some for block in done(_file(file_pass, part)))
     return list(merged(blocks))
 
 
-def _together(reading: FilePass, parts: list[int]) -> Block | None:
+def _together(file_pass: FilePass, parts: list[int]) -> Block | None:
     """Parse tiny files in one call, if they have one header and each of their other lines is a good row."""
-    if len(parts) < 2 or reading.files.sizes[parts].max() >= HEAD_BYTES:
+    if len(parts) < 2 or file_pass.files.sizes[parts].max() >= HEAD_BYTES:
         return None
-    if (documents := reading.small_documents(parts)) is None:
+    if (documents := file_pass.small_documents(parts)) is None:
         return None
     texts = documents.listed()
     try:
-        layout = find_layout(texts[0], reading)
-        if layout is None or (bodies := bodies_under(layout, texts, reading)) is None:
+        layout = find_layout(texts[0], file_pass)
+        if layout is None or (bodies := bodies_under(layout, texts, file_pass)) is None:
             return None
         rows, counts = b"".join(bodies), [body.count(b"\n") for body in bodies]
         if (
@@ -78,7 +78,7 @@ def _together(reading: FilePass, parts: list[int]) -> Block | None:
             or end_of_records(rows, layout.delimiter.encode()) < len(rows)
         ):
             return None
-        (block,) = _parse(reading, rows, layout, Block(None, parts, counts))
+        (block,) = _parse(file_pass, rows, layout, Block(None, parts, counts))
     except (UnreadableError, UnicodeError, pa.ArrowException):
         return None
     # No file has more rows than lines, so equal totals prove each count.
@@ -88,36 +88,36 @@ def _together(reading: FilePass, parts: list[int]) -> Block | None:
     return replace(block, counts=counts, problems=notes)
 
 
-def _heads(reading: FilePass, parts: list[int], rows: int) -> list[Block]:
+def _heads(file_pass: FilePass, parts: list[int], rows: int) -> list[Block]:
     blocks = []
     for part in parts:
         seen = 0
-        for block in done(_file(reading, part, HEAD_BYTES)):
+        for block in done(_file(file_pass, part, HEAD_BYTES)):
             blocks.append(block)
             seen += sum(block.counts)
             if seen >= rows and not block.whole:
                 # A stream checks this at its end, which is not reached here.
                 try:
-                    reading.check_unchanged(part)
+                    file_pass.check_unchanged(part)
                 except Exception as error:
-                    blocks.append(reading.failure(part, error))
+                    blocks.append(file_pass.failure(part, error))
                 break
     return list(merged(blocks))
 
 
-def _file(reading: FilePass, part: int, size: int = BLOCK_BYTES) -> Iterator[Job]:
-    return reading.guarded(part, _pieces(reading, part, size))
+def _file(file_pass: FilePass, part: int, size: int = BLOCK_BYTES) -> Iterator[Job]:
+    return file_pass.guarded(part, _pieces(file_pass, part, size))
 
 
-def _pieces(reading: FilePass, part: int, size: int) -> Iterator[Job]:
-    with reading.stream(part, text=True) as stream:
-        start, layout = _start(reading, stream)
+def _pieces(file_pass: FilePass, part: int, size: int) -> Iterator[Job]:
+    with file_pass.stream(part, text=True) as stream:
+        start, layout = _start(file_pass, stream)
         if layout is None:
             yield [Block.failed(part, "it is blank", IssueKind.EMPTY_SOURCE)]
             return
         # Only a file that ends within its first read is known to make one block.
         whole = len(start) < HEAD_BYTES
-        reread = None if whole else partial(_reread, reading, part, size)
+        reread = None if whole else partial(_reread, file_pass, part, size)
         notes = [Problem(IssueKind.LAYOUT_CHANGED, part, note) for note in layout.notes]
         # Each column of each block has a fixed cost, so a wide file gets larger blocks.
         wider = min(1 + len(layout.names) // 250, 8)
@@ -128,7 +128,7 @@ def _pieces(reading: FilePass, part: int, size: int) -> Iterator[Job]:
             del start
             for chunk in pieces:
                 job = partial(
-                    _parse, reading, chunk, layout, Block(None, [part], [0], None, notes, whole, reread)
+                    _parse, file_pass, chunk, layout, Block(None, [part], [0], None, notes, whole, reread)
                 )
                 # Huge records would fill the memory while they wait for a thread.
                 yield job if len(chunk) < MAX_RECORD_BYTES // 2 else job()
@@ -138,13 +138,13 @@ def _pieces(reading: FilePass, part: int, size: int) -> Iterator[Job]:
             yield [Block(None, [part], [1], problems=[Problem(IssueKind.UNREADABLE, part, str(error), 0)])]
 
 
-def _reread(reading: FilePass, part: int, size: int) -> Iterator[Block]:
-    if reading.need.head is None:
-        return done(_file(reading, part, size))
-    return iter(_heads(reading, [part], reading.need.head))
+def _reread(file_pass: FilePass, part: int, size: int) -> Iterator[Block]:
+    if file_pass.request.head is None:
+        return done(_file(file_pass, part, size))
+    return iter(_heads(file_pass, [part], file_pass.request.head))
 
 
-def _start(reading: FilePass, stream: Any) -> tuple[bytes, Layout | None]:
+def _start(file_pass: FilePass, stream: Any) -> tuple[bytes, Layout | None]:
     start, line_ends = b"", 0
     while more := stream.read(min(max(HEAD_BYTES, len(start) // 2), MAX_RECORD_BYTES + 1 - len(start))):
         start += more
@@ -158,13 +158,13 @@ def _start(reading: FilePass, stream: Any) -> tuple[bytes, Layout | None]:
                     f"its first line is longer than the limit of {MAX_RECORD_BYTES >> 20} MiB"
                 )
             break
-    layout = find_layout(start, reading)
+    layout = find_layout(start, file_pass)
     if more and (layout is None or layout.start == len(start) > MAX_RECORD_BYTES):
         raise UnreadableError("its start has no header, but only blank lines or one endless line")
     return start, layout
 
 
-def _parse(reading: FilePass, chunk: bytes, layout: Layout, block: Block) -> list[Block]:
+def _parse(file_pass: FilePass, chunk: bytes, layout: Layout, block: Block) -> list[Block]:
     require_utf8(chunk)
     names = layout.names
     table, misfits = _read(chunk, layout.delimiter, names)
@@ -176,7 +176,7 @@ def _parse(reading: FilePass, chunk: bytes, layout: Layout, block: Block) -> lis
     notes = oddities(chunk, layout.delimiter, layout.line_end, table, table.num_rows + len(misfits))
     blank = blank_rows(table)
     rows = without_rows(table, blank)
-    records = text_columns(rows, reading.source.null_values, reading.need.by_name)
+    records = text_columns(rows, file_pass.source.null_values, file_pass.request.by_name)
     block = replace(block, records=records, counts=[rows.num_rows], problems=list(block.problems))
     if len(blank) or 0 in misfits.values():
         notes.append(EMPTY_ROWS)
@@ -194,7 +194,7 @@ def _parse(reading: FilePass, chunk: bytes, layout: Layout, block: Block) -> lis
         )
         first = int(is_ragged.argmax())
         block.problems.append(Problem(IssueKind.UNREADABLE, block.parts[0], cause, first, len(ragged)))
-    block.problems += repeated_headers(rows, reading, block.parts[0], block.numbers)
+    block.problems += repeated_headers(rows, file_pass, block.parts[0], block.numbers)
     return [block]
 
 

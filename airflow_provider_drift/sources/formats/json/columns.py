@@ -239,7 +239,7 @@ class _Objects(JsonObjects):
 
 class _Arrays(Lists):
     type = DataType(Kind.LIST)
-    origin = Typing.JSON_OTHER
+    typing = Typing.JSON_OTHER
 
     def __init__(self, array: pa.Array, rows: Positions | None, again: _Again) -> None:
         self._array, self.size, self.rows, self._again = array, len(array), rows, again

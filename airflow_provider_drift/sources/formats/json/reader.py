@@ -95,25 +95,25 @@ def _last_comma(text: bytes) -> int:
     return 0 if text[:found].strip() in (b"[", _REOPENED) else found
 
 
-def jobs(reading: FilePass) -> Iterator[Job]:
-    return grouped_jobs(reading, _small_files, _together, _file)
+def jobs(file_pass: FilePass) -> Iterator[Job]:
+    return grouped_jobs(file_pass, _small_files, _together, _file)
 
 
-def _small_files(reading: FilePass, parts: list[int]) -> list[Block]:
-    if (at_once := reading.small_documents(parts)) is not None:
-        return _together(reading, parts, at_once)
+def _small_files(file_pass: FilePass, parts: list[int]) -> list[Block]:
+    if (at_once := file_pass.small_documents(parts)) is not None:
+        return _together(file_pass, parts, at_once)
     contents: dict[int, bytes] = {}
     failures = []
     for part in parts:
         try:
-            contents[part] = reading.document(part, text=True)
+            contents[part] = file_pass.document(part, text=True)
         except Exception as error:
-            failures.append(reading.failure(part, error))
-    blocks = _together(reading, list(contents), Texts.of(list(contents.values()))) if contents else []
+            failures.append(file_pass.failure(part, error))
+    blocks = _together(file_pass, list(contents), Texts.of(list(contents.values()))) if contents else []
     return blocks + failures
 
 
-def _together(reading: FilePass, parts: list[int], contents: Texts) -> list[Block]:
+def _together(file_pass: FilePass, parts: list[int], contents: Texts) -> list[Block]:
     """Decode many files as one block, halving the group around any that needs more care."""
     if (records := parsed_records(contents)) is not None:
         return [Block(records, parts, [1] * len(parts))]
@@ -125,23 +125,23 @@ def _together(reading: FilePass, parts: list[int], contents: Texts) -> list[Bloc
         return [
             b
             for part, text in pairs
-            for b in done(reading.guarded(part, _document(reading, part, io.BytesIO(text).read)))
+            for b in done(file_pass.guarded(part, _document(file_pass, part, io.BytesIO(text).read)))
         ]
     half = len(parts) // 2
     halves = (0, half), (half, len(parts))
     return [
         b
         for start, stop in halves
-        for b in _together(reading, parts[start:stop], contents.between(start, stop))
+        for b in _together(file_pass, parts[start:stop], contents.between(start, stop))
     ]
 
 
-def _file(reading: FilePass, part: int) -> Iterator[Job]:
-    with reading.stream(part, text=True) as stream:
-        yield from _document(reading, part, stream.read)
+def _file(file_pass: FilePass, part: int) -> Iterator[Job]:
+    with file_pass.stream(part, text=True) as stream:
+        yield from _document(file_pass, part, stream.read)
 
 
-def _document(reading: FilePass, part: int, read: Callable[[int], bytes]) -> Iterator[Job]:
+def _document(file_pass: FilePass, part: int, read: Callable[[int], bytes]) -> Iterator[Job]:
     def from_the_start(size: int) -> bytes:
         return held.read(size) or read(size)
 
@@ -150,7 +150,7 @@ def _document(reading: FilePass, part: int, read: Callable[[int], bytes]) -> Ite
         start += b"".join(islice(iter(partial(read, CHUNK_BYTES), b""), MAX_RECORD_BYTES // CHUNK_BYTES + 1))
     held = io.BytesIO(start)
     if re.match(rb"\s*\[", start):
-        yield from _array(reading, part, from_the_start)
+        yield from _array(file_pass, part, from_the_start)
     elif _holds_lines(start):
         yield from lines_of(part, from_the_start)
     elif len(start) > MAX_RECORD_BYTES:
@@ -170,16 +170,20 @@ def _holds_lines(content: bytes) -> bool:
         return False
 
 
-def _array(reading: FilePass, part: int, read: Callable[[int], bytes]) -> Iterator[Job]:
+def _array(file_pass: FilePass, part: int, read: Callable[[int], bytes]) -> Iterator[Job]:
     names = None
     for number, (elements, is_last) in enumerate(pieces(read, CHUNK_BYTES)):
         if not number and elements and bytes(elements[0]).startswith(b"["):
-            names = decode_one(bytes(elements.pop(0))) if reading.source.header else reading.need.flat_names
+            names = (
+                decode_one(bytes(elements.pop(0)))
+                if file_pass.source.header
+                else file_pass.request.flat_names
+            )
             if not all(isinstance(name, str) for name in names):
                 raise UnreadableError(
                     "it is an array of arrays, and the first is no header. Set header=False"
                 )
-            names = safe_to_show(names, reading)
+            names = safe_to_show(names, file_pass)
             check_names(names)
         yield partial(_elements, part, elements, names, whole=is_last and not number)
 

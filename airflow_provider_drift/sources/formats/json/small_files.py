@@ -14,7 +14,7 @@ from airflow_provider_drift.sources.threads import ahead
 
 
 def grouped_jobs(
-    reading: FilePass,
+    file_pass: FilePass,
     small: Callable[[FilePass, list[int]], list[Block]],
     unpacked: Callable[[FilePass, list[int], Texts], list[Block]],
     streamed: Callable[[FilePass, int], Iterator[Job]],
@@ -22,29 +22,29 @@ def grouped_jobs(
     """Only unpacking it shows whether a compressed file is small."""
 
     def reader_of(group: list[int]) -> object:
-        if reading.weight(group[0]) > SMALL_FILE_BYTES:
+        if file_pass.weight(group[0]) > SMALL_FILE_BYTES:
             return streamed
-        paths = map(reading.files.paths.__getitem__, group)
+        paths = map(file_pass.files.paths.__getitem__, group)
         return unpacked if any(map(compression_of, paths)) else small
 
-    for reader, groups in groupby(reading.groups(), reader_of):
+    for reader, groups in groupby(file_pass.groups(), reader_of):
         if reader is small:
-            yield from (partial(small, reading, group) for group in groups)
+            yield from (partial(small, file_pass, group) for group in groups)
             continue
-        threads = (32 if reading.storage.is_remote else 2) if reader is unpacked else 1
-        for group, contents in ahead(partial(_first_contents, reading), groups, threads):
+        threads = (32 if file_pass.storage.is_remote else 2) if reader is unpacked else 1
+        for group, contents in ahead(partial(_first_contents, file_pass), groups, threads):
             if contents:
-                yield partial(unpacked, reading, group[: len(contents)], Texts.of(contents))
+                yield partial(unpacked, file_pass, group[: len(contents)], Texts.of(contents))
             for part in group[len(contents) :]:
-                yield from reading.guarded(part, streamed(reading, part))
+                yield from file_pass.guarded(part, streamed(file_pass, part))
 
 
-def _first_contents(reading: FilePass, group: list[int]) -> tuple[list[int], list[bytes]]:
+def _first_contents(file_pass: FilePass, group: list[int]) -> tuple[list[int], list[bytes]]:
     """As many as fit a block. One that fails is left too, since streaming it reports the cause."""
     contents, room = [], BLOCK_BYTES
     with suppress(Exception):
-        for part in group if reading.weight(group[0]) <= SMALL_FILE_BYTES else ():
-            with reading.stream(part, text=True) as stream:
+        for part in group if file_pass.weight(group[0]) <= SMALL_FILE_BYTES else ():
+            with file_pass.stream(part, text=True) as stream:
                 content = b""
                 while len(content) <= room and (more := stream.read(SMALL_FILE_BYTES)):
                     content += more

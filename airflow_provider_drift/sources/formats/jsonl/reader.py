@@ -31,34 +31,34 @@ CHUNK_BYTES = 1 << 20
 _ARRAY = "it starts with an array. If it is one JSON document, set format='json'"
 
 
-def jobs(reading: FilePass) -> Iterator[Job]:
-    return grouped_jobs(reading, _small_files, _unpacked_files, _file)
+def jobs(file_pass: FilePass) -> Iterator[Job]:
+    return grouped_jobs(file_pass, _small_files, _unpacked_files, _file)
 
 
-def _unpacked_files(reading: FilePass, parts: list[int], contents: Texts) -> list[Block]:
-    files = (reading.guarded(p, lines_of(p, io.BytesIO(contents[at]).read)) for at, p in enumerate(parts))
+def _unpacked_files(file_pass: FilePass, parts: list[int], contents: Texts) -> list[Block]:
+    files = (file_pass.guarded(p, lines_of(p, io.BytesIO(contents[at]).read)) for at, p in enumerate(parts))
     return [block for file in files for block in done(file)]
 
 
-def _small_files(reading: FilePass, parts: list[int]) -> list[Block]:
-    if len(parts) > 1 and (files := reading.small_documents(parts)) is not None:
+def _small_files(file_pass: FilePass, parts: list[int]) -> list[Block]:
+    if len(parts) > 1 and (files := file_pass.small_documents(parts)) is not None:
         # A file that ends in a line feed is followed by an empty line.
         lines = Texts.lines(files.joined)
         filled = np.flatnonzero(np.diff(lines.starts) > 1)
         counts = np.diff(np.searchsorted(lines.starts[filled], files.starts))
         records = _parsed(files.joined.replace(b"\n\n", b"\n")) if counts.all() else None
         # A file that has none of the expected fields must be judged alone.
-        if records and _all_have_one_of(records, reading.need.by_name):
+        if records and _all_have_one_of(records, file_pass.request.by_name):
             return [Block(records, parts, counts.tolist())]
-    return [block for part in parts for block in done(reading.guarded(part, _file(reading, part)))]
+    return [block for part in parts for block in done(file_pass.guarded(part, _file(file_pass, part)))]
 
 
 def _all_have_one_of(records: Structs, names: Iterable[str]) -> bool:
     return any((cells := records.member(name)) is not None and not len(cells.absent) for name in names)
 
 
-def _file(reading: FilePass, part: int) -> Iterator[Job]:
-    with reading.stream(part, text=True) as stream:
+def _file(file_pass: FilePass, part: int) -> Iterator[Job]:
+    with file_pass.stream(part, text=True) as stream:
         yield from lines_of(part, stream.read)
 
 

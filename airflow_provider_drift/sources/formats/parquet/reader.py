@@ -39,7 +39,7 @@ class _Shape:
 
     schema: bytes
     # Arrow's own types for the columns, and whether DuckDB wrote them.
-    origin: tuple[bytes | None, bool]
+    typing: tuple[bytes | None, bool]
     fields: tuple[Field, ...]
     # The leaf columns of each field.
     leaves: dict[str, list[int]]
@@ -49,75 +49,75 @@ class _Shape:
     with_int96: frozenset[str]
 
 
-def stated_fields(reading: FilePass, part: int) -> tuple[Field, ...]:
-    with _open(reading, part) as stream:
+def stated_fields(file_pass: FilePass, part: int) -> tuple[Field, ...]:
+    with _open(file_pass, part) as stream:
         return fields_of(open_reader(stream).schema_arrow)
 
 
-def jobs(reading: FilePass) -> Iterator[Job]:
-    if reading.need.head is not None:
-        step, known = 4 if reading.storage.is_remote else 125, list[_Shape]()
-        for start in range(0, len(reading.parts), step):
-            yield partial(_footers, reading, list(reading.parts[start : start + step]), known)
+def jobs(file_pass: FilePass) -> Iterator[Job]:
+    if file_pass.request.head is not None:
+        step, known = 4 if file_pass.storage.is_remote else 125, list[_Shape]()
+        for start in range(0, len(file_pass.parts), step):
+            yield partial(_footers, file_pass, list(file_pass.parts[start : start + step]), known)
         return
     shapes: list[_Shape] = []
     for is_small, groups in groupby(
-        reading.groups(most=250), lambda g: reading.weight(g[0]) <= SMALL_FILE_BYTES
+        file_pass.groups(most=250), lambda g: file_pass.weight(g[0]) <= SMALL_FILE_BYTES
     ):
         # Only its footer tells whether a small file also decodes to little, and a job cannot stream.
-        threads = (32 if reading.storage.is_remote else 2) if is_small else 1
-        for blocks, left in ahead(partial(_small_files, reading, shapes), groups, threads):
+        threads = (32 if file_pass.storage.is_remote else 2) if is_small else 1
+        for blocks, left in ahead(partial(_small_files, file_pass, shapes), groups, threads):
             yield partial(list, blocks)
             for part in left:
-                yield from reading.guarded(part, _file(reading, part, shapes))
+                yield from file_pass.guarded(part, _file(file_pass, part, shapes))
 
 
 @contextmanager
-def _open(reading: FilePass, part: int) -> Iterator[Any]:
-    file = reading.files[part]
+def _open(file_pass: FilePass, part: int) -> Iterator[Any]:
+    file = file_pass.files[part]
     # A name such as "x.parquet.gzip" usually tells only how the pages inside are compressed.
-    is_packed = compression_of(file.path) and not _starts_as_parquet(reading, part)
+    is_packed = compression_of(file.path) and not _starts_as_parquet(file_pass, part)
     with (
-        pa.BufferReader(reading.document(part))
+        pa.BufferReader(file_pass.document(part))
         if is_packed
-        else reading.storage.open_for_arrow(file) as stream
+        else file_pass.storage.open_for_arrow(file) as stream
     ):
         yield stream
     # For a small object, another request would double the time.
-    if not reading.storage.is_remote or file.size > SMALL_FILE_BYTES:
-        reading.check_unchanged(part)
+    if not file_pass.storage.is_remote or file.size > SMALL_FILE_BYTES:
+        file_pass.check_unchanged(part)
 
 
-def _only_footer(reading: FilePass, part: int, tail: bytes | None) -> tuple[pq.ParquetReader, bytes]:
+def _only_footer(file_pass: FilePass, part: int, tail: bytes | None) -> tuple[pq.ParquetReader, bytes]:
     if tail and tail.endswith(b"PAR1") and (size := footer_size(tail)) <= len(tail):
         return open_reader(pa.BufferReader(tail)), tail[-size:]
-    with _open(reading, part) as stream:
+    with _open(file_pass, part) as stream:
         return open_reader(stream), footer_of(stream)
 
 
-def _starts_as_parquet(reading: FilePass, part: int) -> bool:
-    with reading.storage.open(reading.files[part]) as stream:
+def _starts_as_parquet(file_pass: FilePass, part: int) -> bool:
+    with file_pass.storage.open(file_pass.files[part]) as stream:
         return stream.read(4) == b"PAR1"
 
 
-def _shape(reader: pq.ParquetReader, footer: Footer, need: ReadRequest, known: list[_Shape]) -> _Shape:
+def _shape(reader: pq.ParquetReader, footer: Footer, request: ReadRequest, known: list[_Shape]) -> _Shape:
     metadata = footer.metadata
-    origin = (metadata.metadata or {}).get(b"ARROW:schema"), "DuckDB" in metadata.created_by
+    typing = (metadata.metadata or {}).get(b"ARROW:schema"), "DuckDB" in metadata.created_by
     for shape in tuple(known):
         # ``ParquetSchema.equals`` would take a list for a struct, and a duration for an integer.
-        if shape.schema == footer.schema and shape.origin == origin:
+        if shape.schema == footer.schema and shape.typing == typing:
             return shape
     schema, fields = metadata.schema, fields_of(reader.schema_arrow)
     # Most writers mark every column nullable, which then says nothing about the data.
     # DuckDB marks what its optimiser happens to know, such as a constant.
-    is_marked = any(field.required for field in fields) and not origin[1]
+    is_marked = any(field.required for field in fields) and not typing[1]
     leaves: dict[str, list[int]] = {field.name: [] for field in fields}
     for leaf, path in enumerate(reader.column_paths):
         leaves[path[0]].append(leaf)
     doubtful = [
         place
         for place, field in enumerate(fields)
-        if (expected := need.by_name.get(field.name))
+        if (expected := request.by_name.get(field.name))
         and field.type.kind not in CONTAINERS
         and (expected.type != field.type or (expected.required and not is_marked))
     ]
@@ -125,7 +125,7 @@ def _shape(reader: pq.ParquetReader, footer: Footer, need: ReadRequest, known: l
         name for name, own in leaves.items() if any(schema.column(n).physical_type == "INT96" for n in own)
     )
     fields = fields if is_marked else tuple(map(as_required, fields))
-    shape = _Shape(footer.schema, origin, fields, leaves, doubtful, with_int96)
+    shape = _Shape(footer.schema, typing, fields, leaves, doubtful, with_int96)
     known[:] = [*known[-3:], shape]
     return shape
 
@@ -147,19 +147,19 @@ def _fields(shape: _Shape, footer: Footer) -> tuple[Field, ...]:
     return fields
 
 
-def _footers(reading: FilePass, parts: list[int], known: list[_Shape]) -> list[Block]:
+def _footers(file_pass: FilePass, parts: list[int], known: list[_Shape]) -> list[Block]:
     alike: list[tuple[tuple[Field, ...], list[int]]] = []
     failures = []
     # All the reading comes first: between parses, each system call would wait for Python's lock.
-    files = reading.files.take(parts)
-    tails = [None if compression_of(f.path) else reading.storage.tail(f, _TAIL_BYTES) for f in files]
+    files = file_pass.files.take(parts)
+    tails = [None if compression_of(f.path) else file_pass.storage.tail(f, _TAIL_BYTES) for f in files]
     for part, tail in zip(parts, tails, strict=True):
         try:
-            reader, data = _only_footer(reading, part, tail)
+            reader, data = _only_footer(file_pass, part, tail)
             footer = Footer(data, reader.metadata, [shape.schema for shape in known])
-            fields = _fields(_shape(reader, footer, reading.need, known), footer)
+            fields = _fields(_shape(reader, footer, file_pass.request, known), footer)
         except Exception as error:
-            failures.append(reading.failure(part, error))
+            failures.append(file_pass.failure(part, error))
             continue
         if not alike or (alike[-1][0] is not fields and alike[-1][0] != fields):
             alike.append((fields, []))
@@ -167,40 +167,40 @@ def _footers(reading: FilePass, parts: list[int], known: list[_Shape]) -> list[B
     return [Block(Columns(fields, {}, 0), same, [0] * len(same)) for fields, same in alike] + failures
 
 
-def _small_files(reading: FilePass, known: list[_Shape], parts: list[int]) -> tuple[list[Block], list[int]]:
+def _small_files(file_pass: FilePass, known: list[_Shape], parts: list[int]) -> tuple[list[Block], list[int]]:
     """The blocks of the first files, as far as there is room, and the files that are left to be streamed."""
     blocks: list[Block] = []
-    room = BLOCK_BYTES if reading.storage.is_remote else GROUP_BYTES // 2
-    for part in parts if reading.weight(parts[0]) <= SMALL_FILE_BYTES else ():
+    room = BLOCK_BYTES if file_pass.storage.is_remote else GROUP_BYTES // 2
+    for part in parts if file_pass.weight(parts[0]) <= SMALL_FILE_BYTES else ():
         try:
-            with _open(reading, part) as stream:
-                file, block_of = _prepared(reading, part, stream, known)
+            with _open(file_pass, part) as stream:
+                file, block_of = _prepared(file_pass, part, stream, known)
                 room, rows = room - file.size(file.groups), sum(map(file.rows, file.groups))
                 if room < 0 or rows > BLOCK_ROWS:
                     break
                 block = block_of(file.whole(file.groups), rows, whole=True)
         except Exception as error:
-            block = reading.failure(part, error)
+            block = file_pass.failure(part, error)
         blocks.append(block)
     return list(merged(blocks)), parts[len(blocks) :]
 
 
 def _prepared(
-    reading: FilePass, part: int, stream: Any, known: list[_Shape]
+    file_pass: FilePass, part: int, stream: Any, known: list[_Shape]
 ) -> tuple[ParquetFile, Callable[..., Block]]:
     """The file with its columns chosen, and what makes a block of its rows."""
     file = ParquetFile(stream, [shape.schema for shape in known])
-    shape = _shape(file.reader, file.footer, reading.need, known)
-    need, fields = reading.need, _fields(shape, file.footer)
+    shape = _shape(file.reader, file.footer, file_pass.request, known)
+    request, fields = file_pass.request, _fields(shape, file.footer)
     # With both types, since only reading it shows that a column is as empty as the footer says.
     either = [*shape.fields, *(fields[place] for place in shape.doubtful)]
-    file.choose({field.name for field in either if need.reads(field) or field.name in need.required})
+    file.choose({field.name for field in either if request.reads(field) or field.name in request.required})
     return file, partial(_block, part, shape, fields)
 
 
-def _file(reading: FilePass, part: int, known: list[_Shape]) -> Iterator[Job]:
-    with _open(reading, part) as stream:
-        file, block = _prepared(reading, part, stream, known)
+def _file(file_pass: FilePass, part: int, known: list[_Shape]) -> Iterator[Job]:
+    with _open(file_pass, part) as stream:
+        file, block = _prepared(file_pass, part, stream, known)
         if not file.leaves or not file.groups:
             rows = sum(map(file.rows, file.groups))
             for start in range(0, max(rows, 1), BLOCK_ROWS):
@@ -208,16 +208,16 @@ def _file(reading: FilePass, part: int, known: list[_Shape]) -> Iterator[Job]:
             return
         for group in file.groups:
             if file.rows(group) <= 2 * BLOCK_ROWS and file.size([group]) <= GROUP_BYTES:
-                yield partial(_group, reading, part, file, group, block)
+                yield partial(_group, file_pass, part, file, group, block)
                 continue
             for table in gathered(file.batches(group)):
                 yield partial(_streamed, table, block)
 
 
 def _group(
-    reading: FilePass, part: int, file: ParquetFile, group: int, block: Callable[..., Block]
+    file_pass: FilePass, part: int, file: ParquetFile, group: int, block: Callable[..., Block]
 ) -> list[Block]:
-    with _open(reading, part) as stream:
+    with _open(file_pass, part) as stream:
         table = file.whole([group], open_reader(stream, file.metadata))
     return [block(table, table.num_rows)]
 

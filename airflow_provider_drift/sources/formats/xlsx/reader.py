@@ -30,55 +30,55 @@ _EXACT = INTEGERS | {Kind.DECIMAL}
 _KINDS = {"number": r"[-+]?\d[\d.,]*", "date": r"\d[\d.:/T +-]*", "formula": "="}
 
 
-def jobs(reading: FilePass) -> Iterator[Job]:
-    for part in reading.parts:
-        yield from reading.guarded(part, _file(reading, part))
+def jobs(file_pass: FilePass) -> Iterator[Job]:
+    for part in file_pass.parts:
+        yield from file_pass.guarded(part, _file(file_pass, part))
 
 
-def _file(reading: FilePass, part: int) -> Iterator[Job]:
+def _file(file_pass: FilePass, part: int) -> Iterator[Job]:
     with ExitStack() as stack:
-        content = io.BytesIO(reading.document(part))
-        with reading.decoding():
-            book = stack.enter_context(open_workbook(content, reading.source.sheet))
-            sheet, notes = _chosen(book, reading)
+        content = io.BytesIO(file_pass.document(part))
+        with file_pass.decoding():
+            book = stack.enter_context(open_workbook(content, file_pass.source.sheet))
+            sheet, notes = _chosen(book, file_pass)
         del content
         if sheet.uncalculated:
             raise UnreadableError(
                 f"the formula in {sheet.uncalculated} was never calculated. "
                 "Open the workbook in a spreadsheet and save it"
             )
-        yield from _blocks(reading, part, book, sheet, notes)
+        yield from _blocks(file_pass, part, book, sheet, notes)
 
 
-def _slices(reading: FilePass, book: Workbook, sheet: Sheet) -> Iterator[Rows]:
-    with reading.decoding():
+def _slices(file_pass: FilePass, book: Workbook, sheet: Sheet) -> Iterator[Rows]:
+    with file_pass.decoding():
         yield from book.slices(sheet)
 
 
-def _blocks(reading: FilePass, part: int, book: Workbook, sheet: Sheet, notes: list[str]) -> Iterator[Job]:
-    slices = _slices(reading, book, sheet)
+def _blocks(file_pass: FilePass, part: int, book: Workbook, sheet: Sheet, notes: list[str]) -> Iterator[Job]:
+    slices = _slices(file_pass, book, sheet)
     top = _top(slices)
     # Without a header, only all its rows show where the table lies.
-    used = _used_columns([top] if reading.source.header else _slices(reading, book, sheet))
+    used = _used_columns([top] if file_pass.source.header else _slices(file_pass, book, sheet))
     head = _texts(top[: header.SEARCHED_ROWS], used)
-    found = header.find_header(head, header.expected_names(reading.need))
+    found = header.find_header(head, header.expected_names(file_pass.request))
     if found is None:
         yield [Block.failed(part, "its sheet is blank", IssueKind.EMPTY_SOURCE)]
         return
-    names = reading.need.flat_names
-    if reading.source.header:
-        names, respelled = header.column_names(head[found.row], reading)
-        notes += respelled + header.title_note(head, found, reading)
+    names = file_pass.request.flat_names
+    if file_pass.source.header:
+        names, respelled = header.column_names(head[found.row], file_pass)
+        notes += respelled + header.title_note(head, found, file_pass)
         top = top[found.row + 1 :]
     elif len(used) != len(names):
         raise UnreadableError(f"its sheet has {len(used)} columns, and the contract has {len(names)}")
     whole = len(sheet.slices) == 1
-    reread = None if whole else lambda: done(reading.guarded(part, _file(reading, part)))
+    reread = None if whole else lambda: done(file_pass.guarded(part, _file(file_pass, part)))
     for rows in chain([top], slices):
-        table = _table(reading, list(filter(_is_filled, rows)), names, used.start)
+        table = _table(file_pass, list(filter(_is_filled, rows)), names, used.start)
         problems, notes = [Problem(IssueKind.LAYOUT_CHANGED, part, note) for note in notes], []
-        problems += repeated_headers(table, reading, part)
-        records = text_columns(table, reading.source.null_values, reading.need.by_name)
+        problems += repeated_headers(table, file_pass, part)
+        records = text_columns(table, file_pass.source.null_values, file_pass.request.by_name)
         yield partial(list, [Block(records, [part], [table.num_rows], None, problems, whole, reread)])
 
 
@@ -102,8 +102,8 @@ def _texts(rows: Rows, columns: range) -> list[list[str]]:
     return [[_text(row[at]) if at < len(row) else "" for at in columns] for row in rows]
 
 
-def _table(reading: FilePass, rows: Rows, names: Sequence[str], left: int) -> pa.Table:
-    fields = {path: steps[-1] for path, steps in descendants(struct_of(reading.need.expected))}
+def _table(file_pass: FilePass, rows: Rows, names: Sequence[str], left: int) -> pa.Table:
+    fields = {path: steps[-1] for path, steps in descendants(struct_of(file_pass.request.expected))}
     columns = dict.fromkeys(names, pa.nulls(len(rows), pa.string()))
     for at, cells in enumerate(zip_longest(*rows, fillvalue=""), -left):
         if (is_named := 0 <= at < len(names)) or _is_filled(cells):
@@ -117,9 +117,9 @@ def _is_filled(cells: Sequence[Any]) -> bool:
     return cells.count("") < len(cells) and any(not isinstance(c, str) or c.strip() for c in cells)
 
 
-def _chosen(book: Workbook, reading: FilePass) -> tuple[Sheet, list[str]]:
+def _chosen(book: Workbook, file_pass: FilePass) -> tuple[Sheet, list[str]]:
     """The sheet to read, and a note if others are left unchecked without the user's say."""
-    wanted, listing = reading.source.sheet, ", ".join(repr(sheet.name) for sheet in book.sheets)
+    wanted, listing = file_pass.source.sheet, ", ".join(repr(sheet.name) for sheet in book.sheets)
     if wanted is not None:
         for place, sheet in enumerate(book.sheets):
             if wanted in (place, sheet.name):
@@ -130,12 +130,12 @@ def _chosen(book: Workbook, reading: FilePass) -> tuple[Sheet, list[str]]:
         used = [sheet for sheet in used if _top(book.slices(sheet))]
     if len(used) < 2:
         return (used or book.sheets)[0], []
-    expected, tables = header.expected_names(reading.need), []
+    expected, tables = header.expected_names(file_pass.request), []
     for sheet in used:
         rows = _top(book.slices(sheet))[: 10 * header.SEARCHED_ROWS]
         top = _texts(rows, range(_used_columns([rows]).stop))
         found = header.find_header(top[: header.SEARCHED_ROWS], expected)
-        if reading.source.header and found and found.matches:
+        if file_pass.source.header and found and found.matches:
             tables.append((sheet, top[found.row :]))
     if len(tables) != 1:
         raise UnreadableError(f"it has several sheets: {listing}. Choose one with sheet=")

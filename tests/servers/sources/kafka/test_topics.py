@@ -15,7 +15,7 @@ from airflow_provider_drift import (
     Topic,
     run_checks,
 )
-from airflow_provider_drift.sources.kafka import source as topics
+from airflow_provider_drift.sources.kafka.source import OpenedTopic
 from tests.support.gates import found, only, source
 
 IDS = Contract("events", {"id": "int not null"})
@@ -34,14 +34,14 @@ def places(issue):
 
 
 def after_pinning(monkeypatch, disturb):
-    jobs = topics.OpenedTopic.jobs
-    monkeypatch.setattr(topics.OpenedTopic, "jobs", lambda opened, need: disturb() or jobs(opened, need))
+    jobs = OpenedTopic.jobs
+    monkeypatch.setattr(OpenedTopic, "jobs", lambda opened, request: disturb() or jobs(opened, request))
 
 
 @pytest.mark.parametrize("chunk", [1, 1 << 20])
 def test_faults_are_placed_by_partition_and_offset_past_tombstones(kafka, monkeypatch, chunk):
-    monkeypatch.setattr(topics, "CHUNK_BYTES", chunk)
-    monkeypatch.setattr(topics, "POLL_MESSAGES", 1)
+    monkeypatch.setattr("airflow_provider_drift.sources.kafka.source.CHUNK_BYTES", chunk)
+    monkeypatch.setattr("airflow_provider_drift.sources.kafka.source.POLL_MESSAGES", 1)
     kafka.send([{"id": 1}, None, None, {"id": 1.5}, None])
     kafka.send([None, {"id": 2}, {"id": 2.5}], partition=2)
     kafka.send([None], partition=3)
@@ -183,7 +183,7 @@ def test_a_window_that_may_be_incomplete_says_so(kafka, monkeypatch):
         oldest = opened._consumer.get_watermark_offsets(TopicPartition("events", 0), 10)[0]
         return [oldest, *ends[1:]] if instant.year == 2025 else ends
 
-    monkeypatch.setattr(topics.OpenedTopic, "_first_from", first_from)
+    monkeypatch.setattr(OpenedTopic, "_first_from", first_from)
     notes = " ".join(
         validate(kafka.topic(contract=IDS, since="2025-01-01", until="2999-01-01")).coverage[0]["notes"]
     )
@@ -193,7 +193,7 @@ def test_a_window_that_may_be_incomplete_says_so(kafka, monkeypatch):
 
 def test_a_broker_that_lags_behind_the_range_is_waited_for(kafka, monkeypatch):
     kafka.send([{"id": 1}])
-    monkeypatch.setattr(topics.OpenedTopic, "_pin", lambda *_: [(0, range(2))])
+    monkeypatch.setattr(OpenedTopic, "_pin", lambda *_: [(0, range(2))])
     assert only(validate(kafka.topic(contract=IDS, timeout=0.5))).kind == "connection"
     later = threading.Timer(0.5, kafka.send, [[{"id": None}]])
     after_pinning(monkeypatch, later.start)

@@ -24,7 +24,7 @@ from airflow_provider_drift import (
     run_checks,
 )
 from airflow_provider_drift.model.types import DataType, Field, Kind
-from airflow_provider_drift.sources.files import object_store as object_storage
+from airflow_provider_drift.sources.files import object_store
 from airflow_provider_drift.sources.files.locations import storage_for
 from airflow_provider_drift.sources.files.object_store import RangedStream
 from tests.support.gates import found, only, source, write
@@ -193,7 +193,7 @@ def test_a_secret_in_a_url_is_refused_and_not_repeated(url):
 def test_a_missing_extra_or_connection_says_what_to_do(s3, monkeypatch):
     with pytest.raises(ConfigError, match="AIRFLOW_CONN_NOWHERE"):
         validate(Files(s3.url("a.csv"), conn_id="nowhere", contract=IDS))
-    monkeypatch.setattr(object_storage, "find_spec", lambda name: None)
+    monkeypatch.setattr(object_store, "find_spec", lambda name: None)
     with pytest.raises(ConfigError, match=r"drift\[s3\]"):
         validate(files(s3, "a.csv"))
 
