@@ -12,13 +12,14 @@ from dataclasses import dataclass, replace
 from sqlglot import exp
 
 from airflow_provider_drift.checks.types.canonical import Canonical
-from airflow_provider_drift.checks.types.conversion import ANY_NUMBER, LARGEST_FLOAT, WIDE_INTEGER, converted
+from airflow_provider_drift.checks.types.conversion import ANY_NUMBER, WIDE_INTEGER, converted
 from airflow_provider_drift.dialects.base import Dialect, Sql, all_of, column, fill, only_if
 from airflow_provider_drift.model.types import (
     CALENDAR,
     DOUBLE,
     FLOATS,
     INTEGERS,
+    LARGEST_FLOAT,
     MAX_PRECISION,
     STRING,
     TEXTS,

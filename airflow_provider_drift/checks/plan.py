@@ -9,7 +9,7 @@ from dataclasses import field as default
 from functools import cached_property
 
 from airflow_provider_drift.checks.types.matrix import Matrix, Rule
-from airflow_provider_drift.checks.validation import value_rules
+from airflow_provider_drift.checks.validation import needs_test
 from airflow_provider_drift.model.checks import DatatypeValidation, KeyCheck, SchemaDrift, Tolerance
 from airflow_provider_drift.model.contract import Contract
 from airflow_provider_drift.model.issue import MASK
@@ -123,8 +123,8 @@ class Validation:
         # Only decoding a file's values shows that they are intact. A database vouches for its own.
         if not isinstance(self.check.source, SqlSource):
             return rule is not Rule.REFUSE
-        has_more = bool(value_rules(chain[-1])) or chain[-1].type.kind in CONTAINERS | {Kind.JSON}
-        return rule is not Rule.REFUSE and (rule is not Rule.ALLOW or has_more)
+        is_nested = chain[-1].type.kind in CONTAINERS | {Kind.JSON}
+        return needs_test(rule, chain[-1]) or (is_nested and rule is Rule.ALLOW)
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,6 @@ from typing import Any
 
 from sqlglot import exp
 
-from airflow_provider_drift.checks.types import grammar
 from airflow_provider_drift.checks.types.conversion import (
     ANY_NUMBER,
     converted,
@@ -16,9 +15,11 @@ from airflow_provider_drift.checks.types.conversion import (
     prepared,
     with_shortcut,
 )
+from airflow_provider_drift.checks.types.matrix import Rule
 from airflow_provider_drift.checks.types.native import UNBOUNDED, Demand, demand_of
 from airflow_provider_drift.checks.types.spelling import ANY_CLOCK
 from airflow_provider_drift.dialects.base import Dialect, Sql, all_of, column, fill, only_if
+from airflow_provider_drift.model import grammar
 from airflow_provider_drift.model.phrases import clipped, some
 from airflow_provider_drift.model.types import FLOATS, NUMBERS, STRING, TEXTS, DataType, Field, Kind
 
@@ -47,6 +48,11 @@ class ColumnRead:
 
 def value_rules(field: Field) -> dict[str, Any]:
     return {rule: limit for rule, limit in field.rules.items() if rule not in ("format", "decimal_mark")}
+
+
+def needs_test(rule: Rule, field: Field) -> bool:
+    """Whether each value must be tested. Otherwise the column's type alone decides, for or against."""
+    return rule is not Rule.REFUSE and (rule is not Rule.ALLOW or bool(value_rules(field)))
 
 
 def without_rules(field: Field) -> Field:

@@ -14,9 +14,8 @@ from typing import Any
 from airflow_provider_drift import compat
 from airflow_provider_drift.model.errors import ConfigError, DriftError, UnreachableError
 from airflow_provider_drift.model.issue import MASK
-from airflow_provider_drift.model.secrets import Secrets
+from airflow_provider_drift.model.secrets import Secrets, is_secret_name
 
-_SECRET_NAME = re.compile(r"pass|pwd|secret|token|key|credential|signature|auth|connection_string|dsn", re.I)
 # Kept from earlier lookups: the outage that a message reports may also have taken the secrets backend.
 _secrets: defaultdict[str, set[str]] = defaultdict(set)
 
@@ -99,7 +98,7 @@ def _secret_values(value: Any, name: str = "") -> Iterator[str]:
         for inner in value:
             yield from _secret_values(inner, name)
     elif value and not isinstance(value, bool):
-        if _SECRET_NAME.search(name):
+        if is_secret_name(name, in_connection=True):
             yield str(value)
         if str(value).lstrip().startswith("{"):
             with suppress(ValueError):

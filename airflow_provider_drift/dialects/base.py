@@ -17,7 +17,6 @@ Sql = exp.Expr
 Argument = Sql | str | int | float
 
 # Text that `without_exponent` spells in plain digits.
-WITH_EXPONENT = "^[+-]?(?:[0-9]+[.]?[0-9]*|[.][0-9]+)[eE][+-]?[0-9]{1,3}$"
 
 # What a dialect may override. Each is written in the dialect itself, with ``:name`` for its arguments.
 OPERATIONS = {

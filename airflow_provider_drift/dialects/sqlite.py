@@ -15,8 +15,9 @@ from decimal import MAX_PREC, Context, Decimal
 from functools import lru_cache, partial
 from typing import Any
 
-from airflow_provider_drift.dialects.base import OPERATIONS, WITH_EXPONENT, Dialect
+from airflow_provider_drift.dialects.base import OPERATIONS, Dialect
 from airflow_provider_drift.dialects.patterns import portable
+from airflow_provider_drift.model.grammar import WITH_EXPONENT
 from airflow_provider_drift.model.types import INSTANTS, INTEGERS, Kind
 
 _WIDE = Context(prec=MAX_PREC)

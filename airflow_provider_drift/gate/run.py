@@ -271,7 +271,7 @@ class _Execution:
             issues = [with_held_check(issue, steps, self._splittings) for issue in issues]
         issues = with_waivers(list(map(masks.issue, issues)), masks.manifest(pins.items()), options)
         fail_on, wanted = Severity.parse(options.fail_on), Severity.parse_filter(options.severity)
-        blocked = any(issue.severity.rank >= fail_on.rank and not issue.waiver for issue in issues)
+        blocked = any(issue.blocks(fail_on) for issue in issues)
         is_let_pass = not blocked and any(issue.waiver for issue in issues)
         if is_let_pass and not self._counts_as_whole and awaits_whole_sources(steps):
             raise _JoinsPending

@@ -27,10 +27,10 @@ from airflow_provider_drift.model.declaration import Declaration
 from airflow_provider_drift.model.errors import ConfigError
 from airflow_provider_drift.model.options import gate_options
 from airflow_provider_drift.model.phrases import stem
-from airflow_provider_drift.model.secrets import SECRET_WORDS, Secrets, is_secret_name
+from airflow_provider_drift.model.secrets import URL_WORDS, Secrets, is_secret_name
 from airflow_provider_drift.model.sources import Source, without_secrets
 
-_SECRET_IN_URL = re.compile(rf"://\S*[?&;][\w.-]*(?:{SECRET_WORDS})=", re.IGNORECASE)
+_SECRET_IN_URL = re.compile(rf"://\S*[?&;][\w.-]*(?:{URL_WORDS})=", re.IGNORECASE)
 # In these fields the keys of a dict are names of columns, and its values are no data.
 _ABOUT_COLUMNS = ("on", "columns", "severities", "tolerance")
 # A datetime is also a date, so it comes first.

@@ -38,6 +38,9 @@ class Severity(StrEnum):
         """Higher is worse."""
         return ("low", "medium", "critical").index(self.value)
 
+    def reaches(self, threshold: Severity) -> bool:
+        return self.rank >= threshold.rank
+
 
 CRITICAL, WARNING, MINIMAL = Severity.CRITICAL, Severity.WARNING, Severity.MINIMAL
 
@@ -110,6 +113,10 @@ class Issue:
     def not_waived(self) -> str | None:
         """Why a waiver of such a fault does not cover this one."""
         return self.details.get("not_waived")
+
+    def blocks(self, fail_on: Severity) -> bool:
+        """Whether it stops the load at a gate with this ``fail_on``."""
+        return self.severity.reaches(fail_on) and not self.waiver
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self) | {"kind": self.kind.value, "severity": self.severity.value}

@@ -13,6 +13,7 @@ from functools import partial
 from typing import Any
 from uuid import UUID
 
+from airflow_provider_drift.model import grammar
 from airflow_provider_drift.model.errors import ContractError
 from airflow_provider_drift.model.types import (
     CONTAINERS,
@@ -21,17 +22,15 @@ from airflow_provider_drift.model.types import (
     INSTANTS,
     INTEGER_RANGES,
     INTEGERS,
+    LARGEST_FLOAT,
     TEXTS,
     DataType,
     Field,
     Kind,
 )
 
-_NUMBER = re.compile(r"[+-]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d{1,4})?", re.ASCII)
-_DATE = r"\d{4}-\d\d-\d\d"
-_TIME = r"\d\d:\d\d(?::\d\d(?:\.\d{1,6}0*)?)?"
-_INSTANT = rf"{_DATE}(?:[T ]{_TIME}(?:Z|[+-]\d\d(?::?\d\d)?)?)?"
-_LARGEST_FLOAT = 3.4028235e38
+# A declaration takes only the ISO spellings, which are fewer than data may use.
+_INSTANT = f"{grammar.DATE}(?:[T ]{grammar.TIME}(?:Z|[+-][0-9]{{2}}(?::?[0-9]{{2}})?)?)?"
 
 
 def standard_text(value: object, of: DataType) -> str:
@@ -54,7 +53,7 @@ def literal_value(value: object, of: DataType) -> Any:
 
 
 def _number(value: object) -> Decimal:
-    if not _NUMBER.fullmatch(str(value)):
+    if not re.fullmatch(grammar.NUMBER, str(value)):
         raise ValueError("it is no finite number")
     return Decimal(str(value))
 
@@ -71,7 +70,7 @@ def _integer(value: object, of: DataType) -> int:
 def _float(value: object, of: DataType) -> float:
     exact = _number(value)
     number = float(exact)
-    too_large = math.isinf(number) or (of.kind is Kind.FLOAT and abs(number) > _LARGEST_FLOAT)
+    too_large = math.isinf(number) or (of.kind is Kind.FLOAT and abs(number) > LARGEST_FLOAT)
     if too_large or (exact and not number):
         raise ValueError("it is out of range")
     return number or 0.0
@@ -102,8 +101,8 @@ def _text(value: object, of: DataType) -> str:
 
 def _iso(value: object, shape: str, example: str) -> str:
     # fromisoformat alone also takes week dates, and drops digits past the microsecond.
-    if not re.fullmatch(shape, str(value), re.ASCII):
-        raise ValueError(f"write it like '{example}'")
+    if not re.fullmatch(shape, str(value)):
+        raise ValueError(f"give a valid one, written like '{example}'")
     return str(value)
 
 
@@ -177,6 +176,6 @@ _READERS: dict[Kind, Callable[[object, DataType], Any]] = {
     Kind.DECIMAL: _decimal,
     Kind.BOOLEAN: _boolean,
     Kind.UUID: lambda value, _: UUID(str(value)),
-    Kind.DATE: lambda value, _: date.fromisoformat(_iso(value, _DATE, "2024-01-31")),
-    Kind.TIME: lambda value, _: time.fromisoformat(_iso(value, _TIME, "23:59:00")),
+    Kind.DATE: lambda value, _: date.fromisoformat(_iso(value, grammar.DATE, "2024-01-31")),
+    Kind.TIME: lambda value, _: time.fromisoformat(_iso(value, grammar.TIME, "23:59:00")),
 }

@@ -108,7 +108,7 @@ class Report:
         return any(issue.kind is IssueKind.CONNECTION for issue in self.issues)
 
     def is_blocked_by(self, issue: Issue) -> bool:
-        return self.blocked and issue.severity.rank >= self.fail_on.rank and not issue.waiver
+        return self.blocked and issue.blocks(self.fail_on)
 
     def summary(self) -> dict[str, Any]:
         """The verdict in a few numbers, as plain JSON."""

@@ -11,7 +11,12 @@ from urllib.parse import quote, quote_plus
 from airflow_provider_drift.model.declaration import Declaration
 from airflow_provider_drift.model.issue import MASK
 
-SECRET_WORDS = r"password|passwd|pwd|secret|token|credential|(?:api|access|account|private)[-_. ]?key"
+# They mark a secret in any name. A query's ``order_key`` or ``author`` is none.
+_WORDS = r"password|passwd|pwd|secret|token|credential|(?:api|access|account|private)[-_. ]?key"
+# In the query of a URL.
+URL_WORDS = rf"{_WORDS}|signature|sig"
+# In the extras of a connection, where masking too much does no harm.
+_CONNECTION_WORDS = rf"{_WORDS}|pass|key|signature|auth|connection_string|dsn"
 # A shorter text also occurs by chance. Airflow draws the same line.
 _SHORTEST = 5
 
@@ -56,8 +61,8 @@ def _spellings(secret: str) -> set[str]:
     return written | {shown for one in written for shown in (repr(one)[1:-1], repr(f'{one}"')[1:-2])}
 
 
-def is_secret_name(name: object) -> bool:
-    return re.search(SECRET_WORDS, str(name), re.IGNORECASE) is not None
+def is_secret_name(name: object, *, in_connection: bool = False) -> bool:
+    return re.search(_CONNECTION_WORDS if in_connection else _WORDS, str(name), re.IGNORECASE) is not None
 
 
 def secrets_in(declared: Any, known: Iterable[str]) -> Secrets:

@@ -18,6 +18,7 @@ from airflow_provider_drift.model.declaration import Declaration, is_pending, la
 from airflow_provider_drift.model.errors import ConfigError, suggest
 from airflow_provider_drift.model.phrases import is_plain_name, shape
 from airflow_provider_drift.model.run import instant
+from airflow_provider_drift.model.secrets import URL_WORDS
 
 # Each has a reader of its name, which is listed here and imported only when used.
 _READERS = iter_modules([str(Path(__file__).parents[1] / "sources" / "formats")])
@@ -178,8 +179,8 @@ def _path_text(path: Any) -> Any:
 
 
 def without_secrets(location: str) -> str:
-    """Drop the password from a URL, and the query of one that is signed."""
-    location = re.sub(r"(?i)(://[^\s?]*)\?\S*?(?:signature|sig|token|credential)=[^\s\"')]*", r"\1", location)
+    """Drop the password from a URL, and its query if that holds a secret."""
+    location = re.sub(rf"""(?i)(://[^\s?]*)\?\S*?(?:{URL_WORDS})=[^\s"')]*""", r"\1", location)
     return re.sub(r"(?<=://)([^/:@]*):[^/]*@", r"\1@", location)
 
 

@@ -49,6 +49,8 @@ INTEGER_RANGES = {
     Kind.BIGINT: (-(2**63), 2**63 - 1),
     Kind.UBIGINT: (0, 2**64 - 1),
 }
+# Doubles between these round to a float that is neither zero nor infinite.
+SMALLEST_FLOAT, LARGEST_FLOAT = 7.1e-46, 3.4028235677973362e38
 INTEGERS = frozenset(INTEGER_RANGES)
 FLOATS = frozenset({Kind.FLOAT, Kind.DOUBLE})
 NUMBERS = INTEGERS | FLOATS | {Kind.DECIMAL}

@@ -68,7 +68,7 @@ def _assertions(outcome: Outcome, source: str) -> Iterator[Assertion]:
     """One for each check and one for each issue. They hold counts and no values."""
     report = outcome.report
     issues = [issue for issue in (*report.issues, *outcome.hidden) if issue.source == source]
-    blocking = [i for i in issues if i.severity.rank >= report.fail_on.rank and not i.waiver]
+    blocking = [i for i in issues if i.blocks(report.fail_on)]
     for entry in report.coverage:
         if entry["source"] == source:
             # A fault that two checks meet is listed under one of them.

@@ -13,11 +13,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from airflow_provider_drift.checks.types import grammar
-from airflow_provider_drift.checks.types.conversion import ANY_NUMBER, LARGEST_FLOAT, SMALLEST_FLOAT
+from airflow_provider_drift.checks.types.conversion import ANY_NUMBER
 from airflow_provider_drift.checks.types.matrix import Coerced
 from airflow_provider_drift.checks.types.native import WITHOUT_NUL, Demand, demand_of
 from airflow_provider_drift.checks.validation import value_rules
+from airflow_provider_drift.model import grammar
 from airflow_provider_drift.model.literals import literal_value
 from airflow_provider_drift.model.types import (
     BOUNDS,
@@ -27,7 +27,9 @@ from airflow_provider_drift.model.types import (
     FREEFORM,
     INSTANTS,
     INTEGERS,
+    LARGEST_FLOAT,
     MAX_PRECISION,
+    SMALLEST_FLOAT,
     STRING,
     TEXTS,
     DataType,

@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from airflow_provider_drift.checks.plan import as_spelled_by
-from airflow_provider_drift.checks.types import grammar
+from airflow_provider_drift.model import grammar
 from airflow_provider_drift.model.issue import IssueKind
 from airflow_provider_drift.model.limits import MAX_COLUMNS
 from airflow_provider_drift.model.sources import Source

@@ -12,14 +12,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from airflow_provider_drift.checks.types import grammar
-from airflow_provider_drift.checks.types.grammar import PADDING
 from airflow_provider_drift.checks.types.spelling import (
     ANY_CLOCK,
     USUAL_FORMATS,
     compile_format,
     is_good_share,
 )
+from airflow_provider_drift.model import grammar
+from airflow_provider_drift.model.grammar import PADDING
 from airflow_provider_drift.model.types import (
     CALENDAR,
     INTEGERS,

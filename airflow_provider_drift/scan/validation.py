@@ -18,7 +18,7 @@ from airflow_provider_drift.checks.findings import Difference
 from airflow_provider_drift.checks.plan import Validation
 from airflow_provider_drift.checks.severity import of_other_type
 from airflow_provider_drift.checks.types.matrix import Matrix, Rule
-from airflow_provider_drift.checks.validation import broken, value_rules, without_rules
+from airflow_provider_drift.checks.validation import broken, needs_test, value_rules, without_rules
 from airflow_provider_drift.model.contract import Contract
 from airflow_provider_drift.model.issue import IssueKind, Severity
 from airflow_provider_drift.model.literals import decoded_default, nested_value
@@ -182,8 +182,7 @@ class ValueWalk(Walk):
             return None
         if not isinstance(run, Scalars):
             return self._container(run, field, path)
-        needs_test = is_on and (rule is not Rule.ALLOW or value_rules(field))
-        if run.values is None or not (needs_test or self.builds):
+        if run.values is None or not (self.builds or (is_on and needs_test(rule, field))):
             return None
         target = self.matrix.target(run.type, field if is_on else without_rules(field))
         judged = self.inspection.read(run, target, path)

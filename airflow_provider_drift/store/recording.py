@@ -351,7 +351,7 @@ class _Recording:
         return [
             group.shown
             for group in self.groups.values()
-            if group.waiver is None and group.shown.severity.rank >= self.report.fail_on.rank
+            if group.waiver is None and group.shown.severity.reaches(self.report.fail_on)
         ]
 
 

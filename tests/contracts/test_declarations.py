@@ -134,7 +134,7 @@ def test_values_become_standard_text(of, value, text):
         ("tinyint <= 128", "from -128 to 127"),
         ("int >= 0.5", "no whole number"),
         ("int >= 1_000", "no finite number"),
-        ("float <= 1e39", "out of range"),
+        ("float <= 3.40282357e38", "out of range"),
         ("decimal(5,2) >= 1.005", "2 after it"),
         ("date >= '2023-02-29'", "does not fit date"),
         ("date >= '2024-01-05 10:00'", "2024-01-31"),

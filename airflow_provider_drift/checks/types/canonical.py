@@ -15,9 +15,9 @@ from typing import Any
 
 import msgspec
 
-from airflow_provider_drift.checks.types import grammar
 from airflow_provider_drift.checks.types.conversion import ANY_NUMBER
 from airflow_provider_drift.checks.types.native import AS_DURATION, IN_ANY_CASE, UNBOUNDED
+from airflow_provider_drift.model import grammar
 from airflow_provider_drift.model.types import (
     ANY,
     CALENDAR,
@@ -90,7 +90,7 @@ def key_type(field: Field) -> DataType:
 
 
 _EXACT = Context(prec=MAX_PREC, Emin=MIN_EMIN, Emax=MAX_EMAX)
-_NUMBER = re.compile(f"{grammar.PLAIN_NUMBER}(?:[eE][+-]?[0-9]{{1,3}})?")
+_NUMBER = re.compile(grammar.NUMBER)
 # Beyond a double's range, an exponent is not spelled out.
 _MOST_DIGITS = 400
 _BOOLEANS = dict.fromkeys(grammar.TRUE_WORDS, True) | dict.fromkeys(grammar.FALSE_WORDS, False)

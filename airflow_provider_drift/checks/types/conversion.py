@@ -5,10 +5,10 @@ Each test guards its cast inside a CASE, because engines round, wrap or raise in
 
 from __future__ import annotations
 
-from airflow_provider_drift.checks.types import grammar
 from airflow_provider_drift.checks.types.matrix import Coerced, Rule, always_fits, standard_rule
 from airflow_provider_drift.checks.types.spelling import joined, standard_text
-from airflow_provider_drift.dialects.base import WITH_EXPONENT, Dialect, Sql, all_of, fill, only_if
+from airflow_provider_drift.dialects.base import Dialect, Sql, all_of, fill, only_if
+from airflow_provider_drift.model import grammar
 from airflow_provider_drift.model.types import (
     BIGINT,
     CALENDAR,
@@ -18,7 +18,9 @@ from airflow_provider_drift.model.types import (
     INSTANTS,
     INTEGER_RANGES,
     INTEGERS,
+    LARGEST_FLOAT,
     NUMBERS,
+    SMALLEST_FLOAT,
     STRING,
     TEXTS,
     DataType,
@@ -27,8 +29,6 @@ from airflow_provider_drift.model.types import (
 )
 
 WIDE_INTEGER = DataType(Kind.DECIMAL, precision=38, scale=0)
-# Doubles between these round to a float that is neither zero nor infinite.
-SMALLEST_FLOAT, LARGEST_FLOAT = 7.1e-46, 3.4028235677973362e38
 # For comparing: a number of any size, held as its fewest digits in text.
 ANY_NUMBER = DataType(Kind.DECIMAL, precision=2000, scale=1000)
 _KEPT_AS_TEXT = TEXTS | FREEFORM
@@ -78,7 +78,7 @@ def without_exponent(text: Sql, dialect: Dialect) -> Sql:
         digits=joined([zeros, whole, fraction, zeros.copy()]),
         point=fill("ABS(:shift) + :shift + LENGTH(:whole)", shift=shift, whole=whole),
     )
-    has_exponent = dialect.call("contains", x=text, pattern=dialect.pattern(WITH_EXPONENT))
+    has_exponent = dialect.call("contains", x=text, pattern=dialect.pattern(grammar.WITH_EXPONENT))
     return fill("CASE WHEN :has THEN :plain ELSE :x END", has=has_exponent, plain=plain, x=text)
 
 

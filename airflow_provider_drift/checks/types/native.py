@@ -9,7 +9,7 @@ import re
 from dataclasses import dataclass, replace
 from functools import cache
 
-from airflow_provider_drift.checks.types import grammar
+from airflow_provider_drift.model import grammar
 from airflow_provider_drift.model.errors import ConfigError
 from airflow_provider_drift.model.types import DataType, Field, Kind
 

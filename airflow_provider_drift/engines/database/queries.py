@@ -15,7 +15,7 @@ from airflow_provider_drift.checks.types.canonical import Canonical, Form, form_
 from airflow_provider_drift.checks.types.matrix import Matrix, Rule
 from airflow_provider_drift.checks.types.native import UNBOUNDED
 from airflow_provider_drift.checks.types.spelling import joined
-from airflow_provider_drift.checks.validation import ColumnRead, judged, reasons, value_rules
+from airflow_provider_drift.checks.validation import ColumnRead, judged, needs_test, reasons
 from airflow_provider_drift.dialects.base import Dialect, Sql, any_of, column, fill, only_if
 from airflow_provider_drift.model.errors import ConfigError
 from airflow_provider_drift.model.issue import IssueKind
@@ -126,8 +126,8 @@ class Queries:
             # The database has seen to it.
             field = replace(field, native=None)
         rule = matrix.rule(found.held, field.type)
-        is_open = rule is not Rule.ALLOW or value_rules(field) or found.sound is not None
-        if is_open and rule is not Rule.REFUSE and field.type.kind not in FREEFORM:
+        may_be_unsound = rule is Rule.ALLOW and found.sound is not None
+        if (needs_test(rule, field) or may_be_unsound) and field.type.kind not in FREEFORM:
             if found.held.kind in FLOATS and field.type.kind in TEXTS:
                 raise ConfigError(f"{field.name} holds floats, which each database spells in its own way.")
             name = self._column_read(found, matrix.target(found.held, field), blank_is_null=blank_is_null)

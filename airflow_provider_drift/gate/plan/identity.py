@@ -46,10 +46,10 @@ def content_of(pass_: Pass, pinned: Pinned, issues: Sequence[Issue], options: Op
     opened, identity = pass_.bound.opened, pinned["source"]
     if not isinstance(opened, OpenedFiles):
         return None if pinned["kind"] in ("table", "query") else pinned["digest"]
-    checks, blocking = {*identity["checks"], *identity["reference_of"]}, Severity.parse(options.fail_on).rank
+    checks, fail_on = {*identity["checks"], *identity["reference_of"]}, Severity.parse(options.fail_on)
     matters = options.persist and any(
         issue.check in checks
-        and (issue.kind.is_about_rows or issue.kind in UNREAD_KINDS or issue.severity.rank >= blocking)
+        and (issue.kind.is_about_rows or issue.kind in UNREAD_KINDS or issue.severity.reaches(fail_on))
         for issue in issues
     )
     was_read = pass_.engine.name == "embedded" and bool(pass_.plan.validations or pass_.plan.kept_columns)

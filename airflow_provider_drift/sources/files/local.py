@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import fnmatch
 import os
 import shutil
 import stat
@@ -17,7 +16,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from airflow_provider_drift.sources.files.file_processes import FileProcesses
-from airflow_provider_drift.sources.files.storage import File, FileList, Matches, Storage, is_glob
+from airflow_provider_drift.sources.files.globs import Glob, is_glob
+from airflow_provider_drift.sources.files.storage import File, FileList, Matches, Storage
 from airflow_provider_drift.sources.files.system_calls import STATUS, TIME_BITS
 
 # A link to nothing is a file that cannot be read, which is worse than no file.
@@ -36,31 +36,31 @@ class Listing:
         self._statuses = array("q")
 
     def matching(self, steps: list[str]) -> Matches:
-        self._walk("", steps)
+        self._walk("", Glob(steps))
         _, sizes, *times = np.frombuffer(self._statuses, np.int64).reshape(-1, len(STATUS)).T
         tokens = pc.binary_join_element_wise(*(pa.array(time).cast(pa.string()) for time in times), "-")
         files = FileList(list(map(self._root.__add__, self._below)), sizes.copy(), tokens)
         return Matches(files, self._below)
 
-    def _walk(self, below: str, steps: list[str]) -> None:
-        step, rest = steps[0], steps[1:]
-        if step == "**" and rest:
-            self._walk(below, rest)
-            rest = steps
+    def _walk(self, below: str, glob: Glob) -> None:
         folder, width = self._root + below, len(STATUS)
         # In order, so that later passes over the files run through memory in order too.
-        names = sorted(fnmatch.filter(os.listdir(folder), step))
+        names = glob.candidates(os.listdir(folder))
+        files = glob.files_among(names)
         statuses = array("q", self._processes.statuses(folder, names))
-        if not rest and all(map(stat.S_ISREG, set(statuses[::width]))):
+        if len(files) == len(names) and all(map(stat.S_ISREG, set(statuses[::width]))):
             self._below += map(below.__add__, names) if below else names
             self._statuses += statuses
             return
+        wanted = set(files)
         for place, name in enumerate(names):
             status = statuses[place * width : (place + 1) * width]
             if stat.S_ISDIR(status[0]):
-                if not name.startswith(".") and not _loops_back(folder + name):
-                    self._walk(f"{below}{name}/", rest or ["*"])
-            elif not rest and (stat.S_ISREG(status[0]) or (not status[0] and os.path.islink(folder + name))):
+                if not name.startswith(".") and glob.inside(name) and not _loops_back(folder + name):
+                    self._walk(f"{below}{name}/", glob.inside(name))
+            elif name in wanted and (
+                stat.S_ISREG(status[0]) or (not status[0] and os.path.islink(folder + name))
+            ):
                 self._below.append(below + name)
                 self._statuses += status if status[0] else _BROKEN_LINK
 

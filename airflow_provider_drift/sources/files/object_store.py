@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 import io
-import re
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from datetime import datetime
-from fnmatch import fnmatchcase
-from functools import cached_property, partial
+from functools import cached_property, partial, reduce
 from importlib.util import find_spec
 from itertools import accumulate
 from pathlib import Path
@@ -27,8 +25,9 @@ from airflow_provider_drift.model.errors import (
 )
 from airflow_provider_drift.model.sources import without_secrets
 from airflow_provider_drift.model.urls import ObjectUrl
+from airflow_provider_drift.sources.files.globs import Glob, fixed_start, is_glob
 from airflow_provider_drift.sources.files.reading import CHANGED
-from airflow_provider_drift.sources.files.storage import File, FileList, Matches, Storage, is_glob
+from airflow_provider_drift.sources.files.storage import File, FileList, Matches, Storage
 
 LEAST_BYTES = 16 << 10
 MOST_AHEAD_BYTES = 8 << 20
@@ -119,7 +118,7 @@ class Lister:
     def _matching(self, top: str, steps: list[str]) -> dict[str, Entry]:
         """List one level at a time, and all of its folders at once."""
         files: dict[str, Entry] = {}
-        folders, depth = [top], 0
+        folders, depth, glob = [top], 0, Glob(steps)
         with ThreadPoolExecutor(REQUESTS, "drift-list") as pool:
             while folders:
                 step = "**" if depth >= len(steps) or "**" in steps[:depth] else steps[depth]
@@ -128,8 +127,8 @@ class Lister:
                 for name, entry in (pair for listing in listings for pair in listing):
                     below = name[len(top) + 1 :].split("/")
                     if entry["type"] != "directory":
-                        files |= {name: entry} if _matches(below, steps) else {}
-                    elif fnmatchcase(below[-1], step):
+                        files |= {name: entry} if glob.matches(below) else {}
+                    elif reduce(Glob.inside, below, glob):
                         folders.append(name)
         parents = {name.rpartition("/")[0] for name in files}
         marks = {above for parent in parents for above in accumulate(parent.split("/"), "{}/{}".format)}
@@ -138,7 +137,7 @@ class Lister:
     def _entries(self, folder: str, step: str) -> list[tuple[str, Entry]]:
         try:
             if self._is_s3:
-                start = re.split(r"[*?[]", step)[0]
+                start = fixed_start(step)
                 entries = sync(self._fs.loop, _keys, self._fs, f"{folder}/{start}", step != "**")
             else:
                 entries = self._fs.ls(folder, detail=True)
@@ -156,15 +155,6 @@ class Lister:
 async def _keys(fs: Any, start: str, is_one_level: bool) -> list[Entry]:
     bucket, _, prefix = start.partition("/")
     return [entry async for entry in fs._iterdir(bucket, delimiter="/" * is_one_level, prefix=prefix)]
-
-
-def _matches(names: Sequence[str], steps: Sequence[str]) -> bool:
-    """A folder that matches stands for all that is below it."""
-    if not steps or not names:
-        return not steps
-    if steps[0] == "**" and len(steps) > 1:
-        return any(_matches(names[skipped:], steps[1:]) for skipped in range(len(names)))
-    return fnmatchcase(names[0], steps[0]) and _matches(names[1:], steps[1:])
 
 
 class ObjectStorage(Storage):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -185,7 +184,3 @@ class Storage(ABC):
     def describe(self, error: BaseException) -> str:
         """The cause of an error, free of secrets."""
         return getattr(error, "strerror", None) or str(error)
-
-
-def is_glob(location: str) -> bool:
-    return bool(re.search(r"[*?[]", location))

@@ -9,8 +9,8 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
-from airflow_provider_drift.checks.types.grammar import FALSE_WORDS, TRUE_WORDS
 from airflow_provider_drift.model.errors import UnreadableError
+from airflow_provider_drift.model.grammar import FALSE_WORDS, TRUE_WORDS
 from airflow_provider_drift.model.phrases import MAX_VALUE_CHARACTERS, clipped, counted, shape, some
 from airflow_provider_drift.model.types import NUMBERS, TEMPORAL, Field, Kind
 from airflow_provider_drift.sources.base import ReadRequest

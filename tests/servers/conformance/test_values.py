@@ -26,6 +26,8 @@ TEXT_CASES = [
     ("decimal(5,2) multiple_of 0.05", ["0.15", "-1"], ["0.16"]),
     ("double >= 0", ["1e308", "0e999", "5.", "0.1"], ["1e999", "1e-999", "nan", "inf", "-1e-9", "x"]),
     ("float", ["3.4e38", "0.1"], ["3.5e38", "1e-50"]),
+    # A bound may be any number that the data may hold. This one rounds to the largest float.
+    ("float >= 3.40282356e38", ["3.40282356e38", "3.4028235e38"], ["3.40282357e38", "3.4e38"]),
     ("boolean", ["TRUE", "n", "1"], ["2", "tr\u00fce", "on"]),
     (
         "date",

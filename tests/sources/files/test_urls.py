@@ -1,6 +1,6 @@
 import pytest
 
-from airflow_provider_drift import connections
+from airflow_provider_drift import Files, connections
 from airflow_provider_drift.model.urls import ObjectUrl
 
 
@@ -21,3 +21,8 @@ def test_a_container_is_no_connection(location, conn_id, account, key):
 
 def test_a_login_is_no_connection():
     assert connections.named_in("s3://ada:hunter2@in/a.csv") is None
+
+
+@pytest.mark.parametrize("word", ["sig", "X-Amz-Signature", "password", "api_key"])
+def test_a_secret_in_the_query_is_no_part_of_a_name(word):
+    assert Files(f"abfs://in/a.csv?v=1&{word}=hunter2").name == "abfs://in/a.csv"

@@ -20,6 +20,7 @@ _MONTH_DAY = (
 DATE = f"(?:{_YEAR}-{_MONTH_DAY}|{_LEAP_YEAR}-02-29)"
 _HOUR = "(?:[01][0-9]|2[0-3])"
 _SECONDS = "(?::[0-5][0-9](?:[.][0-9]{1,6}0*)?)?"
+TIME = f"{_HOUR}:[0-5][0-9]{_SECONDS}"
 _CLOCK = f"[Tt ]{_HOUR}(?::[0-5][0-9]{_SECONDS})?"
 _MIDNIGHT = "[Tt ]00(?::00(?::00(?:[.]0+)?)?)?"
 _UTC = " ?(?:[Zz]|UTC|[+-]00(?::?00)?)"
@@ -30,7 +31,9 @@ INSTANT_PARTS = "^([0-9-]{10}(?:[Tt ][0-9:.]+)?) ?(?:[Zz]|UTC|([+-])([0-9]{2}):?
 HYPHENATED_UUID = "-".join(f"[0-9a-fA-F]{{{digits}}}" for digits in (8, 4, 4, 4, 12))
 _BARE_UUID = f"(?:{HYPHENATED_UUID}|[0-9a-fA-F]{{32}})"
 PLAIN_NUMBER = "[+-]?(?:[0-9]+(?:[.][0-9]*)?|[.][0-9]+)"
-_REAL = f"{PLAIN_NUMBER}(?:[eE][+-]?[0-9]{{1,3}})?"
+_EXPONENT = "[eE][+-]?[0-9]{1,3}"
+NUMBER = f"{PLAIN_NUMBER}(?:{_EXPONENT})?"
+WITH_EXPONENT = f"^{PLAIN_NUMBER}{_EXPONENT}$"
 # The groups of a number with an exponent: its sign, its digits before and after the point, and the exponent.
 EXPONENT_PARTS = "^([+-]?)([0-9]*)(?:[.]([0-9]*))?[eE]([+-]?[0-9]{1,3})$"
 NOT_FINITE = "NaN|-?Infinity"
@@ -39,11 +42,11 @@ HEX = r"\\x(?:[0-9a-fA-F]{2})*"
 ZERO = "[+-]?[0.]+(?:[eE].*)?"
 
 _PATTERNS = {
-    Kind.FLOAT: _REAL,
-    Kind.DOUBLE: _REAL,
+    Kind.FLOAT: NUMBER,
+    Kind.DOUBLE: NUMBER,
     Kind.UUID: f"(?:urn:uuid:)?{_BARE_UUID}|[{{]{_BARE_UUID}[}}]",
     Kind.DATE: f"{DATE}(?:{_MIDNIGHT}(?:{_UTC})?)?",
-    Kind.TIME: f"{_HOUR}:[0-5][0-9]{_SECONDS}",
+    Kind.TIME: TIME,
     # A column without zones cannot keep an offset.
     Kind.TIMESTAMP: f"{DATE}(?:{_CLOCK}(?:{_UTC})?)?",
     Kind.TIMESTAMPTZ: f"{DATE}{_CLOCK}{ZONE}",
