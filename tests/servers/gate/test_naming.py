@@ -1,6 +1,7 @@
 """How findings name their sources and rows, and when two checks share one."""
 
 import csv
+import json
 
 import pytest
 
@@ -64,13 +65,13 @@ def test_tables_of_one_name_are_told_apart(sqlite, postgres, engine):
 
 @pytest.mark.parametrize("name", ["o.csv", "o.jsonl", "o.parquet"])
 @pytest.mark.parametrize("beside", ["nothing", "validation", "evidence"])
-def test_a_sample_is_named_by_its_own_key(tmp_path, monkeypatch, name, beside):
-    monkeypatch.setattr("airflow_provider_drift.sources.formats.jsonl.reader.CHUNK_BYTES", 10_000)
+def test_a_sample_is_named_by_its_own_key(tmp_path, name, beside):
     for day in range(2):
         rows = [{"order_id": 1000 * day + n, "customer": 1 if n in (10, 990) else 2} for n in range(1000)]
         content = {
             "o.csv": "order_id,customer\n" + "".join("{order_id},{customer}\n".format(**row) for row in rows),
-            "o.jsonl": rows,
+            # Padded to several blocks.
+            "o.jsonl": "\n".join(json.dumps(row).ljust(2500) for row in rows),
             "o.parquet": {column: [row[column] for row in rows] for column in rows[0]},
         }
         write(tmp_path / "in" / f"{day}{name}", content[name])

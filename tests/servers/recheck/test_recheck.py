@@ -201,7 +201,7 @@ def test_a_topic_that_has_moved_on_resolves_nothing(kafka):
 
 
 def test_a_gate_that_cannot_be_described_is_recorded_all_the_same(monkeypatch):
-    monkeypatch.setattr(serialize, "Writer", None)
+    monkeypatch.setattr(serialize, "Serializer", None)
     assert run_checks(
         DatatypeValidation(Files(write("a.csv", "id\nx\n"), contract=IDS)), persist=True
     ).blocked

@@ -1,4 +1,5 @@
 import json
+import random
 from dataclasses import replace
 from datetime import timedelta
 
@@ -202,9 +203,10 @@ def test_a_recheck_gets_the_stored_checks_and_resolves_only_its_batch():
     assert [stored.report.blocked for stored in store.run_reports("orders", "monday")] == [True]
 
 
-def test_the_whole_manifest_is_kept_once(default_store, monkeypatch):
-    monkeypatch.setattr("airflow_provider_drift.store.documents._PART_BYTES", 1000)
-    listing = [{"path": f"in/{n}.json", "size": n, "token": str(n * n)} for n in range(3000)]
+def test_the_whole_manifest_is_kept_once(default_store):
+    # Random tokens do not compress, so the manifest takes more than one row.
+    noise = random.Random(0).randbytes
+    listing = [{"path": f"in/{n}.json", "size": n, "token": noise(400).hex()} for n in range(3000)]
     pinned = files() | {"files": listing, "count": 3000}
     cut = pinned | {"files": listing[:5], "truncated": True}
     store.record_report(report(pinned=cut), run=run("sunday"))
@@ -212,6 +214,7 @@ def test_the_whole_manifest_is_kept_once(default_store, monkeypatch):
 
     store.record_report(report(pinned=pinned), run=run())
     parts = default_store.execute("SELECT count(*) FROM drift_document")
+    assert default_store.execute("SELECT max(part) FROM drift_document") == [(1,)]
     store.record_report(report(pinned=pinned), run=run("tuesday"))
     assert default_store.execute("SELECT count(*) FROM drift_document") == parts
     assert store.load_manifest(pinned["digest"]) == pinned
