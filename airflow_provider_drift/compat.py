@@ -1,4 +1,4 @@
-"""Every use of Airflow's internals. Each is looked up by name, so that its loss is an error and never silent.
+"""Every use of Airflow's internals. If one is missing from this Airflow, using it raises an error.
 
 Airflow is imported only when one of them is used.
 """

@@ -1,4 +1,4 @@
-"""The fields that a ``DatatypeValidation`` checks against, after its ``columns=``."""
+"""Plans a ``DatatypeValidation``: applies its ``columns=`` to the contract's fields."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What ``SchemaDrift`` means: what counts as a change of type, and which new name may be an old one."""
+"""What ``SchemaDrift`` means: changed types, moved columns and likely renames."""
 
 from __future__ import annotations
 

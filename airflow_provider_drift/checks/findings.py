@@ -1,4 +1,4 @@
-"""What was found in one source, gathered the same way by every engine."""
+"""Collects the findings of one source, with counts and samples. Every engine uses it."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What the checks on keys share: how keys compare, which ones repeat, and which have a partner.
+"""The SQL that key checks share: comparing keys, finding duplicates and finding partners.
 
 The queries run on any relation that has ``at``, the place of the row, and for each kept column ``k`` its
 typed value and ``k_raw``, its text if that is not the standard spelling. What did not convert has only text.

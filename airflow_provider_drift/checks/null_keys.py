@@ -1,4 +1,4 @@
-"""Rows whose key is null in some part, and how those of two sources pair with each other.
+"""Pairs the rows of two sources whose key is null, wholly or in part.
 
 Any number of rows may have the same such key. So rows that are alike on both sides cancel out, and the rest
 pair in the order of their values. Windows do it, since not every engine joins on nulls in reasonable time.

@@ -1,4 +1,4 @@
-"""The types by which the keys and values of two sources are compared."""
+"""Chooses the types in which the keys and values of two sources are compared."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What is to be done with each source, worked out before any row is read."""
+"""The plan for one source: its checks, the columns to keep, and the values to mask."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""``airflow-drift check``."""
+"""``airflow-drift check``: runs a gate on files, with no DAG."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""``airflow-drift contracts``."""
+"""``airflow-drift contracts``: works on stored contracts and their proposals."""
 
 from __future__ import annotations
 

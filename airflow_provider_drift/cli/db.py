@@ -1,4 +1,4 @@
-"""``airflow-drift db``."""
+"""``airflow-drift db``: creates or upgrades the store."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""``airflow-drift infer``."""
+"""``airflow-drift infer``: drafts a contract from files."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""``airflow-drift issues``."""
+"""``airflow-drift issues``: lists stored issues and acts on them."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""All that the commands print passes through here, so that no data can steer a terminal."""
+"""Prints results, tables and progress. Control characters in data are escaped first."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The difference between two contracts, and whom each change hurts."""
+"""Lists the changes between two contracts, and whether each breaks readers or written data."""
 
 from __future__ import annotations
 

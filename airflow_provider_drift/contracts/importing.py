@@ -1,4 +1,4 @@
-"""What the importers of other tools' schemas share."""
+"""Helpers for the importers of JSON Schema, Avro and dbt."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Ask RE2 itself whether it takes a pattern."""
+"""Checks a pattern with RE2 itself."""
 
 import pyarrow as pa
 import pyarrow.compute as pc

@@ -1,4 +1,4 @@
-"""A dialect states, as data, the few operations that SQL engines spell differently."""
+"""``Dialect``, a table of what SQL engines spell differently, and helpers that build SQL."""
 
 from __future__ import annotations
 

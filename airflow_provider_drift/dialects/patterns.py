@@ -1,4 +1,4 @@
-"""A contract's RE2 pattern for another regular expression engine, where it can be made to mean the same."""
+"""Translates a contract's RE2 pattern for a database's own regular expression engine."""
 
 from __future__ import annotations
 

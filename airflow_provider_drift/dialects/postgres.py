@@ -1,4 +1,4 @@
-"""PostgreSQL."""
+"""The dialect of PostgreSQL."""
 
 from functools import partial
 

@@ -1,4 +1,4 @@
-"""SQLite, which has no decimals, dates or regular expressions. ``FUNCTIONS`` lends them to a connection.
+"""The dialect of SQLite. ``FUNCTIONS`` adds the decimals, dates and patterns that it lacks.
 
 An exact number is an integer where it fits one, else its shortest digits as text. Dates and times are text
 of full width, which sorts as they do.

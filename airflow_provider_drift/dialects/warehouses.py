@@ -1,4 +1,4 @@
-"""Just enough of four more dialects to compare keys that need no parsing. None has been run on its server."""
+"""Minimal dialects for four warehouses, enough to compare typed keys. None was run on a server."""
 
 from airflow_provider_drift.dialects.base import Dialect
 from airflow_provider_drift.model.types import INSTANTS, INTEGERS, Kind

@@ -1,4 +1,4 @@
-"""What a gate asks of an engine: to scan a source, and to run SQL on what it kept."""
+"""The interface of an engine: scan a source, then run SQL on the columns that it kept."""
 
 from __future__ import annotations
 

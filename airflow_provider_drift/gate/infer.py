@@ -1,4 +1,4 @@
-"""Contracts drawn from data."""
+"""Infers a contract from data: a draft for a person, or a stand-in for a source without one."""
 
 from __future__ import annotations
 

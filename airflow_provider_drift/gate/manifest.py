@@ -1,4 +1,4 @@
-"""For the load: the files that a gate checked, and whether they are still the same."""
+"""Tells a load which files the gate checked, and whether they have changed since."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What goes into one run of a gate beside its checks, and what comes out."""
+"""The ``Options`` and the ``Outcome`` of one gate run, and the default threads and memory."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""A gate's dealings with the store: waivers before its verdict, and the record after it."""
+"""A gate's calls to the store: waivers and earlier batches, then the report and its proposals."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""One run of a gate: plan, scan, join, verdict. ``run_checks`` is the same as a function."""
+"""Runs a gate: plan, scan, join, verdict. ``run_checks`` is the entry point outside a DAG."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What a source is expected to hold."""
+"""``Contract``: the fields, keys and relationships that a source is expected to have."""
 
 from __future__ import annotations
 

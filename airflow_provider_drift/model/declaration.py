@@ -1,4 +1,4 @@
-"""What declared sources and checks share."""
+"""``Declaration``, the frozen base class of sources, checks and other arguments in a DAG file."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""One finding of a gate."""
+"""``Issue``, one fault in a report, with its kind, severity and samples."""
 
 from __future__ import annotations
 

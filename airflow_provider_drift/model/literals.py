@@ -1,4 +1,4 @@
-"""The standard text of a bound, an allowed value or a default."""
+"""Parses the bounds, allowed values and defaults in a contract, and gives each a standard text."""
 
 from __future__ import annotations
 

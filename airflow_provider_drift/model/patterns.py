@@ -1,4 +1,4 @@
-"""The regular expressions and date formats that a field may declare."""
+"""Checks the regular expressions and date formats that a field declares."""
 
 from __future__ import annotations
 

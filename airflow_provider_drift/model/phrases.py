@@ -1,4 +1,4 @@
-"""Small pieces of the sentences in reports."""
+"""Text helpers for reports: plurals, short names, escaping, and the shapes of secrets."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The verdict of a gate and what it rests on."""
+"""``Report``: a gate's verdict, its issues, what it covered, and the manifest of its sources."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Who acts, a run or a person, for which time, and how far a scan has come."""
+"""Small values about a run: its task instance, its actor, its time and its progress."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Secrets that have found their way into a declaration, and keeping them out of what is reported."""
+"""Recognises the names of secrets, finds secrets in declarations, and masks them in text."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Ways to name a contract in the store, and what a run tells the store about it."""
+"""``Stored`` and ``Baseline``, which name a stored contract, and what a run tells the registry."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What every operator and sensor of this provider does with its arguments."""
+"""The base of every operator and sensor: renders declarations and refuses unknown options."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The gate operators: one for each check, one for several at once, and what they all do."""
+"""The gate operators: their base class, one for each check, and one for several checks."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Telling others what a gate found: notifiers, asset events, and the next step at the end of the log."""
+"""Announces a gate's result: notifiers, asset events, and advice at the end of the log."""
 
 from __future__ import annotations
 

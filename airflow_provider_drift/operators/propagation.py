@@ -1,4 +1,4 @@
-"""Verifying in a DAG that derived contracts are in step with their inputs."""
+"""The operator that fails unless derived contracts match their inputs."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Templates and XComArgs inside frozen declarations, and their text before it was rendered.
+"""Renders templates and XComArgs inside frozen declarations, and notes a source's unrendered place.
 
 Airflow renders in place, which would change a source that several tasks share, and it does not look for
 XComArgs in objects other than operators.

@@ -1,4 +1,4 @@
-"""Contracts and their versions."""
+"""Lists, reads, registers and configures stored contracts."""
 
 from __future__ import annotations
 

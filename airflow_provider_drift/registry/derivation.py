@@ -1,4 +1,4 @@
-"""How a contract follows from its inputs, and which columns a query yields. No data is read."""
+"""Computes a derived contract from its inputs, as a copy or through SQL. No data is read."""
 
 from __future__ import annotations
 

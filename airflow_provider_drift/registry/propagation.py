@@ -1,4 +1,4 @@
-"""The graph of derived contracts, and carrying a change through it."""
+"""Declares derived contracts, and carries a change down to all that depend on it."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Proposals: filing them, reading them, and the runs that they hold."""
+"""Files and reads proposals, and lists the runs that wait for them."""
 
 from __future__ import annotations
 

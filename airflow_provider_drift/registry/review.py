@@ -1,4 +1,4 @@
-"""Deciding on proposals."""
+"""Accepts or ignores proposals."""
 
 from __future__ import annotations
 

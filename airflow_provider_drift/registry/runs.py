@@ -1,4 +1,4 @@
-"""What runs do to the registry. Only a baseline, a task's schema and ``auto_accept`` change a contract."""
+"""Records a run in the registry. Only a baseline, a task's schema or ``auto_accept`` changes a contract."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The registry within one transaction, as one caller may see and change it."""
+"""``Ledger``: the registry within one transaction, limited to what the caller may read and edit."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What a scan may use, and what it leaves for the checks that follow it."""
+"""``Workspace``, the resources of a scan, and ``Scan``, its result for the joins that follow."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""One block being checked. Each column is read once for all the checks. Rows count from the block's first."""
+"""``Inspection``: checks one block, reading each column once. Rows count from the block's first."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Arrow's kernels, used to prove that a whole array is valid.
+"""A fast path: proves with Arrow's kernels that a whole array is valid.
 
 A proof may fail on good values. It must never succeed on one that ``checks.validation`` rejects, nor give
 another typed value. Arrow's casts are too lenient for that on their own, hence the guards.

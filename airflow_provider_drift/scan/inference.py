@@ -1,4 +1,4 @@
-"""The fields and types that a source shows, for the cases in which no contract states them."""
+"""Surveys the fields and types in a source that has no contract for them."""
 
 from __future__ import annotations
 

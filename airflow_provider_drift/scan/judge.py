@@ -1,4 +1,4 @@
-"""Sends the values that no fast path cleared to the SQL definition, like columns in one query."""
+"""Decides which values are valid: by a fast path if it can, else by the SQL definition in DuckDB."""
 
 from __future__ import annotations
 

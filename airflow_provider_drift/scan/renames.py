@@ -1,4 +1,4 @@
-"""Which undeclared field may be a declared one that is absent."""
+"""Guesses which new field is a missing one under another name."""
 
 from __future__ import annotations
 

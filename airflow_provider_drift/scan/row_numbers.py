@@ -1,4 +1,4 @@
-"""Every record of a source has one number, ``at``. This tells the file and the row from it."""
+"""Numbers all records of a source in one sequence, ``at``, and maps a number back to file and row."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The one pass over a source: blocks are inspected side by side, and added up in order."""
+"""Scans a source once: threads check its blocks, and their findings are added up in order."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""How a CSV file or sheet spells its dates and numbers, and which spellings a strict reader would refuse."""
+"""Detects the date formats and decimal mark of a CSV file or sheet, and its loose spellings."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The kept columns of a source: in memory while there is room, then on disk."""
+"""Holds the columns kept for joins: in memory while there is room, then on disk."""
 
 from __future__ import annotations
 

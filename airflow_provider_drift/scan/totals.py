@@ -1,4 +1,4 @@
-"""Adding up what the blocks of one source showed, in their order."""
+"""Adds up the findings of a source's blocks, in the order of the blocks."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Walking a contract and a block side by side. Drift, validation and keys all find their fields this way."""
+"""Matches a contract's fields with a block's columns, for drift, validation and keys alike."""
 
 from __future__ import annotations
 

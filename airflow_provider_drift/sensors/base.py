@@ -1,4 +1,4 @@
-"""What every sensor does around its condition."""
+"""The base of every sensor: it waits for a condition by poking, rescheduling or deferring."""
 
 from __future__ import annotations
 

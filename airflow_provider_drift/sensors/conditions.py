@@ -1,4 +1,4 @@
-"""One look at what a sensor waits for. Workers and the triggerer both call it, and it records nothing."""
+"""Tests a sensor's condition once, on a worker or in the triggerer. It records nothing."""
 
 from __future__ import annotations
 

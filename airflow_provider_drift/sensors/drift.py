@@ -1,4 +1,4 @@
-"""The sensors."""
+"""The sensors for a schema, for open issues and for an accepted contract."""
 
 from __future__ import annotations
 

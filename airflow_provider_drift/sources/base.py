@@ -1,4 +1,4 @@
-"""Opening any kind of source: what every reader is asked for, and what it gives."""
+"""The interface of a source: ``open_source``, the ``ReadRequest`` it takes and the ``Block`` it gives."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Work on other threads: ahead of a reader, or so that the caller stays free to be cancelled."""
+"""Thread helpers: reading ahead, keeping results in order, and waits that can be cancelled."""
 
 from __future__ import annotations
 

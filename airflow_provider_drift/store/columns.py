@@ -1,4 +1,4 @@
-"""Column types that hold any Python value exactly, and compare alike on every database."""
+"""SQLAlchemy column types that keep values exactly, and compare alike on every database."""
 
 from __future__ import annotations
 

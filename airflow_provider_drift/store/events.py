@@ -1,4 +1,4 @@
-"""Changing an issue's state, always together with a line in its history."""
+"""Changes an issue's state, and adds the change to its history."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Choosing issues."""
+"""``IssueFilter``, and the SQL conditions that select issues."""
 
 from __future__ import annotations
 

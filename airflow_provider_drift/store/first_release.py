@@ -1,4 +1,4 @@
-"""Issues from 0.1.0, which knew a source by its name alone. The next run of their task continues them."""
+"""Finds the issues that 0.1.0 stored by source name alone, so that a new run can continue them."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""When two findings are the same issue.
+"""Decides when two findings are the same issue.
 
 A scope is one check on one source and, for row findings, one batch. Within a scope, kind and field tell
 issues apart. A batch is known by several aliases, and a report that shares any is about the same batch:

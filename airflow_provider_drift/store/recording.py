@@ -1,4 +1,4 @@
-"""Writing a report, and what follows from it for the issues."""
+"""Records a report, and opens, merges, reopens and resolves issues by it."""
 
 from __future__ import annotations
 

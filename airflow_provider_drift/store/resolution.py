@@ -1,4 +1,4 @@
-"""Which issues and proposals a report proves mended. In doubt they stay open."""
+"""Decides which issues and proposals a report proves fixed. In doubt they stay open."""
 
 from __future__ import annotations
 

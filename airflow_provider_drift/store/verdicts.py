@@ -1,4 +1,4 @@
-"""Whether each batch of a source passed, in the order of their logical dates."""
+"""Records whether each batch of a source passed, and reads that history by logical date."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What a waiver covers, and finding the waiver of a finding or the reason why none applies.
+"""Finds the waiver that covers a finding, or the reason why none does.
 
 A waiver names the report in which the person saw the fault, and the DAGs that had reported it by then. It
 covers that fault in no more files or rows, with no worse values. ``terms`` says so beforehand and

@@ -1,4 +1,4 @@
-"""What the forms and the JSON API share."""
+"""Request models that several forms and API routes share."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Which proposals would put an end to some issues."""
+"""Finds the proposals that would resolve given issues."""
 
 from __future__ import annotations
 

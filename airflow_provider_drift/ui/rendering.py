@@ -1,4 +1,4 @@
-"""From values to a response: a page, JSON or a redirect."""
+"""Builds responses: pages, JSON and redirects."""
 
 from __future__ import annotations
 

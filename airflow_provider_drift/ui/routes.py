@@ -1,4 +1,4 @@
-"""The overview, the reports of runs, and their JSON twins, whose docstrings are the manual of the API."""
+"""Routes for the overview and run reports, as pages and JSON. The docstrings appear in the API's manual."""
 
 from typing import Annotated
 

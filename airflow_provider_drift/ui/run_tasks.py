@@ -1,4 +1,4 @@
-"""What Airflow tells a user of the tasks of one run."""
+"""Reads the tasks of one DAG run through Airflow's API, as the logged-in user."""
 
 from __future__ import annotations
 

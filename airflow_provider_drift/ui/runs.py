@@ -1,4 +1,4 @@
-"""The gates of a DAG run, from the store and from what Airflow knows of their last try."""
+"""Lists the gates of a DAG run, combining stored reports with Airflow's state of their last try."""
 
 from __future__ import annotations
 

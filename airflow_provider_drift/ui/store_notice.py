@@ -1,4 +1,4 @@
-"""Telling the reader when this server does not see the store in which gates record."""
+"""Warns when the API server reads another store than the one that gates write to."""
 
 from __future__ import annotations
 

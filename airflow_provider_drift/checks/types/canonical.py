@@ -1,4 +1,4 @@
-"""Values that have many spellings, and the one in which they are compared.
+"""Gives one spelling to values that have many, such as JSON and intervals, for comparing.
 
 Text that does not spell such a value stays as it is, and so equals only the same text.
 """

@@ -1,4 +1,4 @@
-"""The one definition of a value's conversion: the typed value, or null where something would be lost.
+"""Converts a value in SQL, giving null where something would be lost. All engines use it.
 
 Each test guards its cast inside a CASE, because engines round, wrap or raise in different ways.
 """

@@ -1,4 +1,4 @@
-"""The conversion matrix: what it takes for values of one type to become another."""
+"""The conversion matrix: whether one type converts to another always, by value, or never."""
 
 from __future__ import annotations
 

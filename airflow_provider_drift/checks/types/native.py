@@ -1,4 +1,4 @@
-"""What the databases' own types demand of a value, beyond the type of ours that holds it.
+"""Extra rules of a database's own types, such as the form of an ``inet`` or an ``interval``.
 
 The patterns match a value's standard text, and use only what RE2, PCRE and PostgreSQL share.
 """

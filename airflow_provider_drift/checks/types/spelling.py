@@ -1,4 +1,4 @@
-"""Other spellings of dates and numbers, and how they become the standard one."""
+"""Respells dates and numbers that come in a declared format or with a decimal comma."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The custom properties that hold what ODCS has no key for."""
+"""Reads and writes our custom properties, for rules that ODCS has no key for."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Turn the quality rules that every row must meet into rules of fields."""
+"""Reads ODCS quality rules as rules of fields, where they apply to every row."""
 
 from __future__ import annotations
 

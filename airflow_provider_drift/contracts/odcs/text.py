@@ -1,4 +1,4 @@
-"""YAML and JSON, read so that no value changes on the way."""
+"""Reads and writes YAML and JSON so that no value changes on the way."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The database engine: checks run behind a connection, and only counts and samples come back."""
+"""The database engine: checks run as SQL in the source's database, which returns only results."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The pass over a source as SQL, for any engine: one query counts, and only faults cost a second."""
+"""Scans a source with SQL. One query counts the faults, and a second fetches samples if needed."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The embedded engine."""
+"""The embedded engine: it scans in this process, and joins in DuckDB."""
 
 from __future__ import annotations
 

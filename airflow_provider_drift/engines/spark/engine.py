@@ -1,4 +1,4 @@
-"""The Spark engine."""
+"""The Spark engine: executors scan, and Spark SQL joins."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""On an executor: the embedded scan over some parts of a source, with all that it keeps left in Spark."""
+"""Runs on an executor: scans some parts of a source, and leaves the kept columns in Spark."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Evidence and the two halves of a split. Their rows wait in Spark, and one task writes each file."""
+"""Writes evidence and the outputs of a split on Spark. One task writes each file."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""A pinned source, dealt out in shares and opened again on the executors."""
+"""Divides a source among Spark tasks, and reopens the same state of it on the executors."""
 
 from __future__ import annotations
 

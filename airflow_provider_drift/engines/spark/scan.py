@@ -1,4 +1,4 @@
-"""On the worker: starting the tasks that scan a source, and adding up what they found."""
+"""Runs on the Airflow worker: starts the Spark tasks that scan a source, and sums their findings."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""A sample names its row by the row's own key. Only a row without one goes by its join key."""
+"""Names each sample by its row's own key. A row without one is named by its join key."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The types that values state themselves, in JSON and in the untyped columns of a query."""
+"""Finds the type of an undeclared column from its values, in JSON and in untyped queries."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Who each source of a gate is, and which bytes it holds."""
+"""Gives each source of a gate its identity in the store, and a digest of its content."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Which fields are secret, and keeping their values out of the places that show no field."""
+"""Finds the sensitive fields, and masks their values in paths and error messages too."""
 
 from __future__ import annotations
 

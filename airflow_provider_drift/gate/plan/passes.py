@@ -1,4 +1,4 @@
-"""From declared checks to a plan for each source, so that one pass serves all its checks."""
+"""Plans one pass over each source that serves all the checks on it."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The sources of a gate: each is opened once, bound to its contract and given a label of its own."""
+"""Opens each source of a gate once, binds it to its contract, and adds the implied checks."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What a gate asks of each kind of check."""
+"""``Step``, the base class through which a gate plans and runs one check."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""``CrossSourceConsistency``."""
+"""Runs ``CrossSourceConsistency``: finds conflicts and rows without a partner."""
 
 from __future__ import annotations
 

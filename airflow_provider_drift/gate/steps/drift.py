@@ -1,4 +1,4 @@
-"""``SchemaDrift``. The scan does the work."""
+"""Plans ``SchemaDrift``: chooses the files and the contract. The scan finds the drift."""
 
 from __future__ import annotations
 

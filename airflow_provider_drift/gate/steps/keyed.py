@@ -1,4 +1,4 @@
-"""What the checks that pair the rows of two sources share."""
+"""``KeyStep``, the base class of the checks that pair the rows of two sources."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""``ReferentialIntegrity``."""
+"""Runs ``ReferentialIntegrity``: finds rows whose key the reference lacks."""
 
 from __future__ import annotations
 

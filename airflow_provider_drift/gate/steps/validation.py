@@ -1,4 +1,4 @@
-"""``DatatypeValidation``: where its types come from. The scan does the work."""
+"""Plans ``DatatypeValidation``: chooses the types. The scan tests the values."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Text files whose columns have changed places, which a loader that goes by position would swap."""
+"""Finds text files whose columns changed places. A loader that goes by position would swap them."""
 
 from __future__ import annotations
 

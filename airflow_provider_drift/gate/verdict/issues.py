@@ -1,4 +1,4 @@
-"""From the findings of all sources to the issues of one report, each fault once and at its severity."""
+"""Turns the findings of all sources into issues: merges repeats and settles severities."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Findings as issues: what, where and how many."""
+"""Writes the message of each issue: what, where and how many."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""From the drift that a gate found to the contract that the source would fit."""
+"""Builds the contract that a drifted source would fit, to be proposed."""
 
 from __future__ import annotations
 

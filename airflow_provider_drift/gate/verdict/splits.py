@@ -1,4 +1,4 @@
-"""What a split means for the verdict and the manifest."""
+"""Decides whether a split rejected too many rows, and publishes its outputs."""
 
 from __future__ import annotations
 

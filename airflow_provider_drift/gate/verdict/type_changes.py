@@ -1,4 +1,4 @@
-"""Whether a column that has another type would lose values. Only its values can tell."""
+"""Reads the columns whose type changed, to find out whether any value would be lost."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The graph below a gate: which tasks are loads, and which of those would run after a block."""
+"""Finds the loads below a gate, and those whose trigger rule would run them after a block."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""From a path or URL to the storage that holds it."""
+"""Chooses the storage for a path or URL."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What the readers of all file formats share: opening, decompressing, decoding and failing."""
+"""``FilePass``, which opens, decompresses and decodes files for the reader of each format."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""A ``Files`` source, pinned to the files that it matched."""
+"""Opens a ``Files`` source: lists its files once, and hands them to the reader of their format."""
 
 from __future__ import annotations
 

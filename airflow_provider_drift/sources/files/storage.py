@@ -1,4 +1,4 @@
-"""Where files lie, and the list of those that a source has pinned."""
+"""The interface of a place that holds files, and ``FileList``, a compact list of them."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""From a table of text, as a CSV file or a sheet gives it, to blocks."""
+"""Turns the text cells of a CSV file or a sheet into blocks."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""From the values of Kafka messages to blocks."""
+"""Decodes JSON messages into blocks, and recognises a schema registry's framing."""
 
 from __future__ import annotations
 

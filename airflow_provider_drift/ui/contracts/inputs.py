@@ -1,4 +1,4 @@
-"""What the forms and the JSON API take about contracts and proposals."""
+"""Request models for the forms and the JSON API of contracts and proposals."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The pages about contracts and their JSON twins, whose docstrings are the manual of the API."""
+"""Routes for the contract pages and their JSON API. The docstrings appear in the API's manual."""
 
 from pathlib import PurePath
 from typing import Annotated

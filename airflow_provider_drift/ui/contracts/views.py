@@ -1,4 +1,4 @@
-"""What the pages about contracts, and their JSON twins, show."""
+"""Gathers the data for the contract pages and their JSON API."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What the forms and the JSON API take about issues."""
+"""Request models for the forms and the JSON API of issues."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The pages about issues and their JSON twins, whose docstrings are the manual of the API."""
+"""Routes for the issue pages and their JSON API. The docstrings appear in the API's manual."""
 
 from typing import Annotated
 from uuid import uuid4

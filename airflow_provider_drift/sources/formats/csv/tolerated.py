@@ -1,4 +1,4 @@
-"""What we read in CSV text without a fault, and a strict reader such as PostgreSQL's COPY would not."""
+"""Finds what we accept in CSV text but a strict reader, such as PostgreSQL's COPY, refuses."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""JSON records of one shape, parsed straight into columns. That makes no Python objects and frees the lock.
+"""A fast path: Arrow parses JSON records of one shape straight into columns, without the GIL.
 
 The cells are just those that ``json_cells`` would give. Arrow refuses broken text, repeated keys and any
 departure from the shape, and the caller then decodes the records one by one.

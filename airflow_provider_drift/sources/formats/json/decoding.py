@@ -1,4 +1,4 @@
-"""From JSON text to blocks: strict decoding, with the place of what is wrong."""
+"""Decodes JSON strictly into blocks, and says where broken text is."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Dealing JSON files out to jobs: small ones together, and others as streams."""
+"""Groups small JSON files into jobs. A large file is streamed by itself."""
 
 from __future__ import annotations
 

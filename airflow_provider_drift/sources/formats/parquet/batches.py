@@ -1,4 +1,4 @@
-"""Decoding a Parquet file in batches of bounded size. A dictionary or a run can unpack to any size."""
+"""Decodes a Parquet file in batches of bounded size, however far its encoding expands."""
 
 from __future__ import annotations
 
