@@ -147,7 +147,7 @@ def _with_columns(inherited: Contract, columns: Mapping[str, Column]) -> Contrac
 
 
 def _as_written(plan: SourcePlan, path: str, field: Field) -> Field:
-    """The source's own contract knows how it spells values, whatever the target is."""
+    """Give a target's field the date format and decimal mark of the source's own contract."""
     own = plan.contract.paths[path][-1] if plan.contract and path in plan.contract.paths else field
     if field.type.kind in TEMPORAL and own.format:
         field = replace(field, format=field.format or own.format)
@@ -157,7 +157,7 @@ def _as_written(plan: SourcePlan, path: str, field: Field) -> Field:
 
 
 def _as_it_is(field: Field, stated: Field | None) -> Field:
-    """A column that is not validated must not be rejected, so it flows on in the type that it came in."""
+    """The field for a column that is not validated. It keeps its incoming type, so nothing is rejected."""
     # A struct keeps its shape, since a text table may spell it as a column for each member.
     unstated = field.type if field.type.kind is Kind.STRUCT else ANY
     passed = Field(field.name, stated.type if stated else unstated, sensitive=field.sensitive)

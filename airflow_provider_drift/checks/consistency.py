@@ -75,7 +75,10 @@ def _differ(one: SqlValue, other: SqlValue, tolerance: Tolerance | None, dialect
 
 
 def _digits_within(x: Sql, y: Sql, tolerance: Tolerance, dialect: Dialect) -> Sql:
-    """Of text: digits far below the tolerance are rounded off. Numbers that are still too long differ."""
+    """Whether two numbers held as text are within the tolerance.
+
+    Digits far below the tolerance are rounded off. Numbers that are still too long count as different.
+    """
     scale = max(_SPARE_DIGITS - Decimal(str(tolerance)).adjusted(), 0)
     if (whole := MAX_PRECISION - 2 - scale) < 1:
         return any_of([])

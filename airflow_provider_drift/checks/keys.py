@@ -47,7 +47,7 @@ class SqlValue:
         return fill("COALESCE(:raw, :standard)", raw=column(f"{self.name}_raw", table), standard=standard)
 
     def is_usable(self, table: str) -> Sql:
-        """A value that has been reported as a fault must not conflict as well."""
+        """Whether the value is no fault. One that was reported as a fault must not conflict as well."""
         if self.required:
             return fill(":x IS NOT NULL", x=self.value(table))
         raw = column(f"{self.name}_raw", table)
@@ -86,7 +86,7 @@ def count_of(relation: Sql, where: Sql | None = None) -> exp.Select:
 
 
 def comparable(value: Sql, own: DataType, other: DataType, dialect: Dialect) -> Sql:
-    """Bring a value to a type in which it equals just the values of the other side that it is."""
+    """Cast a value so that SQL's ``=`` with the other side's values is exact."""
     kinds = {own.kind, other.kind}
     if isinstance(own, Canonical):
         return value

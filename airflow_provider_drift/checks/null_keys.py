@@ -24,7 +24,10 @@ _SIDE = "side"
 
 
 def with_null_key(rows: Rows, selected: Sequence[Sql]) -> exp.Select:
-    """Not those whose key is a fault that has been reported: one that is required, or does not parse."""
+    """Select the rows with a null key, except where it is required or does not parse.
+
+    Those are reported as faults already.
+    """
     is_usable = all_of([part.is_usable("s") for part in rows.key])
     return exp.select(*selected).from_(rows.named("s")).where(exp.not_(rows.has_key("s")), is_usable)
 
@@ -82,7 +85,7 @@ def _names(columns: Sequence[SqlValue]) -> list[str]:
 
 
 def _sortable(own: Sequence[SqlValue], others: Sequence[SqlValue], side: int, dialect: Dialect) -> list[Sql]:
-    """Values that are all equal, with null for null, just where two rows agree in these columns."""
+    """Sort keys that are equal exactly when two rows agree in these columns. Null equals null."""
     values = []
     for one, other in zip(own, others, strict=True):
         value = comparable(one.value("s"), one.type, other.type, dialect)

@@ -128,7 +128,7 @@ def _kept_pair(
 
 
 def _stated_form(columns: list[tuple[Side, KeptColumn]]) -> Form | None:
-    """Where a type that either side declares or states has many spellings for one value."""
+    """The form in which to compare, if either side's type has many spellings for one value."""
     forms = [form_of(kept.field) or _own_form(side, kept) for side, kept in columns]
     kinds = [kept.field.type.kind for _, kept in columns]
     if forms == [Form.PADDED] * 2:
@@ -141,7 +141,7 @@ def _stated_form(columns: list[tuple[Side, KeptColumn]]) -> Form | None:
 
 
 def _own_form(side: Side, kept: KeptColumn) -> Form | None:
-    """That of the source's own type, unless a contract reads the column as another kind of thing."""
+    """The form of the source's own type. None if a contract reads the column as something else."""
     field = side.stated_field(kept.path)
     if field is None or (form := form_of(field)) is None:
         return None
@@ -149,7 +149,10 @@ def _own_form(side: Side, kept: KeptColumn) -> Form | None:
 
 
 def _shown_form(columns: list[tuple[Side, KeptColumn]]) -> Form | None:
-    """Where neither side has a type. Declared text stays exact, and so do JSON's strings."""
+    """The form that the values show, if neither side has a type.
+
+    Declared text and JSON's strings are still compared exactly.
+    """
     if any(s.field.type.kind not in _SHAPELESS or (s.declared and s.field.type != ANY) for _, s in columns):
         return None
     forms = {side.shown_form(kept) for side, kept in columns if side.shown_form}
@@ -159,7 +162,7 @@ def _shown_form(columns: list[tuple[Side, KeptColumn]]) -> Form | None:
 
 
 def _canonical(form: Form, columns: list[tuple[Side, KeptColumn]]) -> KeptColumn:
-    """The first of two columns, in the form."""
+    """The first of the two columns, retyped so that it is kept in this form."""
     (side, kept), (other_side, other) = columns
     leaf = kept.field
     known = [leaf, side.stated_field(kept.path), other.field, other_side.stated_field(other.path)]
@@ -190,7 +193,7 @@ def _known(side: Side, path: str) -> KeptColumn:
 
 
 def _as_number_if_wide(kept: KeptColumn, field: Field) -> KeptColumn:
-    """A decimal that is wider than ours goes by the name of text."""
+    """Compare a database's decimal as a number, though it is too wide for ours and is typed as text."""
     is_wide = (field.native or "").startswith(("numeric", "decimal"))
     return _ending_in(kept, replace(kept.field, type=ANY_NUMBER)) if is_wide else kept
 
@@ -242,7 +245,10 @@ def _typed(kept: KeptColumn, other: KeptColumn, side: Side, implied: DataType | 
 
 
 def widened(type_: DataType) -> DataType:
-    """A value beyond the other side's size is a mismatch with that side, and no fault of its own."""
+    """The widest type of the same kind.
+
+    A value too large for the other side's type is then a mismatch, and not an invalid value.
+    """
     if type_.kind in INTEGERS - {Kind.UBIGINT}:
         return BIGINT
     if type_.kind is Kind.DECIMAL:

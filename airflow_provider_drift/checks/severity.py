@@ -9,7 +9,7 @@ OF_FAULTY_ROWS = CRITICAL
 
 
 def of_problem(kind: IssueKind) -> Severity:
-    """What could not be read is not known to be right. What is only laid out another way is."""
+    """Critical, since what could not be read may be wrong. Another layout alone is low."""
     return MINIMAL if kind is IssueKind.LAYOUT_CHANGED else CRITICAL
 
 
@@ -18,7 +18,7 @@ def of_new_field(*, is_forbidden: bool) -> Severity:
 
 
 def of_absent_field(*, is_needed: bool, may_be_renamed: bool = False) -> Severity:
-    """A field that came under another name would load as nulls."""
+    """Critical if the field is needed, or may have been renamed and would then load as nulls."""
     return CRITICAL if is_needed or may_be_renamed else MINIMAL
 
 
@@ -27,7 +27,7 @@ def of_other_type(*, loses_values: bool) -> Severity:
 
 
 def of_moved_columns(*, gate_writes_rows: bool) -> Severity:
-    """A loader that goes by position would swap them. The gate's own output has them in place."""
+    """Critical, since a loader that goes by position would swap them. Low if the gate writes the rows."""
     return MINIMAL if gate_writes_rows else CRITICAL
 
 

@@ -104,7 +104,7 @@ def retyped(field: Field, type_: DataType) -> Field:
 def with_keys_of(
     contract: Contract, fields: Sequence[Field], renames: dict[str, str], name: str | None = None
 ) -> Contract:
-    """Give a contract other fields. Its keys follow the renames, and go with any of their fields."""
+    """Give a contract other fields. Its keys follow the renames; one that loses a field is dropped."""
     paths, name = dict(descendants(struct_of(tuple(fields)))), name or contract.name
 
     def group(members: Sequence[str]) -> tuple[str, ...]:

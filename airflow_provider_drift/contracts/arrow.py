@@ -107,7 +107,7 @@ def type_to_arrow(declared: DataType) -> pa.DataType:
 
 
 def contract_from_arrow(schema: pa.Schema, name: str) -> Contract:
-    """Read a schema as a demand: what its types rule out and ours do not becomes a rule."""
+    """Read a schema as a contract. A limit of an Arrow type that our type lacks becomes a rule."""
     return Contract(name, [_demanded(field, field.name, 1) for field in schema])
 
 

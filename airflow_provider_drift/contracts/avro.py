@@ -108,7 +108,7 @@ def _members(fields: tuple[Field, ...], record: Any, named: dict[str, Any]) -> t
 
 
 def _with_default(field: Field, value: Any) -> Field:
-    """Avro gives that of a logical type, or of bytes, in the encoding beneath it."""
+    """Add the field's default. For a logical type or bytes, Avro gives it in the underlying encoding."""
     inside = (chain[-1].type.kind for _, chain in descendants(struct_of((field,))))
     is_encoded = value not in ([], {}) and not {Kind.DECIMAL, Kind.BINARY}.isdisjoint(inside)
     if isinstance(value, int) and field.type.kind is Kind.DATE:

@@ -130,7 +130,7 @@ def partners(
 
 
 def fates(history: Iterable[tuple[Contract, Renames]]) -> dict[str, str | None]:
-    """Where each field that has moved in these successive versions is at last. None: it was removed."""
+    """The final path of each field that moved in these successive versions. None if it was removed."""
     found: dict[str, str | None] = {}
     for (old, _), (new, renames) in pairwise(history):
         known = renamed_paths(diff_contracts(old, new)) if renames is None else renames
@@ -142,7 +142,7 @@ def fates(history: Iterable[tuple[Contract, Renames]]) -> dict[str, str | None]:
 
 
 def renames_by(known: Mapping[str, str | None], old: Contract, new: Contract) -> dict[str, str]:
-    """The renames that these ``fates`` imply. Only for fields of which they do not tell is one guessed."""
+    """The renames that these ``fates`` imply. A rename is guessed only for a field that they omit."""
     renames = {}
     for path, now in known.items():
         if path in old.paths and now is not None and now in new.paths:

@@ -76,14 +76,20 @@ _ARGUMENT = re.compile(r"'[^']*'|:([a-z]+)")
 
 
 def shortest_float(roundings: Sequence[str], real: str, double: str) -> str:
-    """For ``meant_by_float``, of doubles with ever more digits. No engine prints the fewest every time."""
+    """The template for ``meant_by_float``: the first of these roundings that gives the same float.
+
+    No engine always prints a float's fewest digits by itself.
+    """
     cases = " ".join(f"WHEN CAST({rounded} AS {real}) = :x THEN {rounded}" for rounded in roundings)
     return f"CASE {cases} ELSE CAST(:x AS {double}) END"
 
 
 @dataclass(frozen=True, eq=False)
 class Dialect:
-    """Values of every kind of instant are timestamps without zone, in UTC, and UUIDs are lower-case text."""
+    """How one engine spells types and operations.
+
+    Values of every kind of instant are timestamps without zone, in UTC, and UUIDs are lower-case text.
+    """
 
     # As sqlglot knows it.
     name: str

@@ -77,7 +77,11 @@ def infer_contract(source: Any, *, name: str | None = None, sample_rows: int | N
 
 
 def _as_stated(field: Field, table: OpenedSql) -> Field:
-    """A column that may be null is not required for being full today. Only a query cannot tell."""
+    """Take a field's type and nullability from the database.
+
+    A nullable column stays optional even if it is full today. A query states no nullability, so there the
+    data decides.
+    """
     stated = table.columns(())[field.name].field
     required = stated.required or (field.required and not table.shape.states_nulls)
     return replace(field, type=field.type if stated.type.kind in FREEFORM else stated.type, required=required)
@@ -86,7 +90,7 @@ def _as_stated(field: Field, table: OpenedSql) -> Field:
 def contract_of_data(
     opened: Opened, purpose: Purpose, request: ReadRequest, threads: int, cancel: threading.Event
 ) -> Contract | None:
-    """None where nothing could be read, which the scan will then report."""
+    """Infer a contract from the source's rows. None if nothing could be read, which the scan reports."""
     survey = Survey(reads_text=purpose in ("majority", "spelled"))
     survey.run(opened, request, threads, cancel)
     if purpose == "union" and survey.root.is_json and request.head is not None:
@@ -136,7 +140,7 @@ def _fields(parent: Seen, purpose: Purpose, names: Sequence[str] | None = None) 
 
 
 def _unambiguous(field: Field, siblings: Collection[str]) -> Field:
-    """Beside a column named ``a[]`` or ``a.b``, what lies in ``a`` would have the same path."""
+    """Make a container ``any`` if a path inside it, such as ``a[]`` or ``a.b``, is also a column's name."""
     is_shadowed = any(path in siblings for path, _ in descendants(field.type, field.name))
     return replace(field, type=ANY) if is_shadowed else field
 

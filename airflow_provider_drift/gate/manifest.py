@@ -62,7 +62,7 @@ def _files(
 
 
 def _listed_again(masked: Pinned) -> Pinned:
-    """The digest is of the real paths, so it shows whether these are the files that were checked."""
+    """Recover masked paths by listing the files again. The digest proves that they are the same files."""
     place = masked["location"][0]
     if any(MASK in str(path) for path in (*masked["location"], masked.get("details", {}).get("good"))):
         raise ConfigError(f"The paths of {place} hold a secret. Have the load render them for itself.")

@@ -138,7 +138,7 @@ def _repeat(gate: Restored, options: Options, earlier: Report) -> Outcome:
 
 
 def _moved_on(earlier: Report, report: Report) -> list[Issue]:
-    """Clean messages of today say nothing about those that have left a topic's window."""
+    """Issues about messages that have left a topic's window. Today's messages cannot resolve them."""
     moved = set()
     for name, pinned in report.manifest.items():
         then = earlier.manifest.get(name, pinned).get("details", {}).get("offsets", {})

@@ -32,7 +32,7 @@ def _reporter(options: Options) -> dict[str, Any]:
 
 
 def with_waivers(issues: Sequence[Issue], manifest: Mapping[str, Pinned], options: Options) -> list[Issue]:
-    """Mark the issues that are waived, or that a waiver falls short of. If the store cannot tell, none is."""
+    """Mark each issue as waived, or with why its waiver falls short. If the store fails, none is waived."""
     if not options.persist or not issues:
         return list(issues)
     from airflow_provider_drift.store import weigh_waivers

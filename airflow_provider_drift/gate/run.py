@@ -119,7 +119,7 @@ class _Execution:
 
     @contextmanager
     def _writing(self, plan: SourcePlan, path: str) -> Iterator[None]:
-        """A store that takes no output is an outage, and must not cost the findings."""
+        """Report an unreachable output as a ``connection`` issue, so that the other findings survive."""
         try:
             yield
         except UnreachableError as error:
@@ -203,7 +203,7 @@ class _Execution:
                 self._columns[scan.opened] = [name for name in usual if plan.shown_name(name) == name]
 
     def _set_bad_rows_aside(self, pass_: Pass, queries: KeyQueries) -> None:
-        """Before any join, which sees only the rows that a split leaves."""
+        """Find duplicate keys and run the splits. Joins come later, and see only the good rows."""
         scan, repeats = pass_.scan, {}
         with _failure_as_problem(scan):
             repeats = {
@@ -320,7 +320,7 @@ class _Execution:
 
 @contextmanager
 def _failure_as_problem(scan: Scan) -> Iterator[None]:
-    """An engine elsewhere may be lost, or refuse a query, after it has scanned its sources."""
+    """Report it as a finding if a remote engine is lost, or refuses a query, after the scan."""
     try:
         yield
     except (UnreachableError, UnreadableError) as error:

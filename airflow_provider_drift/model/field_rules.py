@@ -169,7 +169,7 @@ def _refuses_default(field: Field) -> bool:
 
 
 def with_default(field: Field, value: Any) -> Field:
-    """Other tools do not check a default. One that does not fit, or may be a secret, is not kept."""
+    """Add a default from another tool's schema, unless it does not fit or may be a secret."""
     if value is None or any(f.sensitive for _, chain in descendants(struct_of((field,))) for f in chain):
         return field
     try:

@@ -55,7 +55,7 @@ _PATTERNS = {
 
 
 def pattern_of(type_: DataType) -> str:
-    """Integers and floats must also lie in their type's range."""
+    """The pattern for valid text of a type. It does not test the range of integers and floats."""
     if type_.kind in _PATTERNS:
         return _PATTERNS[type_.kind]
     if type_.kind is not Kind.DECIMAL:

@@ -15,7 +15,7 @@ MAX_SAMPLES = 10_000
 
 @dataclass(frozen=True, kw_only=True)
 class GateOptions:
-    """``run_checks`` describes each. They are stored with a report, so that a recheck runs with them too."""
+    """The options that ``run_checks`` documents. A report stores them, so that a recheck uses them too."""
 
     fail_on: str = "critical"
     engine: Any = None

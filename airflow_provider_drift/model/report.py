@@ -52,7 +52,7 @@ class PinnedFile(TypedDict):
 
 
 class Identity(TypedDict):
-    """Who a source is, and its part in the gate."""
+    """How the store recognises a source, and which checks of the gate used it."""
 
     name: str
     # Stands for its name, connection and unrendered location.

@@ -73,16 +73,16 @@ class Source(Declaration):
 
     @property
     def place(self) -> list[Any]:
-        """What says where its rows lie, apart from the connection."""
+        """The arguments that locate its rows, apart from the connection."""
         return [self._default_name()]
 
     @property
     def lasting_name(self) -> str:
-        """Without the folder of its bundle, which may move."""
+        """Its name without the folder of its DAG bundle, which may move."""
         return self.name.replace(self.bundle, "") if self.bundle else self.name
 
     def key(self, hide: Callable[[str], str]) -> str:
-        """Tells it from every other source, and is the same for all its batches."""
+        """A digest that differs between sources, and is the same for all batches of one."""
         origin = self.origin or location_digest(hide(str(one)) for one in self._place_from_here)
         return _digest([hide(self.lasting_name), self.conn_id, origin])
 
@@ -152,7 +152,7 @@ class Files(Source):
 
 
 def location_digest(place: Iterable[Any]) -> str:
-    """A date in a location picks the batch, as the template that the caller has rendered would."""
+    """A digest of a location without its dates, so that all daily batches of a source share it."""
     return _digest(list(dict.fromkeys(_DATE.sub("{date}", without_secrets(str(one))) for one in place)))
 
 

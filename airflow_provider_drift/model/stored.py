@@ -97,6 +97,6 @@ def as_moment(given: Any) -> datetime:
 
 
 def baseline_of(name: str, *scope: str | None) -> str:
-    """Two sources may well have one stem, and must not share a baseline."""
+    """The name of a source's baseline: its stem and a hash, since two sources may share a stem."""
     words = "_".join(re.findall(r"[^\W_]+", stem(name)))
     return f"{words}-{hashlib.sha256(repr((name, *scope)).encode()).hexdigest()[:8]}"

@@ -120,7 +120,7 @@ class BaseDriftOperator(compat.OperatorHooks, BaseOperator):
 
     @contextmanager
     def _without_retry_on(self, *errors: type[Exception]) -> Iterator[None]:
-        """Work with the rendered arguments. No retry mends a ``ConfigError``, or one of these."""
+        """Fail the task without a retry on a ``ConfigError`` or one of these errors."""
         hopeless: tuple[type[Exception], ...] = (ConfigError, *errors)
         try:
             self._require_rendered()
@@ -144,7 +144,7 @@ def run_of(context: Context) -> RunRef:
 
 
 def logical_date_of(context: Context) -> datetime:
-    """A run that an asset or a person triggered may have none, and stands for the time when it was due."""
+    """The run's logical date. A run that an asset or a person triggered may have none: then its due time."""
     due = context.get("logical_date") or getattr(context.get("dag_run"), "run_after", None)
     return instant("logical_date", due) or datetime.now(UTC)
 

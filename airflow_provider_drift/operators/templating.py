@@ -81,7 +81,7 @@ def rendered(declared: Any, render: Callable[[Any], Any], stamp: Stamp | None = 
 
 
 def rendered_sources(declared: Any, render: Callable[[Any], Any], stamp: Stamp, *, many: bool) -> Any:
-    """The same where a source, or a list of them, may be given as what ``as_source`` takes."""
+    """Like ``rendered``, for a source or a list of them. Each may be a path or a dict."""
     if many:
         if isinstance(declared, Pending):
             return render(declared)
@@ -93,7 +93,7 @@ def rendered_sources(declared: Any, render: Callable[[Any], Any], stamp: Stamp, 
 
 
 def _spliced(value: Any) -> Any:
-    """One entry in a list of paths may turn out to be several."""
+    """Flatten a list of paths, since one entry may render to several."""
     if type(value) is not tuple:
         return value
     return tuple(part for item in value for part in (item if isinstance(item, list | tuple) else [item]))

@@ -225,7 +225,7 @@ def _decide(
 
 
 def _withdraw_below(ledger: Ledger, name: str, odcs: str, why: str) -> None:
-    """What was computed from a contract that will not come about could never be accepted."""
+    """Withdraw the proposals that were derived from a contract which will now never exist."""
     names = {row.digest: row.name for row in ledger.rows.contracts()}
     for row in ledger.rows.proposals(states=[PENDING]):
         if (row.inputs or {}).get(name) == fingerprint(odcs):

@@ -67,14 +67,14 @@ class Ledger:
         return self.dag_ids is None or bool(self.dags_of(row))
 
     def may_edit(self, row: Any) -> bool:
-        """A contract binds every DAG that uses it, so it takes them all."""
+        """Whether the caller may edit every DAG that uses the contract."""
         return self.may_read(row) and self.dags_of(row) == self._dags[row.digest]
 
     def sees(self, dag_id: str) -> bool:
         return self.dag_ids is None or dag_id in self.dag_ids
 
     def shown_actor(self, actor: str, dag_id: str | None) -> str:
-        """A run is recorded under its DAG's id, which the caller may not be allowed to know."""
+        """The actor as the caller may see it. A run is not named if the caller may not read its DAG."""
         return actor if dag_id is None or self.sees(dag_id) else "another DAG"
 
     def use(self, name: str, dag_ids: Collection[str]) -> None:

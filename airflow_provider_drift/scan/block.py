@@ -111,7 +111,7 @@ class SchemaFault:
 
 @lru_cache(maxsize=4096)
 def _as_read(field: Field, is_json_number: bool) -> tuple[Field, Field]:
-    """What matters of a field to its values, with its rules and without."""
+    """The field reduced to its type and spelling: once with its rules, and once without."""
     read = Field("", field.type, **field.rules)
     read = replace(read, decimal_mark=None) if is_json_number else read
     return read, without_rules(read)
@@ -187,7 +187,7 @@ class Inspection:
         return not self.block.whole and self.block.reread is not None
 
     def _numbers(self, values: pa.Array, field: Field, path: str) -> Judged:
-        """A file has one decimal mark, also where a block holds several files."""
+        """Judge text as numbers. Each file in the block has one decimal mark of its own."""
         has_comma, has_point = has_byte(values, ","), has_byte(values, ".")
         if field.decimal_mark or not (has_comma or has_point):
             judged = self._judge(values, STRING, field)
@@ -254,7 +254,7 @@ class Inspection:
         return _refused(judged, points[doubts[self.block.owners(points)]], _POINT_IN_DOUBT)
 
     def _others(self, values: pa.Array, field: Field, path: str) -> Judged:
-        """Each file has its own spelling of dates, also where a block holds several."""
+        """Judge text as a type other than a number. Each file in the block may spell dates its own way."""
         block, starts = self.block, self._starts
         read_as = cache(lambda spelled: self._judge(values, STRING, spelled))
         if self._is_piece and (known := self._whole_files.decided(block, (path, field))) and known.field:
@@ -290,7 +290,7 @@ class Inspection:
         return Judged.joined([*pieces, standard.slice(done, len(values))])
 
     def _with_advice(self, values: pa.Array, field: Field, standard: Judged) -> Judged:
-        """JSON comes from programs, so another spelling is a fault until it is declared."""
+        """Add advice to misfits that fit another spelling. In JSON, such a spelling must be declared."""
         misfits = standard.misfits().bad
         text = values.take(misfits)
         if field.type.kind in NUMBERS:

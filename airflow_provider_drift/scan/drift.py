@@ -32,7 +32,10 @@ from airflow_provider_drift.sources.cells.base import Cells, Lists, Run, Scalars
 
 
 def json_change(run: Run, expected: DataType) -> TypeChange | None:
-    """JSON has one type for all numbers, and strings for all that it lacks."""
+    """The change of type that JSON values show, if any.
+
+    JSON has one type for all numbers, and uses strings for the types that it lacks, such as dates.
+    """
     if expected.kind in FREEFORM:
         return None
     if run.typing is Typing.JSON_NUMBER:
@@ -102,7 +105,7 @@ class DriftWalk(Walk):
                 self._cells(shaped(cells, child), child, child_path(path, expected.kind, child.name))
 
     def _sample(self, run: Scalars, field: Field, path: str) -> None:
-        """Text has changed its type when values no longer fit."""
+        """Report a change of type if sampled text does not convert to the field's type."""
         if not self._reads_values or run.values is None or field.type.kind in (Kind.STRING, *FREEFORM):
             return
         judged = self.inspection.read(run, without_rules(field), path)

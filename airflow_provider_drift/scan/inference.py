@@ -82,7 +82,7 @@ def _for_fractions(numbers: pa.Array) -> DataType | None:
 
 
 class DraftTypes:
-    """Asks the checks' own reading for a column's type, so that a draft never refuses its data."""
+    """Chooses a column's type by running the real checks on it, so that a draft accepts its own data."""
 
     def __init__(self, source: Source, duck: Duck) -> None:
         self._source, self._duck, self._whole_files = source, duck, WholeFiles()
@@ -227,7 +227,7 @@ def _is_blank(run: Scalars) -> bool:
 
 
 def _count(seen: Seen, types: Counter[DataType], block: Block) -> None:
-    """A large file counts as a small one does: once, and as text if any of it is."""
+    """Count each type once for a file, however many blocks it has. Text in any block makes it text."""
     if block.whole or len(block.parts) != 1:
         seen.types.update(types)
         return

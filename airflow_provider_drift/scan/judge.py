@@ -125,7 +125,7 @@ def by_definition(values: pa.Array, found: DataType, field: Field, duck: Duck) -
 
 
 def _repeats_often(values: pa.Array) -> bool:
-    """Among ids and amounts, finding the distinct values takes longer than judging all."""
+    """Whether judging only the distinct values would pay. For ids and amounts it would not."""
     return len(values) > _FEW and 10 * len(pc.unique(values[:_FEW])) < 9 * _FEW
 
 
@@ -136,7 +136,7 @@ def _query(found: DataType, field: Field) -> str:
 
 
 def without_exponents(numbers: pa.Array) -> pa.Array:
-    """In JSON 1e3 is just how some writers spell 1000."""
+    """Spell JSON numbers in plain digits, since some writers put 1e3 for 1000."""
     has_exponent = pc.match_substring_regex(numbers, "[eE][+-]?0*[0-9]{1,2}$")
     plain = [format(Decimal(number), "f") for number in numbers.filter(has_exponent).to_pylist()]
     return pc.replace_with_mask(numbers, has_exponent, pa.array(plain, pa.string())) if plain else numbers

@@ -132,7 +132,7 @@ def _step(cells: Cells, parent: Field, field: Field) -> tuple[Run | None, Cells 
 
 
 def _grain(records: Structs, column: KeptColumn) -> tuple[Cells | None, Sequence[Field]]:
-    """The cells of which each has one value of the column, and the fields from there to the column."""
+    """The cells that each hold one value of the column, and the fields that lead from them to it."""
     chain = (Field("", records.type), *column.chain)
     cells: Cells | None = Cells(records.size, None, [records])
     for parent, field in pairwise(chain[: column.depth + 1]):
@@ -218,7 +218,7 @@ def _read(inspection: Inspection, run: Run, column: KeptColumn) -> tuple[pa.Arra
 
 
 def _is_standard(run: Scalars, typed: pa.Array, field: Field) -> bool:
-    """Whether the typed values tell the raw ones, which then need not be kept."""
+    """Whether the raw text follows from the typed values, and so need not be kept."""
     text, kind = run.values, field.type.kind
     if text is typed or (run.typing is Typing.TYPED and run.type.kind not in TEXTS):
         return True

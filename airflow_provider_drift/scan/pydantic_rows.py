@@ -26,7 +26,7 @@ from airflow_provider_drift.sources.cells.json import plain
 def run_model(
     inspection: Inspection, records: Structs, typed: pa.Table, validation: Validation, *, discreet: bool
 ) -> None:
-    """What the model says of a field that is faulty already, switched off or retyped is left out.
+    """Run the model on each row. Errors on fields that are already faulty, off or retyped are dropped.
 
     :param discreet: leave out the validators' own words, which may quote a sensitive value.
     """

@@ -86,14 +86,14 @@ def votes_by_file(text: pa.Array, starts: Positions, field: Field) -> list[Count
 
 
 def shows_a_usual_date(text: pa.Array) -> bool:
-    """Where no value does, no other spelling can help, and the file needs no second pass."""
+    """Whether any value fits a common date format. If none does, the file needs no second pass."""
     usual = "|".join(compile_format(format_).pattern for format_ in USUAL_FORMATS)
     fits = pc.match_substring_regex(pc.utf8_trim(pc.unique(text), grammar.PADDING), usual)
     return bool(pc.any(fits).as_py())
 
 
 def choose(found: Counter[str], field: Field) -> Respelling | None:
-    """None where the column is not in another spelling, and only has faults."""
+    """Choose a date format by the votes. None if the column is in the standard one and only has faults."""
     best = max(USUAL_FORMATS, key=found.__getitem__)
     if 2 * found[best] <= found[_ALL] or found[_STANDARD] >= MAX_STANDARD_SHARE * found[_ALL]:
         return None
@@ -160,7 +160,7 @@ class WholeFiles:
 
 
 class Marks(NamedTuple):
-    """How many numbers of a file have each mark, where it is surely a decimal one and where not."""
+    """How many numbers in a file have a comma or a point, and whether that is surely a decimal mark."""
 
     commas: int = 0
     unsure_commas: int = 0
@@ -244,7 +244,7 @@ def marks_of_file(blocks: Iterable[Block], numbers: Mapping[str, Field]) -> Mark
 
 
 def loose_values(text: pa.Array, typed: pa.Array, field: Field) -> Iterator[tuple[str, Positions]]:
-    """Yield what is loose, and the valid values that have it."""
+    """Yield each loose spelling that we accept, with the positions of the valid values that use it."""
     for what, pattern in _suspected(text, field):
         yield what, where(pc.and_(pc.match_substring_regex(text, pattern), typed.is_valid()))
 

@@ -209,7 +209,7 @@ class Tally:
         self._lack_every_field({part for part, seen in self._seen_in.items() if not seen})
 
     def _lack_every_field(self, parts: set[int]) -> None:
-        """Records such as ``{}`` show nothing of a contract, however optional its fields are."""
+        """Report all fields as missing, even optional ones, in files whose records are all like ``{}``."""
         steps: list[Drift | Validation] = [step for step in self._plan.validations if step.check.validate]
         for step in [*self._plan.drifts, *steps]:
             chosen = parts & self.parts_with_records & self._sampled.get(step.name, parts)

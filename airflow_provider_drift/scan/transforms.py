@@ -108,7 +108,7 @@ def _input(cells: Cells, target: DataType) -> pa.Array:
 
 
 def _numbers(digits: pa.Array, target: DataType) -> pa.Array:
-    """Exact where the result must be, so that 1.1 * 3 is 3.3."""
+    """Type JSON numbers for a transform: exactly unless the target is a float, so that 1.1 * 3 is 3.3."""
     exact = [BIGINT]
     if target.kind not in FLOATS:
         digits = without_exponents(digits)
@@ -120,7 +120,10 @@ def _numbers(digits: pa.Array, target: DataType) -> pa.Array:
 
 @lru_cache(maxsize=256)
 def _parsed(sql: str) -> tuple[list[str], str]:
-    """An error in one row is a fault of that row. TRY alone would pass it as a null."""
+    """The columns that a transform reads, and a query for its value and whether it failed.
+
+    An error in one row is a fault of that row. TRY alone would pass it as a null.
+    """
     value = sqlglot.parse_one(sql, dialect="duckdb")
     selected = [
         exp.alias_(fill("TRY(:x)", "duckdb", x=value), "value"),

@@ -318,7 +318,11 @@ class ValidationWalk(ValueWalk):
         return scattered([(given, built.take(given)), (omitted, filled)], run.size, built.type)
 
     def _takes_empty_cells(self, field: Field) -> bool:
-        """Unless we write the rows, only for text: pydantic takes no other, and a table takes none."""
+        """Whether an empty cell may stand in a required field, because the field has a default.
+
+        If the gate writes the rows, it fills the default in. Otherwise only text may be empty: pydantic takes
+        no other empty value, and a table takes none.
+        """
         has_default = field.required and field.default is not None and not field.must_exist
         return has_default and (self.writes or (field.type.kind in TEXTS and not field.generated))
 
@@ -332,7 +336,7 @@ class ValidationWalk(ValueWalk):
         return pa.array([nested_value(decoded_default(field), field.type, freeform)], built_type(field.type))
 
     def _note_omission(self, run: Run, field: Field, path: str, at: Positions, *, in_all: bool) -> None:
-        """Quiet as JSON's omissions usually are, the gate must learn if this one would become a null."""
+        """Record that rows omit an optional field, since the output might turn that into a null."""
         whole = Difference.absent(field.type, is_needed=False)
         partly = whole._replace(in_some_rows=True)
         finding_key, rows = self.finding_key(IssueKind.MISSING_FIELD, path), rows_of(run, at)

@@ -62,7 +62,7 @@ def _needs_store(condition: Condition) -> bool:
 
 
 def with_contract_read(condition: Condition, base_dir: str | os.PathLike[str]) -> Condition:
-    """A triggerer may not have the files that lie beside a DAG."""
+    """Load the condition's contract file now, since the triggerer may not have the DAG's folder."""
 
     def read(source: Source) -> Source:
         declared = source.contract
@@ -127,7 +127,7 @@ def _no_open_issues(condition: NoOpenIssues, options: Options) -> Answer:
 
 
 def _unreported(role: str, names: list[Any], conn_id: str | None) -> set[str]:
-    """A misspelt name has no issues either, and must not pass for a clean one."""
+    """The names that no gate has reported. A misspelt name has no issues, and must not look clean."""
     unknown = set(map(str, names))
     if unknown:
         where = replace(store.IssueFilter(state=None), **{role: names})  # type: ignore[arg-type]

@@ -140,7 +140,7 @@ class Opened(ABC):
 
     @abstractmethod
     def jobs(self, request: ReadRequest) -> Iterator[Job]:
-        """In the order of the parts, and within a part in the order of its records."""
+        """Yield the jobs that read the source, in the order of its parts and their records."""
 
     def stated_fields(self) -> tuple[Field, ...] | None:
         """The schema that the source itself states, if it does."""
@@ -151,7 +151,7 @@ class Opened(ABC):
         return None
 
     def as_contract(self) -> Contract | None:
-        """What the source would demand of rows loaded into it, if it is a place that makes demands."""
+        """The contract that rows must meet to be loaded into this source. None if it sets no rules."""
         return None
 
     def would_read(self, path: str) -> bool:
@@ -180,7 +180,7 @@ def digest_of(facts: Iterable[object]) -> str:
 
 
 def open_source(source: Source) -> Opened:
-    """A reader is imported only when used, since most need an extra."""
+    """Open a source with the reader of its kind. Readers are imported late, since most need an extra."""
     module, _, name = source.opener.partition(":")
     opened: Opened = getattr(import_module(f"airflow_provider_drift.sources.{module}"), name)(source)
     return opened

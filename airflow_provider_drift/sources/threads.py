@@ -62,7 +62,10 @@ def pool_of(threads: int, interrupt: Callable[[], None]) -> Iterator[ThreadPoolE
 def interruptibly(
     work: Callable[[], Result], cancel: threading.Event, interrupt: Callable[[], None]
 ) -> Result:
-    """Drivers hold back or swallow the exception of Airflow's timeout if it reaches them in a query."""
+    """Run work on another thread, and interrupt it if this one is cancelled or timed out.
+
+    Drivers delay or swallow the exception of Airflow's timeout if it reaches them in a query.
+    """
     with pool_of(1, interrupt) as pool:
         return awaited(pool.submit(work), cancel)
 

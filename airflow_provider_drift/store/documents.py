@@ -24,7 +24,7 @@ def pack(value: Any) -> bytes:
 
 
 def pack_manifest(pinned: Pinned) -> bytes:
-    """A piece at a time, since a list of a million files takes far more room unpacked."""
+    """Compress a manifest a piece at a time, since a million files take much room as one text."""
     if not (files := pinned.get("files")):
         return pack(pinned)
     packer, head = (

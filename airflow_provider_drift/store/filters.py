@@ -96,7 +96,7 @@ def of_dags(column: sa.Column[str], dag_ids: DagIds) -> list[sa.ColumnElement[bo
 
 
 def state_at(now: datetime) -> sa.ColumnElement[str]:
-    """An issue is open again the moment that its waiver ends, though nothing writes then."""
+    """An issue's state at a time, as SQL. It is open once its waiver ends, though no row changes then."""
     return sa.case((issues.c.waived_until <= now, State.OPEN.value), else_=issues.c.state)
 
 

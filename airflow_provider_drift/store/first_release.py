@@ -31,7 +31,7 @@ class OldIssue:
 
 
 def is_former_name(old: str, pinned: Pinned) -> bool:
-    """A default name used to begin with the folder of the bundle's version."""
+    """Whether 0.1.0 gave this source that name, which then began with the folder of its bundle's version."""
     identity = pinned["source"]
     return old == identity["name"] or ("bundle" in identity and old.endswith(f"/{identity['name']}"))
 

@@ -35,7 +35,7 @@ from airflow_provider_drift.store.values import NotFoundError, run_of
 
 @dataclass(frozen=True)
 class Reporter:
-    """Who reports."""
+    """The task instance, or the caller outside any DAG, that records a report."""
 
     run: RunRef | None
     dag_run: str
@@ -69,7 +69,7 @@ def find_reporter(
     logical_date: datetime | None,
     now: datetime,
 ) -> Reporter:
-    """A recheck speaks for the task instance whose checks it repeats."""
+    """Identify who records a report. A recheck counts as the task instance whose checks it repeats."""
     if recheck_of is not None:
         row = connection.execute(sa.select(reports).where(reports.c.id == recheck_of)).first()
         if row is None:
@@ -121,7 +121,7 @@ def pinned_of(manifest: Mapping[str, Pinned], issue: Issue) -> Pinned | None:
 
 
 def input_digest(pinned: Pinned) -> str:
-    """Of what was read. After a split the manifest names the good output instead."""
+    """The digest of what was read. After a split, the manifest's own digest is that of the good output."""
     return str(pinned.get("details", {}).get("input_digest", pinned["digest"]))
 
 
@@ -259,7 +259,7 @@ def _aliases(
 
 
 def _is_fixed(pinned: Pinned) -> bool:
-    """Whether an equal digest proves equal rows. That of a table or of no files does not."""
+    """Whether an equal digest proves equal rows. It does not for a table, or where no file matched."""
     return bool(pinned.get("content") or pinned.get("details", {}).get("input_files", pinned.get("count")))
 
 

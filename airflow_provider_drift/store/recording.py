@@ -324,7 +324,7 @@ class _Recording:
         return resolved
 
     def _standing_elsewhere(self, issue_ids: list[int]) -> set[int]:
-        """A clean batch says nothing of the schema of a mapped sibling, nor of a later batch."""
+        """The issues that a mapped sibling or a later batch still has. This batch cannot resolve them."""
         own = reports.c.task_instance == self.reporter.task_instance
         first = self.connection.scalar(sa.select(sa.func.min(reports.c.id)).where(own))
         is_later = reports.c.id > first

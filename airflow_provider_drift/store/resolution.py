@@ -95,7 +95,10 @@ def withdraw_mended(
     resolved: Sequence[StoredIssue],
     now: datetime,
 ) -> None:
-    """Another day's clean batch is not enough: the batch that drifted may still wait for a decision."""
+    """Withdraw the proposals whose drift this report proves fixed.
+
+    A clean run on another batch is not enough: the batch that drifted may still wait for a decision.
+    """
     fitting = {source for check, source in Proof(report, hidden).checks if check == SchemaDrift.kind}
     fitting -= {issue.source for issue in (*report.issues, *hidden) if issue.kind in DRIFT_KINDS}
     mended = [issue for issue in resolved if issue.kind in DRIFT_KINDS and issue.source in fitting]

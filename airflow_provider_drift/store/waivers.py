@@ -279,7 +279,7 @@ def is_within(faults: Sequence[Fault], seen: Sequence[Fault]) -> bool:
 
 
 class LiveWaivers:
-    """Those that may bear on the findings of one report."""
+    """The waivers in force that may apply to the findings of one report."""
 
     def __init__(
         self,

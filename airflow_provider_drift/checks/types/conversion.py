@@ -154,7 +154,7 @@ def _as_float(double: Sql, dialect: Dialect) -> Sql:
 
 
 def _narrowed(double: Sql, dialect: Dialect) -> Sql:
-    """A double survives as a float that has its very value, or that prints as it does, like 0.1."""
+    """The double as a float, if that has the same value or prints the same, as 0.1 does. Else null."""
     rounded = _as_float(double, dialect)
     survives = fill(
         "CASE WHEN :widened = :x THEN TRUE ELSE :printed = :x END",
@@ -237,7 +237,7 @@ def with_shortcut(value: Sql, raw: Sql, found: DataType, target: DataType, diale
 
 
 def _value_of(text: Sql, target: DataType, dialect: Dialect) -> Sql:
-    """Of text that matches the type's pattern."""
+    """The typed value of text that is known to match the type's pattern."""
     if target.kind in INTEGERS:
         return _resized(dialect.cast(text, WIDE_INTEGER), WIDE_INTEGER, target, dialect)
     if target.kind in FLOATS:

@@ -78,7 +78,7 @@ def always_fits(source: DataType, target: DataType) -> bool:
 
 
 def _depends_on_value(source: Kind, target: Kind) -> bool:
-    """Where the matrix by type alone would refuse values that survive, or allow one that does not."""
+    """Whether judging by value differs from judging by type alone, for these two kinds."""
     if source in INTEGERS and target is Kind.BOOLEAN:
         return True
     is_related = {source, target} <= NUMBERS or (source in INSTANTS and target is Kind.DATE)

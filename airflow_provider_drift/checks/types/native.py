@@ -164,7 +164,7 @@ def demand_of(native: str) -> Demand:
 
 
 def labels_of(type_name: str) -> tuple[str, ...]:
-    """Of an enum or a set, as MariaDB lists them."""
+    """The labels of an enum or a set, from its type's name in MariaDB."""
     quoted = re.findall(r"'((?:[^']|'')*)'", type_name)
     return tuple(re.sub(r"''|\\[\\nr0]", lambda escape: _ESCAPED[escape[0]], label) for label in quoted)
 

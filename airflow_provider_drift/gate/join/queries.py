@@ -32,7 +32,7 @@ _SPREAD = 50
 
 @dataclass(frozen=True)
 class ShownRows(Rows):
-    """Their evidence has the key that they are joined on, whatever stands in for it, and then their own."""
+    """Rows whose evidence shows the join key and then the row's own key."""
 
     joined_on: Sequence[SqlValue] = ()
     own: Sequence[SqlValue] = ()
@@ -89,7 +89,7 @@ class Keyed:
 
 
 class Offenders:
-    """Their first rows are fetched at once. Mostly those are all, and no further query is needed.
+    """The rows that a key query found. The first ones are fetched at once, and are usually all.
 
     :param compared: for a conflict, the other side and the number of the column.
     """
@@ -128,7 +128,7 @@ class Offenders:
 
     @property
     def rows(self) -> int:
-        """Fewer than the total where a row has several offending items in a list."""
+        """How many rows offend. Fewer than ``total`` if a row has several offending items in a list."""
         if not self._side.key[0].grain:
             return self.total
         return (
@@ -166,7 +166,7 @@ class Offenders:
         return faults
 
     def _writer(self, finding_key: FindingKey, reason: str) -> Callable[[Evidence, pa.RecordBatch], None]:
-        """It refers to no engine, since it may be sent to another process."""
+        """A function that writes evidence. It holds no engine, since it may be sent to another process."""
         scan, reference = self._side.scan, self._reference.scan if self._reference else None
         source, key_names, value_names = scan.plan.source.name, self._key_names, self._value_names
         own_names = self._own_names or key_names
@@ -298,7 +298,7 @@ class KeyQueries:
         *,
         has_key: bool = True,
     ) -> RowFaults:
-        """It adds to what the finding already has."""
+        """Report rows without a partner, adding them to any that the finding already has."""
         evidence = self._workspace.evidence.get((side.scan.plan.source.name, finding_key.check))
         ours, theirs = ([f"{one.scan.plan.label}.{kept.path}" for kept in one.key] for one in (side, among))
         joined_on = " and ".join(sorted(map("{} = {}".format, ours, theirs)))

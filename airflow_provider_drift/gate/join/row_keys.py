@@ -47,7 +47,10 @@ def kept_own_key(plan: SourcePlan) -> tuple[KeptColumn, ...]:
 
 
 def keep_own_key(plan: SourcePlan, opened: Opened, engine: Engine, *, for_evidence: bool) -> None:
-    """Only where the key of a sample cannot be had afterwards, since clean batches pay for it too."""
+    """Keep the row's own key during the scan, if it cannot be read afterwards.
+
+    Keeping it always would slow clean batches too.
+    """
     is_read_again = isinstance(opened.source, Files) and engine.name == "embedded" and not plan.sensitive
     is_stated = isinstance(opened, OpenedSql) and bool(opened.shape.primary_key)
     key = own_key(plan)
@@ -59,7 +62,7 @@ def keep_own_key(plan: SourcePlan, opened: Opened, engine: Engine, *, for_eviden
 
 
 def set_key(sample: Sample, name: str, key: str) -> None:
-    """The join key that stood in stays in sight, among the values."""
+    """Name a sample by its row's own key. In a conflict, the join key moves to its values."""
     joined_on, value = sample.get("key_name"), sample["key"]
     if "reference_values" in sample and joined_on not in (None, name):
         sample["values"] = {str(joined_on): value, **sample["values"]}

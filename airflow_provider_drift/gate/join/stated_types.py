@@ -23,7 +23,7 @@ _FIRST_ROWS = 1000
 
 
 def shown_forms(bound: BoundSource) -> Callable[[KeptColumn], Form | None] | None:
-    """None for a source whose values do not."""
+    """A function that finds the form of a column from its values. None if the values state no types."""
     opened = bound.opened
     if isinstance(opened, OpenedSql):
         is_untyped = any(column.stands_for == EVERY_KIND for column in opened.shape.columns)
@@ -32,7 +32,7 @@ def shown_forms(bound: BoundSource) -> Callable[[KeptColumn], Form | None] | Non
 
 
 def _json_form(bound: BoundSource, kept: KeptColumn) -> Form | None:
-    """By the first block that has a value for it. None for strings."""
+    """The form of a JSON column in the first block that has a value for it. None for strings."""
     for head in (_FIRST_ROWS, None):
         for block in done(bound.opened.jobs(ReadRequest(kept.chain[:1], head=head))):
             stop_if(bound.workspace.cancel)

@@ -21,7 +21,11 @@ def is_in_store(declared: Any) -> bool:
 
 
 def baseline_name(declared: Baseline, source: Source, options: Options) -> str:
-    """A source keeps its baseline wherever its batches lie, but leaves another DAG's namesake its own."""
+    """The name under which a source's baseline is stored.
+
+    It stays the same wherever the batches lie. A source of the same name in another DAG keeps its own
+    baseline.
+    """
     name = options.secrets.hide(source.lasting_name)
     if declared.name or options.run is None:
         return declared.name or baseline_of(name, source.conn_id)
@@ -57,7 +61,7 @@ def stored_binding(declared: Any, source: Source, options: Options) -> Binding |
 
 
 def file_binding(declared: Any, contract: Contract, options: Options) -> Binding | None:
-    """Only a run that is recorded can propose an edit."""
+    """Bind a contract to its file, so that drift can propose an edit. None unless the run is recorded."""
     is_path = isinstance(declared, os.PathLike) or (
         isinstance(declared, str) and not re.search(r"\n|\A\s*\{", declared)
     )

@@ -18,7 +18,7 @@ _CHEAP_BYTES = 256 << 20
 
 
 def identities(steps: Sequence[Step[Any]], options: Options) -> dict[Opened, Identity]:
-    """Declarations of the same data share one. Those that only look alike are numbered."""
+    """The identity of each source. Declarations of the same data share one; lookalikes are numbered."""
     alike: dict[str, dict[str, Identity]] = defaultdict(dict)
     found: dict[Opened, Identity] = {}
     for step in steps:
@@ -42,7 +42,10 @@ def identities(steps: Sequence[Step[Any]], options: Options) -> dict[Opened, Ide
 
 
 def content_of(pass_: Pass, pinned: Pinned, issues: Sequence[Issue], options: Options) -> str | None:
-    """Files are hashed only where a finding may be waived or met again, so a clean batch costs nothing."""
+    """A digest of the source's content, or None.
+
+    Files are hashed only if a finding may be waived or seen again, so a clean batch costs nothing.
+    """
     opened, identity = pass_.bound.opened, pinned["source"]
     if not isinstance(opened, OpenedFiles):
         return None if pinned["kind"] in ("table", "query") else pinned["digest"]

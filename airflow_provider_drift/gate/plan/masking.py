@@ -31,7 +31,11 @@ _FREE_TEXT = (
 
 
 def secrets_of(bound: BoundSource) -> set[str]:
-    """A misspelt name protects nothing. It is no error, since this batch may just lack the field."""
+    """The paths of a source's sensitive fields.
+
+    If ``sensitive=`` names an unknown field, all are masked: it may be misspelt, or this batch may just lack
+    it.
+    """
     opened, contract = bound.opened, bound.contract
     unknown = set(opened.source.sensitive) - {EVERY_FIELD, *(contract.paths if contract else ())}
     if unknown and contract is None:
@@ -45,7 +49,7 @@ def secrets_of(bound: BoundSource) -> set[str]:
 
 
 def spread_secrets(passes: Sequence[Pass], pairings: Sequence[Pairing]) -> None:
-    """What equals a secret gives it away, and so does another declaration of the same data."""
+    """Also mark as sensitive what is compared with a secret, and other declarations of the same data."""
     if not any(pass_.plan.sensitive for pass_ in passes):
         return
     twins = [
@@ -65,7 +69,7 @@ def spread_secrets(passes: Sequence[Pass], pairings: Sequence[Pairing]) -> None:
 
 
 class Masks:
-    """A value also shows as a folder such as ``ssn=123``, and quoted in the error of a reader or a database.
+    """Masks sensitive values in folder names such as ``ssn=123``, and in errors that quote them.
 
     :param secrets: of the declarations. They can show wherever a source or its place is named.
     """

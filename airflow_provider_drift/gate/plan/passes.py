@@ -62,7 +62,10 @@ class Planner:
 
 
 def _must_differ(one: Check, other: Check) -> bool:
-    """A source knows its checks by name. Two may share one only in a reference that they treat alike."""
+    """Whether two checks need different names, since a source's plan knows its checks by name.
+
+    They may share a name only if all that they have in common is a reference that they treat alike.
+    """
     if one.source.name == other.source.name:
         return True
     meet = not {source.name for source in one.sources}.isdisjoint(source.name for source in other.sources)

@@ -47,7 +47,7 @@ class BoundSource:
 
     @cached_property
     def stated_by_all(self) -> tuple[Field, ...] | None:
-        """In types that hold the values of every file."""
+        """The fields that the source states, in types wide enough for all its files."""
         is_several = self.stated and isinstance(self.opened.source, Files) and len(self.opened.parts) > 1
         union = self.surveyed("union", ReadRequest(head=1)) if is_several else None
         return union.fields if union else self.stated
@@ -56,7 +56,7 @@ class BoundSource:
         return contract_of_data(self.opened, purpose, request, self.workspace.threads, self.workspace.cancel)
 
     def headings_among(self, names: Iterable[str]) -> list[str]:
-        """Those that read like a path into a list or map, such as ``tags[]``, and are a column's own name."""
+        """The names that look like paths, such as ``tags[]``, but are plain column headings in the source."""
         doubtful = [name for name in names if "[]" in name or "{" in name]
         if not (doubtful and isinstance(self.opened.source, Files) and self.opened.parts):
             return []
@@ -103,13 +103,16 @@ class BoundSources:
         return self._options.persist
 
     def baseline(self, bound: BoundSource) -> Contract | None:
-        """For a source without a contract. It is no contract to the checks of its rows."""
+        """The baseline of a source without a contract. Only drift uses it, and no check of rows."""
         if bound.binding is None:
             bound.binding = self._baseline(bound, Baseline())
         return bound.spelled(bound.binding.contract) if bound.binding else None
 
     def contract(self, declared: Any, owner: Source) -> tuple[Contract | None, list[Problem]]:
-        """A source stands for its contract or its schema. A failure to get that is the owner's problem."""
+        """Load a declared contract, with the problems that are to be reported on ``owner``.
+
+        A source may be given in place of a contract. It stands for its contract, or else its schema.
+        """
         if is_in_store(declared):
             binding = self._from_store(declared, owner)
             if binding is None and declared is not owner.contract:
@@ -142,7 +145,7 @@ class BoundSources:
         return self._stored[key]
 
     def _baseline(self, bound: BoundSource, declared: Baseline) -> Binding | None:
-        """The batch is its own measure for the types that the stored one lacks."""
+        """Load or draft the baseline. Types that the stored one lacks are taken from this batch."""
         if (stored := self._from_store(declared, bound.opened.source)) is None:
             return self._first_baseline(bound, declared)
         known = stored.contract
@@ -203,7 +206,7 @@ def _refines(given: Check, implied: Check) -> bool:
 
 
 def labels_of(sources: Iterable[Opened]) -> dict[Opened, str]:
-    """For those whose stem another source has too. Two declarations of the same data are one source."""
+    """Distinct labels for sources that share a stem. Two declarations of the same data share a label."""
     by_stem = defaultdict(list)
     for opened in dict.fromkeys(sources):
         by_stem[stem(opened.source.name)].append(opened)

@@ -80,7 +80,7 @@ class SourceVerdict:
             yield self._weigh(CheckedIssue(issue, self._checks[issue.check], is_pinned, others))
 
     def _demanding_rows(self, scan: Scan) -> str | None:
-        """A check that has checked nothing in a source without rows. For drift, a header is enough."""
+        """The name of a check that fails if the source has no rows. For drift, a header is enough."""
         strict = [name for name in scan.plan.checks if not self._checks[name].allow_empty]
         of_rows = [name for name in strict if isinstance(self._checks[name], RowCheck)]
         is_excused = scan.findings.shows_fields or any(check.allow_empty for check in self._checks.values())
@@ -108,7 +108,7 @@ class SourceVerdict:
                 yield weighed(finding_key, replace(faults, parts=kept, samples=samples))
 
     def _left_to_validation(self, scan: Scan, finding_key: FindingKey, faults: SchemaFaults) -> SchemaFaults:
-        """No value is lost where a validation mends it, sets its row aside, or was told to let it pass."""
+        """Soften a change of type whose values a validation fixes, sets aside or was told to let pass."""
         drift = next((step for step in scan.plan.drifts if step.name == finding_key.check), None)
         if (
             drift is None
@@ -132,7 +132,7 @@ class SourceVerdict:
         return replace(faults, parts=parts)
 
     def _told_by_rows(self, drift: CheckedIssue, difference: Difference) -> bool:
-        """A few bad values also look like drift. The finding that counts their rows is the better one."""
+        """Whether this drift is only a few bad values, which a finding on rows already counts."""
         is_about_nulls = drift.issue.kind is IssueKind.MISSING_FIELD or difference.found == NULLABLE
         better = IssueKind.NULL_VALUE if is_about_nulls else IssueKind.INVALID_VALUE
         return (difference.in_some_rows or difference.in_records) and any(
@@ -141,7 +141,7 @@ class SourceVerdict:
         )
 
     def _validated_too(self, finding_key: FindingKey) -> FindingKey | None:
-        """The finding of a validation that holds every row of this one, if this is a key check's."""
+        """For a key check's finding, the finding of a validation that covers all the same rows."""
         found, path = self._rows[finding_key], finding_key.field or ""
         plans = [scan.plan for scan in self._scans]
         kept_columns = [
@@ -168,12 +168,12 @@ class SourceVerdict:
 
 
 def _may_replace(better: CheckedIssue, other: CheckedIssue) -> bool:
-    """Leaving a finding out must not change the verdict, unless its rows have been set aside."""
+    """Whether ``better`` may hide ``other``: it is at least as severe, or a split set its rows aside."""
     return better.issue.severity.rank >= other.issue.severity.rank or "rejected" in better.issue.details
 
 
 def check_overrides(severities: Iterable[str], fields: set[str]) -> None:
-    """Any word may be an extra field's name, so only one that looks like a misspelt kind is refused."""
+    """Refuse a key of ``severities`` that looks like a misspelt kind. Any other may be a new field."""
     for key in severities:
         word = key.partition(":")[0]
         if word not in _KINDS and key not in fields and (close := get_close_matches(word, _KINDS, 1, 0.8)):

@@ -82,7 +82,7 @@ def _fitting(
 
 
 def _faults(findings: Findings, check: str) -> dict[tuple[IssueKind, str], SchemaFaults]:
-    """A few bad values are bad data. They are no drift."""
+    """The drift that a check found. A few bad values do not count as a change of type."""
     faults = {}
     for finding_key, found in findings.schema.items():
         is_retyped = finding_key.kind is IssueKind.TYPE_CHANGED
@@ -160,7 +160,7 @@ class _Fitter:
 
 
 def _holding(declared: DataType, seen: DataType) -> DataType:
-    """A renamed field keeps its type unless its values are of quite another."""
+    """The type of a renamed field: the declared one, unless its values are of an unrelated type."""
     kinds = {declared.kind, seen.kind}
     is_kin = is_same_container(declared, seen) or harm(seen, declared) != (True, True)
     is_number = seen.kind in INTEGERS | {Kind.DOUBLE} and declared.kind in (Kind.DOUBLE, Kind.DECIMAL)

@@ -23,7 +23,7 @@ from airflow_provider_drift.scan.base import Scan
 
 
 def speaks_for(validation: Validation, declared: Contract, path: str) -> bool:
-    """Whether it tests the values as the contract declares them, or was told how to take them instead."""
+    """Whether a validation settles this field's type: it tests the declared one, or overrides it."""
     if path not in validation.contract.paths or path not in declared.paths or not validation.is_on(path):
         return False
     settings = (validation.check.columns or {}).items()
@@ -71,7 +71,7 @@ def judge_changed_types(
 
 
 def _harming_rows(findings: Findings, drift: Drift) -> Iterator[tuple[str, SchemaFaults]]:
-    """Drift that harms some rows and not others, so that the number of files does not measure it."""
+    """The drift that harms only some rows, and so must be counted in rows instead of files."""
     for finding_key, faults in findings.schema.items():
         critical = [one for one in faults.parts if one.severity is CRITICAL]
         by_row = [
@@ -165,6 +165,6 @@ def _settle(scan: Scan, drift: Drift, doubtful: Mapping[str, SchemaFaults], read
 
 
 def _show(rows: RowFaults, faults: SchemaFaults, places: Mapping[str, int]) -> None:
-    """The first lost value of each file takes the place of a value that only showed the other type."""
+    """Use each file's first lost value as its sample, in place of one that only showed the new type."""
     firsts = {places.get(sample["file"] or "", 0): sample for sample in reversed(rows.samples)}
     faults.samples = dict(reversed(firsts.items())) or faults.samples

@@ -39,7 +39,7 @@ def _parents(task: Operator) -> set[str]:
 
 
 class Downstream:
-    """The author's tasks below one gate. All are loads but teardowns, handlers and those let through."""
+    """The author's tasks below one gate. Each is a load, except teardowns, handlers and ``let_through``."""
 
     def __init__(self, gate: Operator, let_through: Collection[str]) -> None:
         self.gate, self.let_through = gate, let_through
@@ -61,7 +61,7 @@ class Downstream:
 
     @property
     def on_block(self) -> str:
-        """As the DAG file states it for all indexes."""
+        """The gate's ``on_block`` as the DAG file states it, which holds for all mapped indexes."""
         gate: Any = self.gate
         return str(gate.partial_kwargs.get("on_block", "fail") if gate.is_mapped else gate.on_block)
 

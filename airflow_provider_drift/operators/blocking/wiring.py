@@ -52,7 +52,11 @@ _RULES_THAT_IGNORE_A_SKIP = ("none_failed_min_one_success", "all_skipped", "one_
 
 
 class DriftVerdict(DriftMarker):
-    """A leaf that fails with its gate. Only leaves decide the state of a run, and a handler's is green."""
+    """A leaf task that fails with its gate.
+
+    Only leaves decide the state of a run, so a handler that succeeds would otherwise make a blocked run
+    green.
+    """
 
     is_wired = False
 
@@ -120,7 +124,7 @@ def require_wiring(below: Downstream) -> None:
 
 
 def skip_unless_wired(ti: Any, below: Downstream) -> None:
-    """``dag.test()`` in a script runs the DAG as it was written, so there the gate stops the loads itself."""
+    """Skip the loads directly if the DAG lacks the added tasks, as under ``dag.test()`` in a script."""
     instances = []
     for load in () if _is_wired(below) else below.unstopped_loads():
         if below.repeats_with_gate(load) and ti.map_index >= 0:
@@ -132,7 +136,10 @@ def skip_unless_wired(ti: Any, below: Downstream) -> None:
 
 
 def _scopes(below: Downstream) -> dict[tuple[bool, int], list[Operator]]:
-    """The loads that share a setup. A handler between two of them would be held too, so it parts them."""
+    """Group the loads that can share a setup task.
+
+    A handler between two loads would be held too, so those loads go into different groups.
+    """
     unstopped = {task.task_id for task in below.unstopped_loads()}
     scopes, level, last_held = (
         defaultdict(list),

@@ -166,7 +166,7 @@ def is_kept_as_text(type_: DataType) -> bool:
 
 
 def storage_type(type_: DataType) -> pa.DataType:
-    """How the engine holds values: instants are in UTC without saying so."""
+    """The Arrow type in which the engine holds values. Instants are in UTC, with no zone attached."""
     if type_.kind in INSTANTS:
         return pa.timestamp("us")
     return pa.string() if is_kept_as_text(type_) else type_to_arrow(type_)

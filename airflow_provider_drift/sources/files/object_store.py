@@ -41,7 +41,10 @@ _own_filesystems: dict[int, tuple[Any, Any]] = {}
 
 
 class RangedStream(io.BufferedIOBase):
-    """It reads ahead as far as it has been read in order, so a header is cheap and a whole file is fast."""
+    """A seekable stream over an object.
+
+    The longer it is read in order, the further it reads ahead. So a header is cheap and a whole file is fast.
+    """
 
     def __init__(self, size: int, fetch: Callable[[int, int], bytes]) -> None:
         self._size, self._fetch = size, fetch
@@ -184,7 +187,7 @@ class ObjectStorage(Storage):
 
     @contextmanager
     def _asking(self) -> Iterator[Any]:
-        """Whatever the client raises is the store's doing, and must not pass for a fault in the data."""
+        """Mark errors of the client as the store's, so that none is reported as a fault in the data."""
         if self._lost:
             raise UnreachableError(self._lost)
         try:

@@ -186,13 +186,13 @@ class FilePass:
 
 
 def _without_values(cause: str) -> str:
-    """Arrow's errors give a value as a number, in quotes or brackets, or after a colon."""
+    """Drop the values from an Arrow error. They come as numbers, in quotes or brackets, or after a colon."""
     words = re.split(r"""[:"(\[{\n]|(?<!\w)'""", cause, maxsplit=1)[0]
     return re.sub(r"(?<!\w)-?\d[\w.]*", "N", words)
 
 
 def done(jobs: Iterator[Job]) -> Iterator[Block]:
-    """Do jobs here and now."""
+    """Run the jobs on this thread, and yield their blocks."""
     for job in jobs:
         yield from job() if callable(job) else job
 

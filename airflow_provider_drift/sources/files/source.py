@@ -77,7 +77,7 @@ def format_of(path: str) -> str:
 
 
 def _formats(files: FileList, declared: str | None) -> list[str | None]:
-    """None for a file of zero bytes."""
+    """The format of each file. None for a file of zero bytes."""
     formats: list[str | None] = [declared or (files.paths and format_of(files.paths[0])) or None] * len(files)
     if not declared and (files.ending is None or compression_of(files.ending)):
         by_ending = cache(format_of)
@@ -201,7 +201,7 @@ class OpenedFiles(Opened):
         return FilePass(self.source, self.storage, self.files, parts, format_, request, secrets)
 
     def stated_fields(self) -> tuple[Field, ...] | None:
-        """Those of the first file. If it cannot be read, the scan will say so."""
+        """The fields of the first file. If it cannot be read, the scan will say so."""
         format_ = self._formats[0] if self.files else None
         if format_ is None or not hasattr(_reader(format_), "stated_fields"):
             return None

@@ -41,7 +41,7 @@ def is_figure(cell: str) -> bool:
 
 
 def unjoined(row: Row, width: int) -> Row:
-    """The cells of a lone cell that is a whole line with another delimiter."""
+    """Split a row whose only cell is a whole line with another delimiter."""
     if filled(row) == 1 < width:
         for delimiter in "\t;|,":
             cells = re.split(f"[{delimiter}](?! )", "".join(row))
@@ -149,7 +149,7 @@ def find_header(rows: Sequence[Row], expected: Mapping[str, Field | None]) -> He
 
 
 def _by_shape(rows: Sequence[Row], candidates: list[int]) -> Header:
-    """Only lone cells above a row of names, with rows below that, are safely titles."""
+    """Find the header without names to go by. Only lone cells above it are safely titles."""
     first = Header(candidates[0], 0)
     place = next((place for place in candidates if filled(rows[place]) > 1), first.row)
     names, below = rows[place], [rows[later] for later in candidates if later > place]
@@ -192,7 +192,7 @@ def is_header_again(row: Row, names: Collection[str]) -> bool:
 
 
 def safe_to_show(cells: Sequence[str], file_pass: FilePass) -> Sequence[str]:
-    """A row that hardly looks like the header may be data, and then its cells must not become names."""
+    """The cells as column names. In a sensitive source, those that may be data get a number instead."""
     if not file_pass.secrets:
         return cells
     found, secrets = set(map(folded, cells)), set(map(folded, file_pass.secrets))

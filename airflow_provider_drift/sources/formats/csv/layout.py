@@ -138,7 +138,7 @@ def bodies_under(layout: Layout, texts: list[bytes], file_pass: FilePass) -> lis
 
 
 def _merit(candidate: tuple[_Head, Header | None]) -> tuple[int, bool]:
-    """The expected names decide. Failing those, a delimiter must split every row alike."""
+    """Rank a layout by the expected names that it finds, then by whether all rows split alike."""
     head, header = candidate
     if header is None:
         return -1, False

@@ -51,12 +51,12 @@ def oddities(
 
 
 def ends_with_total(chunk: bytes) -> bool:
-    """Such a row is valid where its first column is text. It may be data, so it is only named."""
+    """Whether the last row looks like a total. It may be data, so it is only named in the report."""
     return bool(_TOTAL.match(chunk, chunk.rfind(b"\n", 0, -1) + 1))
 
 
 def _count(data: Bytes, sought: bytes) -> int:
-    """In pieces that stay in the cache, it is several times as fast as ``bytes.count``."""
+    """Count in pieces that fit the CPU's cache, which is several times as fast as ``bytes.count``."""
     total = 0
     for start in range(0, len(data), _CACHED_BYTES):
         piece = data[start : start + _CACHED_BYTES + len(sought) - 1]

@@ -56,7 +56,10 @@ class _ShapelessError(Exception):
 
 
 def shape_of(texts: Texts) -> pa.DataType | None:
-    """None where types are mixed, or columns would be mostly empty, as with ids for keys."""
+    """The Arrow type of a sample of the records.
+
+    None if types are mixed, or if columns would be mostly empty, as with ids for keys.
+    """
     places = np.linspace(0, len(texts) - 1, min(SAMPLED, len(texts))).astype(int)
     sample, names = decode_all([texts[place] for place in places.tolist()]), list[str]()
     try:
@@ -84,7 +87,7 @@ def _type_of(values: list[Any], all_names: list[str]) -> pa.DataType:
 
 
 def parsed_records(texts: Texts) -> JsonObjects | None:
-    """None unless each text is one object, and all have the shape of a sample of them."""
+    """Parse the texts into columns. None unless each is one object with the shape of the sample."""
     if len(texts) < LEAST_RECORDS or np.diff(texts.starts).max() > MAX_RECORD_BYTES:
         return None
     # Within one document no "{" can follow a "}", so each text then holds whole documents.

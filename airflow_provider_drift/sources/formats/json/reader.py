@@ -43,7 +43,7 @@ _UNDECODED = msgspec.json.Decoder(msgspec.Raw)
 
 
 def pieces(read: Callable[[int], bytes], size: int) -> Iterator[tuple[list[msgspec.Raw], bool]]:
-    """About so many bytes of elements, and whether they are the last."""
+    """Cut a JSON array into pieces of about ``size`` bytes, each with whether it is the last."""
     rest, line, indent, skipped = read(size), 1, 0, 0
     while True:
         more = read(max(size, min(len(rest), MAX_RECORD_BYTES + size - len(rest))))
@@ -162,7 +162,7 @@ def _document(file_pass: FilePass, part: int, read: Callable[[int], bytes]) -> I
 
 
 def _holds_lines(content: bytes) -> bool:
-    """Spark and many exports name their JSON Lines ``.json``."""
+    """Whether the content is JSON Lines, which Spark and many exports name ``.json``."""
     first, _, rest = content[: 16 * CHUNK_BYTES].lstrip().partition(b"\n")
     try:
         return bool(rest.strip() and _UNDECODED.decode(first))

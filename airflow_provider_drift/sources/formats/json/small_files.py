@@ -19,7 +19,7 @@ def grouped_jobs(
     unpacked: Callable[[FilePass, list[int], Texts], list[Block]],
     streamed: Callable[[FilePass, int], Iterator[Job]],
 ) -> Iterator[Job]:
-    """Only unpacking it shows whether a compressed file is small."""
+    """Make jobs of small files in groups. Whether a compressed file is small shows only on unpacking."""
 
     def reader_of(group: list[int]) -> object:
         if file_pass.weight(group[0]) > SMALL_FILE_BYTES:

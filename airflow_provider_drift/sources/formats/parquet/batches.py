@@ -21,7 +21,7 @@ _LONG_TEXT = 16 << 10
 
 
 class Size(NamedTuple):
-    """Of a row group, in bytes once decoded.
+    """The size of a row group, in bytes once decoded.
 
     :param known: what its footer accounts for.
     :param uneven: the part of that in large columns of texts or lists, which a few rows may hold.
@@ -92,7 +92,7 @@ class ParquetFile:
         self._check_count([group], rows)
 
     def has_checksums(self) -> bool:
-        """Writers give one to every page or to none."""
+        """Whether the pages have checksums. Writers give one to every page or to none."""
         group = next(filter(self.rows, self.groups), None)
         return group is not None and has_checksum(self._stream, self.footer.chunk(group, 0))
 

@@ -59,7 +59,7 @@ class Chunk(NamedTuple):
 
 
 def has_checksum(stream: Any, chunk: Chunk) -> bool:
-    """Of its first page. The checksum follows three integers in the page's header."""
+    """Whether a chunk's first page has a checksum, which follows three integers in the page's header."""
     stream.seek(max(chunk.first_page, 4))
     facts: dict[str, int] = {}
     with suppress(*_DERAILED):
@@ -68,7 +68,7 @@ def has_checksum(stream: Any, chunk: Chunk) -> bool:
 
 
 def footer_size(tail: bytes) -> int:
-    """With the eight bytes that end a file and tell it."""
+    """The size of the footer, including the last eight bytes of the file, which state it."""
     return int.from_bytes(tail[-8:-4], "little") + 8
 
 
@@ -80,7 +80,7 @@ def footer_of(stream: Any) -> bytes:
 
 
 class Footer:
-    """It is parsed only as far as it is asked about.
+    """A file's footer, parsed only as far as is needed.
 
     :param metadata: what pyarrow made of the same footer.
     :param schemas: the ``schema`` of earlier footers, which need no second parsing.
@@ -99,7 +99,7 @@ class Footer:
         self._steps = _row_groups(data, len(self.schema), self._groups)
 
     def nulls(self, leaf: int) -> int | None:
-        """None unless every row group counts them."""
+        """The number of nulls in a leaf column. None unless every row group counts them."""
         counts = [self.chunk(group, leaf).nulls for group in range(self.metadata.num_row_groups)]
         return None if min(counts, default=0) < 0 else sum(counts)
 

@@ -190,7 +190,7 @@ def _digits(number: float, field: Field | None) -> str:
 
 
 def _text(cell: Any, field: Field | None = None) -> str:
-    """A real number or date has no spelling, so it is given the one that its field declares."""
+    """A cell as text. A true number or date is written in the spelling that its field declares."""
     if isinstance(cell, str):
         return cell
     if isinstance(cell, bool):

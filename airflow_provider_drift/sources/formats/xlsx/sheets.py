@@ -212,7 +212,7 @@ def _is_set(book: ElementTree.Element, tag: str, name: str) -> bool:
 
 
 def _area(rows: bytes) -> int:
-    """Of the rectangle around these rows. A row or cell without an address follows the one before."""
+    """The area of the rectangle around these rows. A row or cell without an address follows the last."""
     places = b" ".join(_ADDRESS.findall(rows)).upper()
     columns = set(places.translate(None, digits.encode()).split())
     numbers = list(map(int, set(places.translate(None, ascii_uppercase.encode()).split()))) or [1]
