@@ -63,7 +63,7 @@ def _record(
     binding, name = sighting.binding, sighting.binding.name
     number = binding.version
     if binding.file:
-        number = _snapshot(ledger, binding, has_drifted=sighting.proposed is not None)
+        number = follow_file(ledger, binding, has_drifted=sighting.proposed is not None)
     elif number is None and sighting.passed and ledger.find(name) is None:
         note = "The schema of the first batch."
         number = ledger.append(check_name(name), storable(binding.contract, name), note=note).version
@@ -115,7 +115,7 @@ def _with_learnt_types(ledger: Ledger, binding: Binding, number: int) -> int:
     return ledger.append(binding.name, storable(binding.contract, binding.name), note=note).version
 
 
-def _snapshot(ledger: Ledger, binding: Binding, *, has_drifted: bool) -> int | None:
+def follow_file(ledger: Ledger, binding: Binding, *, has_drifted: bool) -> int | None:
     """The store follows a file from its first drift on. Each text that a run meets is a version."""
     row = ledger.find(binding.name)
     if row is None and not has_drifted:

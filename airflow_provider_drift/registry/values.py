@@ -192,6 +192,38 @@ class Partitions(Value):
 
 
 @dataclass(frozen=True)
+class Confirmation(Value):
+    """A person's word that a column may be dropped or narrowed."""
+
+    column: str
+    change: str
+    # It holds while this is the latest version, and for one attempt.
+    version: int
+    by: str
+    at: datetime
+    used_at: datetime | None = None
+
+
+@dataclass(frozen=True)
+class TableState(Value):
+    """A table that holds a contract's rows."""
+
+    table: str
+    conn_id: str | None
+    dialect: str
+    # Since when runs have found it as it is. None if none has seen it, so that it is taken to fit the
+    # version before.
+    seen_at: datetime | None
+    # What the next run with ``evolve=True`` applies.
+    statements: list[str]
+    # What follows once a person has confirmed it.
+    waiting: list[str]
+    # The change that waits, by column.
+    unconfirmed: dict[str, str]
+    confirmations: list[Confirmation]
+
+
+@dataclass(frozen=True)
 class ImpactStep(Value):
     """One contract in the graph of a change."""
 

@@ -13,6 +13,7 @@ from airflow_provider_drift.store.columns import fingerprint
 from airflow_provider_drift.store.database import change_among, insert_all
 from airflow_provider_drift.store.documents import keep_long_names, whole_names
 from airflow_provider_drift.store.tables import (
+    contract_tables,
     contract_uses,
     contract_versions,
     contracts,
@@ -84,6 +85,19 @@ class ContractRows:
         insert_all(
             self._connection, contract_uses, ({"contract": fingerprint(name), "dag_id": d} for d in new)
         )
+
+    def tables(self, name: str) -> list[Any]:
+        found = self._all(sa.select(contract_tables).filter_by(contract=fingerprint(name)))
+        return sorted(found, key=lambda row: (row.conn_id, row.name))
+
+    def put_table(self, contract: str, conn_id: str, name: str, values: Mapping[str, Any] | None) -> None:
+        """With None for its values, the table is forgotten."""
+        key = {"contract": fingerprint(contract), "digest": fingerprint(conn_id, name)}
+        self._connection.execute(contract_tables.delete().filter_by(**key))
+        if values is not None:
+            self._connection.execute(
+                contract_tables.insert(), {**key, "conn_id": conn_id, "name": name, **values}
+            )
 
     def drop_partitions(self, name: str, names: Iterable[str]) -> None:
         own = partitions.delete().where(partitions.c.contract == fingerprint(name))

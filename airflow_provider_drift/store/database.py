@@ -25,7 +25,7 @@ from airflow_provider_drift.store import tables
 
 VERSION_TABLE = "drift_version"
 # Oldest first. With these at hand, a store that is up to date needs no import of Alembic.
-REVISIONS = ("0001", "0002", "0003", "0004")
+REVISIONS = ("0001", "0002", "0003", "0004", "0005")
 MIGRATIONS = Path(__file__).with_name("migrations")
 # Alembic keeps the running migration in module globals.
 _migrating = threading.Lock()

@@ -189,6 +189,19 @@ contract_uses = _table(
     _required("dag_id", Name, primary_key=True),
 )
 
+contract_tables = _table(
+    "drift_contract_table",
+    _required("contract", Fingerprint, sa.ForeignKey("drift_contract.digest"), primary_key=True),
+    # Of the connection and the name.
+    _required("digest", Fingerprint, primary_key=True),
+    _required("conn_id", Prose),
+    _required("name", Prose),
+    # The table as a run last saw it, and since when it has been so.
+    _required("seen", Json),
+    _required("seen_at", Instant),
+    _required("confirmations", Json),
+)
+
 partitions = _table(
     "drift_partition",
     _required("contract", Fingerprint, sa.ForeignKey("drift_contract.digest"), primary_key=True),

@@ -40,6 +40,8 @@ class Driver:
     compares_json = True
     # Whether ``connect`` opens a transaction that may write.
     writes = False
+    # Whether ``connect`` makes a missing database, where that is only a file.
+    creates = False
     connection: Any = None
     _cursor: Any = None
 
@@ -122,6 +124,10 @@ def table_named(parts: Sequence[str]) -> Sql:
     return exp.table_(str(name), schema, catalog, quoted=True)
 
 
+class NoSuchTableError(UnreadableError):
+    pass
+
+
 def no_such_table(parts: Sequence[tuple[str, bool]]) -> UnreadableError:
     name = ".".join(part for part, _ in parts)
-    return UnreadableError(f"the table {name} does not exist, or this user may not see it")
+    return NoSuchTableError(f"the table {name} does not exist, or this user may not see it")

@@ -156,11 +156,11 @@ class Postgres(Driver):
         return self.connection.closed or (state.startswith(_OUTAGES) if state else super().is_outage(error))
 
     def means(self, name: str, column: str) -> bool:
-        return _folded(name) == column
+        return folded(name) == column
 
     def describe_table(self, parts: Sequence[tuple[str, bool]]) -> tuple[Sql, Shape]:
-        folded = [part if is_quoted else _folded(part) for part, is_quoted in parts]
-        spellings = [POSTGRES.sql(table_named(names)) for names in (folded, [part for part, _ in parts])]
+        lowered = [part if is_quoted else folded(part) for part, is_quoted in parts]
+        spellings = [POSTGRES.sql(table_named(names)) for names in (lowered, [part for part, _ in parts])]
         if not (found := self.fetch(_TABLE, spellings)):
             raise no_such_table(parts)
         number, schema, name, kind, has_heirs, is_enforced, is_all_granted, is_filtered = found[0]
@@ -197,7 +197,8 @@ class Postgres(Driver):
     def _keep_locks(self) -> None:
         """Going back to an earlier savepoint would give them up."""
         self.fetch("SAVEPOINT intact")
-        for (name,) in self.fetch(_REWRITTEN):
+        # A transaction that writes takes a new snapshot for each statement.
+        for (name,) in [] if self.writes else self.fetch(_REWRITTEN):
             raise UnreachableError(f"the table {name} was rewritten while the gate started")
 
     def _columns(
@@ -290,5 +291,5 @@ def _own_type(name: str, type_name: str) -> Field:
     return native_text(name, partly[0] if partly and is_builtin else None, type_name)
 
 
-def _folded(name: str) -> str:
+def folded(name: str) -> str:
     return re.sub("[A-Z]+", lambda letters: letters[0].lower(), name)

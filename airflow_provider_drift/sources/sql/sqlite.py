@@ -85,7 +85,7 @@ class Sqlite(Driver):
         # The hook's own connection would create a missing file.
         path, _, options = self._uri.partition("#")[0].partition("?")
         kept = [option for option in options.split("&") if option and not option.startswith("mode=")]
-        kept.append("mode=rw" if self.writes else "mode=ro")
+        kept.append("mode=rwc" if self.creates else "mode=rw" if self.writes else "mode=ro")
         self.connection = sqlite3.connect(f"{path}?{'&'.join(kept)}", uri=True)
         for name, function in FUNCTIONS.items():
             self.connection.create_function(name, -1, function, deterministic=True)

@@ -7,7 +7,7 @@ from airflow_provider_drift import Contract
 from airflow_provider_drift.contracts.ddl import alter_table
 
 ODD = "it's \\'; --"
-OLD = Contract("t", {"id": "int", "qty": "int default 1"})
+OLD = Contract("t", {"id": "int", "qty": {"type": "int default 1", "description": ODD}})
 NEW = Contract(
     "t",
     {

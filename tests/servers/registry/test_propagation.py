@@ -171,7 +171,7 @@ def test_alter_table_runs_on_the_real_database(request, server, dialect):
     columns = sa.inspect(database.engine).get_columns("t")
     with database.engine.connect() as connection:
         assert list(connection.exec_driver_sql("SELECT * FROM t").keys()) == ["id", "quantity", ODD, "select"]
-    assert [column["nullable"] for column in columns] == [True, False, True, True]
+    assert all(column["nullable"] for column in columns)
     assert isinstance(columns[0]["type"], sa.BigInteger)
 
 
