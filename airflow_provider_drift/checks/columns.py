@@ -136,7 +136,8 @@ def _with_columns(inherited: Contract, columns: Mapping[str, Column]) -> Contrac
             return field
         given = parse_field(field.name, declaration)
         kept = {
-            rule: getattr(given, rule) or getattr(field, rule) for rule in ("required", "unique", "sensitive")
+            rule: getattr(given, rule) or getattr(field, rule)
+            for rule in ("required", "unique", "sensitive", "aliases")
         }
         present = None if given.required or given.default is not None else field.must_exist
         given = replace(given, present=present, generated=given.generated or field.generated, **kept)
@@ -160,7 +161,9 @@ def _as_it_is(field: Field, stated: Field | None) -> Field:
     """The field for a column that is not validated. It keeps its incoming type, so nothing is rejected."""
     # A struct keeps its shape, since a text table may spell it as a column for each member.
     unstated = field.type if field.type.kind is Kind.STRUCT else ANY
-    passed = Field(field.name, stated.type if stated else unstated, sensitive=field.sensitive)
+    passed = Field(
+        field.name, stated.type if stated else unstated, sensitive=field.sensitive, aliases=field.aliases
+    )
     return with_default(replace(passed, generated=field.generated), decoded_default(field))
 
 

@@ -49,6 +49,8 @@ def register(commands: Any) -> None:
     accept = add_command(group, "accept", _accept, acts=True)
     accept.add_argument("--decisions-seen", type=int, metavar="N", help="refuse if it has more decisions")
     accept.add_argument("--write", action="store_true", help="for a contract in a file, overwrite that file")
+    accept.add_argument("--keep-names", action="store_true", help="take each new name as an alias of ours")
+    accept.add_argument("--alias", action="append", default=[], metavar="OURS=THEIRS", help="pair two names")
     ignore = add_command(group, "ignore", _ignore, acts=True)
     for parser in (accept, ignore):
         parser.add_argument("proposal", type=int)
@@ -147,18 +149,24 @@ def _diff(arguments: Namespace, output: Printer) -> int:
 def _accept(arguments: Namespace, output: Printer) -> None:
     """Accept a proposal, or some of its changes."""
     from airflow_provider_drift import registry
+    from airflow_provider_drift.contracts.aliasing import pairs_among
 
-    name = registry.get_proposal(arguments.proposal, conn_id=arguments.conn_id).name
-    file = registry.get_contract(name, conn_id=arguments.conn_id).file
+    proposal = registry.get_proposal(arguments.proposal, conn_id=arguments.conn_id)
+    file = registry.get_contract(proposal.name, conn_id=arguments.conn_id).file
     if arguments.write and not (file and Path(file).is_file()):
         raise ConfigError("--write is for a contract that is kept in a file on this machine.")
     options = given(
         arguments, "base_version", "only", "confirm_unreadable", "effective_from", "note", "decisions_seen"
     )
+    aliases = pairs_among(proposal.changes, [f"alias:{pair}" for pair in arguments.alias])
     try:
-        done = registry.accept(arguments.proposal, **options)
+        done = registry.accept(proposal.id, keep_names=arguments.keep_names, aliases=aliases, **options)
     except registry.UnreadablePartitionsError as error:
-        raise registry.RefusedError(f"{error} Give it with --confirm-unreadable.") from None
+        hint = " --keep-names takes a new name as an alias, so that old files still fit."
+        is_renaming = bool(proposal.renames) and not arguments.keep_names
+        raise registry.RefusedError(
+            f"{error} Give it with --confirm-unreadable.{hint * is_renaming}"
+        ) from None
     if file is None or done.edited is None:
         made = registry.show(done.name, version=done.version, conn_id=arguments.conn_id)
         text = f"{done.name} is at version {done.version}, in force from {made.effective_from.isoformat()}."

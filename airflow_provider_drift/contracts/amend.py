@@ -7,7 +7,8 @@ from dataclasses import fields as attributes
 from dataclasses import replace
 from typing import Any
 
-from airflow_provider_drift.checks.plan import with_fields
+from airflow_provider_drift.checks.plan import rewritten, with_fields
+from airflow_provider_drift.contracts.aliasing import alias_id, in_place_of, pairs_among
 from airflow_provider_drift.contracts.diff import (
     CONTRACT_RULES,
     Renames,
@@ -17,6 +18,7 @@ from airflow_provider_drift.contracts.diff import (
     partners,
     renamed_paths,
 )
+from airflow_provider_drift.model.aliases import known_as
 from airflow_provider_drift.model.contract import Contract, Relationship
 from airflow_provider_drift.model.errors import ConfigError, ContractError, suggest
 from airflow_provider_drift.model.field_rules import checked
@@ -39,11 +41,15 @@ def amended(old: Contract, new: Contract, only: Collection[str] | None, renames:
     """Make the changes with these ids, or with None all of them.
 
     A rename is a guess, so its halves can be chosen instead: ``remove:old`` and ``add:new``.
+    ``alias:old=new`` keeps the old name, and makes the new one its alias.
     """
     if only is None:
         return new
     changes = diff_contracts(old, new, renames)
-    known = [change.id for change in changes]
+    pairs = pairs_among(changes, only)
+    if rivals := set(only).difference(in_place_of(changes, only, pairs)):
+        raise ConfigError(f"Choose {min(rivals)} or the alias that replaces it, not both.")
+    known = [*(change.id for change in changes), *(alias_id(*pair) for pair in pairs.items())]
     for change in changes:
         if change.id in only and any(half in only for half in change.halves):
             raise ConfigError(f"Choose the rename of {change.path!r} or its halves, not both.")
@@ -53,7 +59,18 @@ def amended(old: Contract, new: Contract, only: Collection[str] | None, renames:
     for id_ in only:
         if id_ not in known:
             raise ConfigError(f"There is no change {id_!r}. {suggest(id_, known)}")
-    fields = _merged(old.fields, new.fields, renames, Kind.STRUCT, "", set(only))
+    proposed = renamed_paths(changes)
+    guessed = {ours: to for ours, to in proposed.items() if to not in pairs.values()}
+    unrelated = {moved(ours, proposed): ours for ours, to in proposed.items() if f"add:{to}" in only}
+
+    def plain(path: str, field: Field) -> Field:
+        """What was wrongly taken for a rename has come with the old field's rules and aliases."""
+        if unrelated.get(path) in pairs:
+            return Field(field.name, field.type, sensitive=field.sensitive)
+        return replace(field, aliases=()) if path in unrelated else field
+
+    offered = [rewritten(field, field.name, plain) for field in new.fields]
+    fields = _merged(old.fields, offered, guessed | pairs, Kind.STRUCT, "", set(only))
     kept = with_keys_of(old, fields, renamed_paths(change for change in changes if change.id in only))
     rules: dict[str, Any] = {rule: getattr(new if rule in only else kept, rule) for rule in CONTRACT_RULES}
     return Contract(old.name, fields, **rules)
@@ -68,13 +85,17 @@ def _merged(
         path, partner = child_path(parent, kind, field.name), paired.get(field.name)
         if f"remove:{path}" in only:
             continue
+        if partner is None and renames and alias_id(path, renames.get(path, "")) in only:
+            raise ConfigError(f"{renames[path]!r} lies in another struct than {path!r}, so it is no alias.")
         if partner is not None:
             type_ = partner.type if f"retype:{path}" in only else field.type
             if is_same_container(field.type, partner.type):
                 inside = _merged(field.type.fields, partner.type.fields, renames, type_.kind, path, only)
                 type_ = replace(type_, fields=tuple(inside))
             name = partner.name if f"rename:{path}" in only else field.name
-            field = replace(retyped(partner if f"rules:{path}" in only else field, type_), name=name)
+            field = retyped(partner if f"rules:{path}" in only else field, type_)
+            is_alias = alias_id(path, child_path(parent, kind, partner.name)) in only
+            field = known_as(field, name, [*field.aliases, *[partner.name] * is_alias])
             places[name] = places[partner.name]
         merged.append(field)
     if (f"reorder:{parent}" if parent else "reorder") in only:

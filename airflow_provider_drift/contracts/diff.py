@@ -122,7 +122,9 @@ def partners(
     gone = tuple(name for name in before if name not in after)
     added = tuple(name for name in after if name not in before)
     if renames is None:
-        names = likely_renames(gone, added)
+        names = {alias: name for name in added for alias in after[name].aliases if alias in gone}
+        taken = {*names, *names.values()}
+        names |= likely_renames(*(tuple(n for n in side if n not in taken) for side in (gone, added)))
     else:
         by_path = {child_path(parent, kind, name): name for name in added}
         names = {name: by_path.get(renames.get(child_path(parent, kind, name), ""), name) for name in gone}
@@ -177,9 +179,8 @@ def _members(
             yield Change("remove", path, spell_field(field), None, True, new.forbids_extra(path))
             continue
         if partner.name != field.name:
-            yield Change(
-                "rename", path, field.name, partner.name, True, True, child_path(parent, kind, partner.name)
-            )
+            now, is_lost = child_path(parent, kind, partner.name), field.name not in partner.aliases
+            yield Change("rename", path, field.name, partner.name, True, is_lost, now)
         if is_same_container(field.type, partner.type):
             yield from _members(
                 old, new, field.type.fields, partner.type.fields, renames, field.type.kind, path
@@ -191,6 +192,7 @@ def _members(
             # Readers of reports count on the mask.
             loosens |= field.sensitive and not partner.sensitive
             tightens |= (field.format, field.decimal_mark) != (partner.format, partner.decimal_mark)
+            tightens |= not set(field.aliases) <= set(partner.names)
             yield Change("rules", path, _outline(field), _outline(partner), loosens, tightens)
     kept = [field.name for field in paired.values()]
     taken = set(kept)

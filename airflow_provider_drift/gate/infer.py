@@ -16,6 +16,7 @@ from airflow_provider_drift.checks.plan import SourcePlan, is_within
 from airflow_provider_drift.checks.types.matrix import Matrix, Rule
 from airflow_provider_drift.contracts.amend import UNSEEN
 from airflow_provider_drift.gate.options import usable_memory, usable_threads
+from airflow_provider_drift.model.aliases import under_own_names
 from airflow_provider_drift.model.contract import Contract
 from airflow_provider_drift.model.errors import UnreadableError
 from airflow_provider_drift.model.field_rules import CHILD_NAMES
@@ -99,7 +100,7 @@ def contract_of_data(
         survey.run(opened, replace(request, head=None), threads, cancel)
     if purpose != "draft":
         _drop_secret_names(survey.root, opened, request)
-    fields = _fields(survey.root, purpose)
+    fields = under_own_names(_fields(survey.root, purpose), request.expected)
     return Contract(stem(opened.source.name), fields) if fields else None
 
 

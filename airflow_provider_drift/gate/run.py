@@ -296,7 +296,7 @@ class _Execution:
             for p in passes
             if (c := p.plan.contract_of(p.plan.checks[0]))
         }
-        seen = sightings(passes, self._workspace, blocked=blocked) if options.persist else ()
+        seen = sightings(passes, self._workspace, self._engines, blocked=blocked) if options.persist else ()
         checks = [step.check for step in self._planner.steps]
         return Outcome(
             report,

@@ -14,7 +14,7 @@ from typing import Any, cast
 
 from airflow_provider_drift.model.declaration import listed
 from airflow_provider_drift.model.errors import ContractError, suggest
-from airflow_provider_drift.model.field_rules import UNSTATED, check_depth, checked
+from airflow_provider_drift.model.field_rules import UNSTATED, check_aliases, check_depth, checked
 from airflow_provider_drift.model.limits import MAX_COLUMNS
 from airflow_provider_drift.model.type_notation import parse_field, spell_field
 from airflow_provider_drift.model.types import (
@@ -167,6 +167,7 @@ class Contract:
                 model=model,
             )
             self._check_paths()
+            check_aliases(self.fields)
         except ContractError as error:
             raise ContractError(f"Contract {name!r}: {error}") from None
 

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import json
-from collections import Counter
-from collections.abc import Callable, Iterable
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import product
 from typing import Any
 
+from airflow_provider_drift.model.aliases import folded
 from airflow_provider_drift.model.declaration import listed
 from airflow_provider_drift.model.errors import ContractError
 from airflow_provider_drift.model.limits import MAX_DEPTH
@@ -56,13 +57,40 @@ def checked(field: Field, path: str | None = None, depth: int = 1) -> Field:
     try:
         _check_options(field)
         standard = _standard_type(field.type)
-        changes = _standard_rules(field)
+        changes = _standard_rules(field) | {"aliases": _standard_aliases(field)}
     except ContractError as error:
         raise ContractError(f"Field {path!r}: {error}") from None
     inside = [
         checked(child, child_path(path, standard.kind, child.name), depth + 1) for child in standard.fields
     ]
     return replace(field, type=replace(standard, fields=tuple(inside)), **changes)
+
+
+def _standard_aliases(field: Field) -> tuple[str, ...]:
+    aliases = listed(field.aliases)
+    if isinstance(field.aliases, Mapping) or not all(isinstance(a, str) and a.strip() for a in aliases):
+        raise ContractError(f"aliases is a list of names, not {field.aliases!r}.")
+    return tuple(dict.fromkeys(aliases))
+
+
+def check_aliases(fields: Sequence[Field], kind: Kind = Kind.STRUCT, parent: str = "") -> None:
+    """A column must mean one field, in whatever case a header spells it."""
+    owners = defaultdict(list)
+    for field in fields:
+        for name in field.names:
+            owners[folded(name)].append(field)
+    for field in fields:
+        path = child_path(parent, kind, field.name)
+        if field.aliases and kind is not Kind.STRUCT:
+            raise ContractError(f"Field {path!r}: what a {kind} holds has no name, and so no aliases.")
+        for alias in field.aliases:
+            if alias == field.name:
+                raise ContractError(f"Field {path!r}: the alias {alias!r} is its own name.")
+            if rival := next((other for other in owners[folded(alias)] if other is not field), None):
+                raise ContractError(
+                    f"Field {path!r}: the alias {alias!r} also names the field {rival.name!r}."
+                )
+        check_aliases(field.type.fields, field.type.kind, path)
 
 
 def check_names(fields: Iterable[Field]) -> None:

@@ -98,7 +98,7 @@ _LENGTHS = {
     "max_length": ["max_length"],
     "length": ["min_length", "max_length"],
 }
-_RULE_WORDS = [*_FLAGS, *_VALUED, *_LENGTHS, "between", "in"]
+_RULE_WORDS = [*_FLAGS, *_VALUED, *_LENGTHS, "between", "in", "aliases"]
 _OPTIONS = [option.name for option in fields(Field) if option.name != "name"]
 _SIGN_OF_RULE = {rule: sign for sign, rule in _SIGNS.items()}
 _WORD_OF_FLAG = {
@@ -144,7 +144,7 @@ def parse_field(name: str, declaration: Any) -> Field:
         raise ContractError(f"Field {name!r}: write its type as text, such as 'bigint', not {declaration!r}.")
     if not isinstance(declaration, Field):
         for option, value in options.items():
-            if getattr(field, option) not in (None, False, value):
+            if getattr(field, option) not in (None, False, (), value):
                 raise ContractError(f"Field {name!r}: {option} is given twice.")
     return checked(replace(field, name=name, **options))
 
@@ -325,6 +325,9 @@ class _Parser:
         if self.accept("in"):
             self.expect("(")
             return {"allowed": [value.value for value in self.several(self.literal, ")")]}
+        if self.accept("aliases"):
+            self.expect("(")
+            return {"aliases": tuple(name.value for name in self.several(self.literal, ")"))}
         if self.accept("primary key"):
             raise self.error("name the key with Contract(..., primary_key=...), or write 'not null unique'.")
         if self.accept("with time zone"):
@@ -345,6 +348,8 @@ def spell_field(field: Field) -> str:
         words.append(f"{_SIGN_OF_RULE.get(rule, rule)} {_quoted(value) if is_text else value}")
     if field.default is not None:
         words.append(f"default {field.default if is_bare else _quoted(field.default)}")
+    if field.aliases:
+        words.append(f"aliases ({', '.join(map(_quoted, field.aliases))})")
     for option in ("unjudged", "description"):
         if (text := getattr(field, option)) is not None:
             words.append(f"{option} {_quoted(text)}")

@@ -137,6 +137,8 @@ class Field:
     generated: bool = False
     # The name of a native type whose values cannot be judged.
     unjudged: str | None = None
+    # Other names under which a source may have it.
+    aliases: tuple[str, ...] = ()
     # Also takes pydantic's spellings, such as epoch seconds. It demands nothing, so equality leaves it out.
     lax: bool = dataclasses.field(default=False, compare=False)
 
@@ -152,6 +154,10 @@ class Field:
             object.__setattr__(self, "lax", False)
         if self.decimal_mark not in (None, ".", ","):
             raise ContractError(f"Field {self.name!r}: the decimal mark is '.' or ','.")
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.name, *self.aliases
 
     @property
     def must_exist(self) -> bool:
@@ -170,7 +176,7 @@ class Field:
         return {rule: value for rule in _RULE_KINDS if (value := getattr(self, rule)) is not None}
 
     def __repr__(self) -> str:
-        shown = vars(self) | {flag: getattr(self, flag) or None for flag in ("generated", "lax")}
+        shown = vars(self) | {flag: getattr(self, flag) or None for flag in ("generated", "aliases", "lax")}
         stated = [f"{name}={value!r}" for name, value in shown.items() if value is not None]
         return f"Field({', '.join(stated)})"
 

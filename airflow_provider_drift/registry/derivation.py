@@ -14,9 +14,11 @@ from sqlglot.lineage import Node, lineage
 from sqlglot.optimizer.normalize_identifiers import normalize_identifiers
 from sqlglot.optimizer.scope import traverse_scope
 
+from airflow_provider_drift.checks.plan import rewritten, with_fields
 from airflow_provider_drift.contracts.amend import retyped, with_keys_of
 from airflow_provider_drift.contracts.arrow import type_from_arrow, type_to_arrow
 from airflow_provider_drift.contracts.diff import harm, is_same_container, partners, renames_by
+from airflow_provider_drift.model.aliases import known_as
 from airflow_provider_drift.model.contract import Contract
 from airflow_provider_drift.model.declaration import listed
 from airflow_provider_drift.model.errors import ConfigError, ContractError, UnreachableError, suggest
@@ -130,7 +132,7 @@ def _field(
     if not origins or len(origins) < len(found) or not is_passed_on:
         return field
     if len({origin.type for origin in origins}) == 1:
-        field = retyped(field, origins[0].type)
+        field = rewritten(retyped(field, origins[0].type), "", lambda _, f: replace(f, aliases=()))
     is_required = all(origin.required for origin in origins)
     return replace(field, required=is_required and is_whole, present=None if is_required else True)
 
@@ -190,7 +192,10 @@ def computed(
     """
     first = inputs[how.inputs[0]]
     if how.kind == "copy":
-        return with_keys_of(first, first.fields, {}, name)
+        # What is loaded has the input's own names, so its aliases do not pass on.
+        own = {path: chain[-1].aliases for path, chain in current.paths.items()} if current else {}
+        copy = with_fields(first, lambda path, f: known_as(f, f.name, own.get(path, ())))
+        return with_keys_of(copy, copy.fields, {}, name)
     if how.sql is not None:
         return _of_query(name, how, inputs, current, ask_database, fates)
     if current is None:

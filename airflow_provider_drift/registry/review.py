@@ -7,6 +7,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
+from airflow_provider_drift.contracts.aliasing import in_place_of, pairs_among, with_aliases
 from airflow_provider_drift.contracts.amend import amended
 from airflow_provider_drift.model.contract import Contract
 from airflow_provider_drift.model.declaration import listed
@@ -25,6 +26,8 @@ def accept(
     by: str,
     base_version: int,
     only: Collection[str] | None = None,
+    keep_names: bool = False,
+    aliases: Mapping[str, str] | None = None,
     confirm_unreadable: bool = False,
     effective_from: Any = None,
     note: str | None = None,
@@ -36,13 +39,16 @@ def accept(
 
     :param base_version: the version that the person reviewed it against.
     :param only: the ids of the changes to take. By default, all.
+    :param keep_names: for each rename that is taken, keep our name and make the new one its alias.
+    :param aliases: the same for pairs of your own, from a field that it removes or renames to a new name.
     :param confirm_unreadable: go ahead even if existing partitions become unreadable.
     :param effective_from: from which logical date a run gets this version. By default that of the earliest
         run with the drift.
     :param decisions_seen: how many ``decisions`` it had when the person reviewed it. Refuse if it has more.
     """
     with write(conn_id, by, dag_ids) as ledger:
-        chosen = None if only is None else listed(only)
+        changes, ids = load(ledger, proposal_id).changes, None if only is None else listed(only)
+        chosen = with_aliases(changes, ids, keep_names=keep_names, aliases=aliases)
         return take(
             ledger,
             proposal_id,
@@ -215,6 +221,7 @@ def _decide(
         for change in proposal.changes
         for id_ in (change.halves if any(half in taken for half in change.halves) else [change.id])
     ]
+    offered = in_place_of(proposal.changes, offered, pairs_among(proposal.changes, taken))
     ledger.decide(proposal.name, proposal.id, {id_: id_ in taken for id_ in offered}, note=note)
     if result:
         ledger.rows.update_proposals([proposal.id], **result)

@@ -16,7 +16,8 @@ from airflow_provider_drift.checks.findings import Difference, FindingKey
 from airflow_provider_drift.checks.types.spelling import may_be_respelled
 from airflow_provider_drift.checks.validation import MISFIT, without_rules
 from airflow_provider_drift.model.issue import IssueKind
-from airflow_provider_drift.model.types import FLOATS, INTEGERS, NUMBERS, STRING, Field, Kind
+from airflow_provider_drift.model.phrases import some
+from airflow_provider_drift.model.types import FLOATS, INTEGERS, NUMBERS, STRING, Field, Kind, child_path
 from airflow_provider_drift.scan import spellings
 from airflow_provider_drift.scan.duckdb import Duck
 from airflow_provider_drift.scan.fast_values import text_bytes
@@ -36,7 +37,7 @@ from airflow_provider_drift.scan.spellings import (
     votes_by_file,
 )
 from airflow_provider_drift.sources.base import Block, Problem
-from airflow_provider_drift.sources.cells.base import Positions, Run, Scalars, Structs, Typing, where
+from airflow_provider_drift.sources.cells.base import Positions, Run, Scalars, Structs, Typing, pick, where
 
 _COMMA_IN_DOUBT = (
     "the comma may mark decimals or thousands, as 1,250 may be 1.25 or 1250. "
@@ -148,6 +149,30 @@ class Inspection:
         self.views: dict[str, Structs] = {}
         self.typed: dict[str, pa.Table] = {}
         self._marks: dict[str | None, list[Marks]] = {}
+        # By part, each path with the names that it was found under.
+        self._aliases: dict[int, dict[tuple[str, tuple[str, ...]], None]] = {}
+
+    def note_aliases(self, run: Structs, path: str) -> None:
+        for field, found, positions in run.alias_uses:
+            parts = self.block.parts
+            if positions is not None:
+                parts = [parts[at] for at in np.unique(self.block.owners(pick(run.rows, positions))).tolist()]
+            for part in parts:
+                self._aliases.setdefault(part, {})[child_path(path, Kind.STRUCT, field), found] = None
+
+    def report_aliases(self, *, gate_writes_rows: bool) -> None:
+        """A loader of the source itself knows only our names. The gate's own output has them."""
+        for part, uses in self._aliases.items():
+            for path, found in (use for use in uses if len(use[1]) > 1):
+                cause = (
+                    f"it has both {found[0]!r} and {found[1]!r}, which are names of the one field {path!r}. "
+                    "Remove one from the source, or the alias from the contract"
+                )
+                self.problems.append(Problem(IssueKind.UNREADABLE, part, cause))
+            if not gate_writes_rows and all(len(found) == 1 for _, found in uses):
+                said = some((f"{found[0]!r} for {path!r}" for path, found in uses), len(uses), shown=10)
+                remark = f"it has the {'alias' if len(uses) == 1 else 'aliases'} {said}"
+                self.problems.insert(0, Problem(IssueKind.LAYOUT_CHANGED, part, remark))
 
     def read(self, run: Scalars, field: Field, path: str) -> Judged:
         """Judge a run's values. Checks that read it as the same type share the result."""

@@ -151,7 +151,7 @@ class Survey:
         self._note(opened, opened.problems)
         threads = opened.concurrency or threads
         with pool_of(threads, opened.close) as pool:
-            started = (pool.submit(job) if callable(job) else finished(job) for job in opened.jobs(request))
+            started = (pool.submit(job) if callable(job) else finished(job) for job in opened.read(request))
             for blocks in in_order(started, threads + 2, cancel):
                 for block in blocks:
                     self._add(opened, block)

@@ -44,7 +44,11 @@ def suspected_renames(
     found: dict[str, str] = {}
     for names in map(run.names_at, sorted(firsts)):
         absent, here = [f for f in fields if f.name not in names], [name for name in new if name in names]
-        similar = likely_renames(tuple(field.name for field in absent), tuple(here))
+        owners = {name: field.name for field in absent for name in field.names}
+        # The most similar pair comes first, and counts.
+        similar = {
+            owners[old]: name for old, name in reversed(likely_renames(tuple(owners), tuple(here)).items())
+        }
         found = {old: name for old, name in similar.items() if _replaces(run, old, name, 0)} | found
         free = [name for name in here if name not in found.values()]
         for field, name in _at_their_place(absent, free, fields, list(names)) if duck and free else ():

@@ -94,7 +94,7 @@ class EmbeddedScan(Scan):
         tally.finish()
 
     def _jobs(self) -> Iterator[Job]:
-        return self.opened.jobs(request_of(self.plan))
+        return self.opened.read(request_of(self.plan))
 
     def _placed(self, tally: Tally) -> Generator[Placed]:
         for problem in self.opened.problems:
@@ -147,6 +147,7 @@ class EmbeddedScan(Scan):
         inspection = Inspection(block, self._duck, self._whole_files)
         if (records := block.records) is None:
             return inspection
+        inspection.note_aliases(records, "")
         # Validation goes first, because what it reads with all its rules serves the others too.
         for validation in self.plan.validations:
             self._validate(inspection, records, validation)
@@ -165,6 +166,7 @@ class EmbeddedScan(Scan):
         for name, kept in self.plan.kept.items():
             columns = take_column(inspection, inspection.views.get(kept.view or "", records), kept, name)
             inspection.kept.setdefault(kept.grain, {}).update(columns)
+        inspection.report_aliases(gate_writes_rows=bool(self._splitters))
         return inspection
 
     def _validate(self, inspection: Inspection, records: Structs, validation: Validation) -> None:

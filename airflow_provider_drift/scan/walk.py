@@ -12,12 +12,14 @@ import pyarrow.compute as pc
 
 from airflow_provider_drift.checks import severity
 from airflow_provider_drift.checks.findings import Difference, FindingKey
+from airflow_provider_drift.model.aliases import own_names
 from airflow_provider_drift.model.contract import Contract
 from airflow_provider_drift.model.issue import CRITICAL, IssueKind, Severity
 from airflow_provider_drift.model.types import CALENDAR, CONTAINERS, FREEFORM, TEXTS, Field, Kind, child_path
 from airflow_provider_drift.scan.block import Inspection, RowFault, SchemaFault, Shown
 from airflow_provider_drift.scan.fast_values import offsets, text_bytes
 from airflow_provider_drift.scan.renames import suspected_renames
+from airflow_provider_drift.sources.cells.aliases import with_own_names
 from airflow_provider_drift.sources.cells.base import Cells, Positions, Run, Scalars, Structs, Typing, pick
 from airflow_provider_drift.sources.cells.json import JsonObjects, embedded_json, embedded_lists
 
@@ -95,6 +97,9 @@ def shaped(cells: Cells, field: Field) -> Cells:
         holds_text = text.type.kind in TEXTS | FREEFORM and text.typing not in JSON_TYPINGS
         decoded = embedded_lists if field.type.kind is Kind.LIST else embedded_json
         cells = decoded(text) if holds_text and text.values is not None else cells
+    if names := own_names(field.type.fields):
+        runs = [with_own_names(run, names) if isinstance(run, Structs) else run for run in cells.runs]
+        cells = replace(cells, runs=runs)
     if field.type.kind is Kind.MAP:
         runs = [run.as_maps if isinstance(run, JsonObjects) else run for run in cells.runs]
         return Cells(cells.size, cells.rows, runs, cells.nulls, cells.absent, cells.nullable)
@@ -142,6 +147,7 @@ class Walk:
     def members(
         self, run: Structs, fields: Sequence[Field], path: str
     ) -> Iterator[tuple[Field, str, Cells | None]]:
+        self.inspection.note_aliases(run, path)
         # Without a contract nearly every column is undeclared, so a place says nothing.
         duck = self.inspection.duck if self.contract else None
         renamed = cache(lambda: suspected_renames(run, fields, undeclared(run.names, fields), duck))

@@ -5,18 +5,20 @@ from __future__ import annotations
 import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from dataclasses import field as default
-from functools import cached_property
+from functools import cached_property, partial
 from importlib import import_module
 
 import numpy as np
 
+from airflow_provider_drift.model.aliases import own_names
 from airflow_provider_drift.model.contract import Contract
 from airflow_provider_drift.model.issue import IssueKind, Sample
 from airflow_provider_drift.model.report import Pinned
 from airflow_provider_drift.model.sources import Source
 from airflow_provider_drift.model.types import Field, Kind
+from airflow_provider_drift.sources.cells.aliases import with_own_names
 from airflow_provider_drift.sources.cells.base import Positions, Structs, pick
 
 # Small enough to stay in a processor's cache while it is checked, large enough to hide Python's overhead.
@@ -43,7 +45,13 @@ class ReadRequest:
 
     @cached_property
     def by_name(self) -> Mapping[str, Field]:
-        return {field.name: field for field in self.expected}
+        """The expected fields, each under its aliases too."""
+        return {name: field for field in self.expected for name in field.names}
+
+    @cached_property
+    def own_names(self) -> Mapping[str, str]:
+        """From each alias to the name of its field."""
+        return own_names(self.expected)
 
     @cached_property
     def flat_names(self) -> list[str]:
@@ -142,6 +150,17 @@ class Opened(ABC):
     def jobs(self, request: ReadRequest) -> Iterator[Job]:
         """Yield the jobs that read the source, in the order of its parts and their records."""
 
+    def read(self, request: ReadRequest) -> Iterator[Job]:
+        """Use this, not ``jobs``: it gives each column that came under an alias its field's name."""
+        if not (names := request.own_names):
+            return self.jobs(request)
+        either = replace(
+            request,
+            reads=lambda found: request.reads(replace(found, name=names.get(found.name, found.name))),
+            required=request.required | {alias for alias, name in names.items() if name in request.required},
+        )
+        return _renamed_jobs(self.jobs(either), names)
+
     def stated_fields(self) -> tuple[Field, ...] | None:
         """The schema that the source itself states, if it does."""
         return None
@@ -173,6 +192,24 @@ class Opened(ABC):
 
     def close(self) -> None:  # noqa: B027
         """Release connections and cancel queries. It may be called from another thread, and twice."""
+
+
+def _renamed_jobs(jobs: Iterable[Job], names: Mapping[str, str]) -> Iterator[Job]:
+    def blocks(job: Job) -> list[Block]:
+        return [_renamed(block, names) for block in (job() if callable(job) else job)]
+
+    for job in jobs:
+        yield partial(blocks, job) if callable(job) else blocks(job)
+
+
+def _renamed(block: Block, names: Mapping[str, str]) -> Block:
+    again = block.reread
+    return replace(
+        block,
+        records=block.records and with_own_names(block.records, names),
+        stated=block.stated and with_own_names(block.stated, names),
+        reread=(lambda: (_renamed(one, names) for one in again())) if again else None,
+    )
 
 
 def digest_of(facts: Iterable[object]) -> str:

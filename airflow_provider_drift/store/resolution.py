@@ -99,26 +99,38 @@ def withdraw_mended(
 
     A clean run on another batch is not enough: the batch that drifted may still wait for a decision.
     """
-    fitting = {source for check, source in Proof(report, hidden).checks if check == SchemaDrift.kind}
-    fitting -= {issue.source for issue in (*report.issues, *hidden) if issue.kind in DRIFT_KINDS}
-    mended = [issue for issue in resolved if issue.kind in DRIFT_KINDS and issue.source in fitting]
-    if not mended:
+    kinds = (*DRIFT_KINDS, IssueKind.INVALID_VALUE)
+    if not any(issue.kind in kinds for issue in resolved):
         return
+    compared = {source for check, source in Proof(report, hidden).checks if check == SchemaDrift.kind}
     rows = ContractRows(connection)
     # A contract in a file is known as path#object.
     names = {row.digest: row.name.rpartition("#")[2] if row.file else row.name for row in rows.contracts()}
     for proposal in rows.proposals(states=["pending"], origin="drift"):
-        own = [i.id for i in mended if (i.source, i.contract) == (proposal.source, names[proposal.contract])]
+        # Invalid values may have asked for a wider type, and that takes no drift check.
+        retyped = [change["path"] for change in proposal.changes if change["action"] == "retype"]
+        if proposal.source not in compared and len(retyped) < len(proposal.changes):
+            continue
+        if any(_asks_for(issue, proposal.source, retyped) for issue in (*report.issues, *hidden)):
+            continue
+        name = names[proposal.contract]
+        own = [i.id for i in resolved if i.contract == name and _asks_for(i, proposal.source, retyped)]
         # A proposal belongs to the contract, so every source of this name may be waiting for it.
         alike = sa.select(issues.c.id).where(
             issues.c.source == proposal.source,
-            issues.c.contract == names[proposal.contract],
-            issues.c.kind.in_([kind.value for kind in DRIFT_KINDS]),
+            issues.c.contract == name,
+            issues.c.kind.in_([kind.value for kind in DRIFT_KINDS])
+            | ((issues.c.kind == IssueKind.INVALID_VALUE.value) & issues.c.field.in_(retyped)),
             issues.c.closed_at.is_(None),
         )
         if own and not _drifts_elsewhere(connection, proposal, [*own, *connection.scalars(alike)], report):
             note = "The source has been mended."
             rows.update_proposals([proposal.id], state="superseded", decided_at=now, note=note)
+
+
+def _asks_for(issue: Issue | StoredIssue, source: str, retyped: Sequence[str]) -> bool:
+    is_overflow = issue.kind is IssueKind.INVALID_VALUE and issue.field in retyped
+    return issue.source == source and (issue.kind in DRIFT_KINDS or is_overflow)
 
 
 def _drifts_elsewhere(connection: sa.Connection, proposal: Any, issue_ids: list[int], report: Report) -> bool:

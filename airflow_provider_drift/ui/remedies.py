@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from airflow_provider_drift import registry
-from airflow_provider_drift.model.issue import DRIFT_KINDS, Issue
+from airflow_provider_drift.model.issue import DRIFT_KINDS, Issue, IssueKind
 from airflow_provider_drift.ui.access import Caller
 
 
 def proposals_for(caller: Caller, issues: Sequence[Issue]) -> list[registry.Proposal]:
-    drift = [issue for issue in issues if issue.kind in DRIFT_KINDS]
+    drift = [issue for issue in issues if issue.kind in (*DRIFT_KINDS, IssueKind.INVALID_VALUE)]
     if not drift:
         return []
     latest = {entry.name: entry.version for entry in registry.list_contracts(**caller.reading)}
@@ -22,7 +22,9 @@ def proposals_for(caller: Caller, issues: Sequence[Issue]) -> list[registry.Prop
 def _would_help(proposal: registry.Proposal, drift: list[Issue]) -> bool:
     """Another batch of the contract may have drifted. Accepting that would only break this one."""
     names = {proposal.name, proposal.contract.name}
-    fields = {issue.field for issue in drift if issue.contract in names}
+    retyped = {change.path for change in proposal.changes if change.action == "retype"}
+    own = (issue for issue in drift if issue.contract in names)
+    fields = {issue.field for issue in own if issue.kind in DRIFT_KINDS or issue.field in retyped}
     paths = [path for change in proposal.changes for path in (change.path, change.renamed_to) if path]
     return any(_overlap(path, name) for path in paths for name in fields if name)
 

@@ -16,6 +16,7 @@ FIELD_OPTIONS = {
     "driftNative": "native",
     "driftUnjudged": "unjudged",
     "driftLax": "lax",
+    "driftAliases": "aliases",
 }
 CLOSED = "driftClosed"
 MODEL = "driftModel"

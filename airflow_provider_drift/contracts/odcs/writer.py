@@ -96,7 +96,7 @@ class _Writer:
         allowed = [_literal(value, field) for value in field.allowed or ()]
         as_enum = self.has_enum_and_map
         custom = {name: getattr(field, option) for name, option in FIELD_OPTIONS.items()}
-        custom["driftNative"] = field.native
+        custom["driftAliases"] = list(field.aliases) or None
         custom |= {"driftGenerated": field.generated or None, "driftLax": field.lax or None}
         types, inside = self.typed(field, path)
         rules = _stated(

@@ -21,6 +21,7 @@ from airflow_provider_drift.dialects.base import Sql, column
 from airflow_provider_drift.engines.base import Engine
 from airflow_provider_drift.engines.database.queries import SourceQueries, needs_embedded
 from airflow_provider_drift.engines.database.scan import SqlScan
+from airflow_provider_drift.model.aliases import own_names
 from airflow_provider_drift.model.errors import ConfigError, UnreachableError, UnreadableError
 from airflow_provider_drift.model.issue import Sample
 from airflow_provider_drift.model.types import INTEGERS
@@ -39,7 +40,8 @@ class DatabaseScan(SqlScan):
 
     def selection(self) -> SourceQueries:
         nothing = exp.select(exp.alias_(exp.convert(1), "one")).where("1 = 0")
-        columns = self.opened.columns(field.name for field in self.plan.expected)
+        own, found = own_names(self.plan.expected), self.opened.columns_for(self.plan.expected)
+        columns = {own.get(name, name): column for name, column in found.items()}
         rows = self.opened.relation and exp.Table(this=exp.Var(this=self.opened.relation.sql()))
         return SourceQueries(rows or nothing, columns, self._place())
 

@@ -69,7 +69,7 @@ def jobs_of(opened: Opened, request: ReadRequest, parts: list[int]) -> Iterator[
         others = {part for part, file in zip(parts, seen, strict=True) if file and file != opened.files[part]}
         yield [Block.failed(part, _ANOTHER) for part in sorted(others)]
         parts = [part for part in parts if part not in others]
-    yield from opened.jobs(replace(request, parts=parts))
+    yield from opened.read(replace(request, parts=parts))
 
 
 class Named(Opened):

@@ -103,7 +103,7 @@ def _keys_in(
         request_of(scan.plan), reads=lambda f: f.name in names, required=frozenset(), parts=[part]
     )
     places = Places(scan.opened)
-    for block in done(scan.opened.jobs(request)):
+    for block in done(scan.opened.read(request)):
         stop_if(cancel)
         if block.records is None:
             return

@@ -34,7 +34,7 @@ def shown_forms(bound: BoundSource) -> Callable[[KeptColumn], Form | None] | Non
 def _json_form(bound: BoundSource, kept: KeptColumn) -> Form | None:
     """The form of a JSON column in the first block that has a value for it. None for strings."""
     for head in (_FIRST_ROWS, None):
-        for block in done(bound.opened.jobs(ReadRequest(kept.chain[:1], head=head))):
+        for block in done(bound.opened.read(ReadRequest(kept.chain[:1], head=head))):
             stop_if(bound.workspace.cancel)
             if block.records is None or not block.records.size:
                 continue

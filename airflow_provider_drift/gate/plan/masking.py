@@ -12,6 +12,7 @@ from urllib.parse import unquote
 from airflow_provider_drift.checks.plan import EVERY_FIELD, Pairing
 from airflow_provider_drift.gate.plan.sources import BoundSource
 from airflow_provider_drift.gate.steps import Pass
+from airflow_provider_drift.model.aliases import alias_paths
 from airflow_provider_drift.model.issue import MASK, UNREAD_KINDS, Issue, Sample
 from airflow_provider_drift.model.phrases import shape
 from airflow_provider_drift.model.report import Coverage, Pinned
@@ -38,6 +39,7 @@ def secrets_of(bound: BoundSource) -> set[str]:
     """
     opened, contract = bound.opened, bound.contract
     unknown = set(opened.source.sensitive) - {EVERY_FIELD, *(contract.paths if contract else ())}
+    unknown -= alias_paths(contract.fields if contract else ()).keys()
     if unknown and contract is None:
         shown = opened.as_contract() or bound.surveyed("draft", ReadRequest(head=1000))
         unknown -= set(shown.paths) if shown else set()
@@ -57,10 +59,15 @@ def spread_secrets(passes: Sequence[Pass], pairings: Sequence[Pairing]) -> None:
         for one, other in permutations(passes, 2)
         if not set(one.bound.opened.parts).isdisjoint(other.bound.opened.parts)
     ]
+    aliases = [(pass_.plan, alias_paths(pass_.plan.expected)) for pass_ in passes]
     known = 0
     while known < (known := sum(len(pass_.plan.sensitive) for pass_ in passes)):
         for plan, twin in twins:
             plan.sensitive |= twin.sensitive
+        for plan, spellings in aliases:
+            for alias, path in spellings.items():
+                if not plan.sensitive.isdisjoint((alias, path)):
+                    plan.sensitive.update((alias, path))
         for pairing in pairings:
             for own, other in pairing.pairs:
                 if pairing.source.hides(own.path) or pairing.reference.hides(other.path):
@@ -84,9 +91,9 @@ class Masks:
             names = {name for path in paths for name in _PARTITION.findall(f"{path}/")}
             folders.update(name for name in names if plan.hides(unquote(name)))
             chains = [*(plan.contract.paths.values() if plan.contract else ()), plan.expected]
-            self._fields[plan.source.name] = {field.name for chain in chains for field in chain} | set(
-                re.findall(r"\w+", " ".join(pins[opened]["location"]))
-            )
+            self._fields[plan.source.name] = {
+                name for chain in chains for f in chain for name in f.names
+            } | set(re.findall(r"\w+", " ".join(pins[opened]["location"])))
         self._folder = folders and re.compile(rf"(?<!\w)({'|'.join(map(re.escape, folders))})=[^/\n]*")
 
     def _text(self, text: str, issue: Issue) -> str:

@@ -20,6 +20,7 @@ from airflow_provider_drift.gate.plan.contracts import (
     is_in_store,
     stored_binding,
 )
+from airflow_provider_drift.model.aliases import under_own_names
 from airflow_provider_drift.model.checks import Check, DatatypeValidation, ReferentialIntegrity, SchemaDrift
 from airflow_provider_drift.model.contract import Contract
 from airflow_provider_drift.model.errors import ConfigError, suggest
@@ -43,13 +44,18 @@ class BoundSource:
 
     @cached_property
     def stated(self) -> tuple[Field, ...] | None:
-        return self.opened.stated_fields()
+        stated = self.opened.stated_fields()
+        return stated and under_own_names(stated, self.declared)
+
+    @property
+    def declared(self) -> tuple[Field, ...]:
+        return self.contract.fields if self.contract else ()
 
     @cached_property
     def stated_by_all(self) -> tuple[Field, ...] | None:
         """The fields that the source states, in types wide enough for all its files."""
         is_several = self.stated and isinstance(self.opened.source, Files) and len(self.opened.parts) > 1
-        union = self.surveyed("union", ReadRequest(head=1)) if is_several else None
+        union = self.surveyed("union", ReadRequest(self.declared, head=1)) if is_several else None
         return union.fields if union else self.stated
 
     def surveyed(self, purpose: Purpose, request: ReadRequest) -> Contract | None:
@@ -60,7 +66,7 @@ class BoundSource:
         doubtful = [name for name in names if "[]" in name or "{" in name]
         if not (doubtful and isinstance(self.opened.source, Files) and self.opened.parts):
             return []
-        blocks = done(self.opened.jobs(ReadRequest(head=1, parts=[0])))
+        blocks = done(self.opened.read(ReadRequest(head=1, parts=[0])))
         shown = next((block.records.names for block in blocks if block.records is not None), ())
         return [name for name in doubtful if name in shown]
 

@@ -15,6 +15,7 @@ from airflow_provider_drift.gate.join.row_keys import keep_own_key
 from airflow_provider_drift.gate.join.stated_types import shown_forms
 from airflow_provider_drift.gate.plan.sources import BoundSources
 from airflow_provider_drift.gate.steps.base import Covered, Pass, Step
+from airflow_provider_drift.model.aliases import own_names, under_own_names
 from airflow_provider_drift.model.checks import KeyCheck
 from airflow_provider_drift.model.issue import IssueKind
 from airflow_provider_drift.model.phrases import counted
@@ -27,7 +28,9 @@ def side_of(pass_: Pass, names: Sequence[str]) -> Side:
     """What a source knows of the columns with these names."""
     bound = pass_.bound
     undeclared = [name for name in names if not (bound.contract and name in bound.contract.paths)]
-    stated = bound.opened.stated_as(names) or (bound.stated_by_all if undeclared else None)
+    aliases = [alias for alias, name in own_names(bound.declared).items() if name in names]
+    stated = under_own_names(bound.opened.stated_as([*names, *aliases]) or (), bound.declared)
+    stated = stated or (bound.stated_by_all if undeclared else None)
     stated = stated or tuple(Field(name, NULL) for name in bound.headings_among(undeclared))
     return Side(pass_.plan, stated, bound.opened.merges_null_and_empty, shown_forms(bound))
 

@@ -7,11 +7,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from airflow_provider_drift.checks.findings import Findings, SchemaFaults
-from airflow_provider_drift.checks.plan import Drift
+from airflow_provider_drift.checks.plan import Drift, with_fields
 from airflow_provider_drift.contracts.amend import retyped, with_keys_of
 from airflow_provider_drift.contracts.diff import harm, is_same_container
 from airflow_provider_drift.gate.infer import contract_of_data
+from airflow_provider_drift.gate.plan.engines import Engines
 from airflow_provider_drift.gate.steps import Pass
+from airflow_provider_drift.gate.verdict.widening import Widening, widenings
+from airflow_provider_drift.model.aliases import known_as
 from airflow_provider_drift.model.contract import Contract
 from airflow_provider_drift.model.issue import DRIFT_KINDS, IssueKind
 from airflow_provider_drift.model.stored import Sighting
@@ -19,6 +22,7 @@ from airflow_provider_drift.model.types import (
     ANY,
     FREEFORM,
     INTEGERS,
+    MAX_PRECISION,
     STRING,
     DataType,
     Field,
@@ -33,22 +37,34 @@ SURVEYED_ROWS = 50_000
 SURVEYED_PARTS = 20
 
 
-def sightings(passes: Sequence[Pass], workspace: Workspace, *, blocked: bool) -> Iterator[Sighting]:
-    for pass_ in passes:
-        scan, binding = pass_.scan, pass_.bound.binding
-        if binding is None:
+def sightings(
+    passes: Sequence[Pass], workspace: Workspace, engines: Engines, *, blocked: bool
+) -> Iterator[Sighting]:
+    for bound in dict.fromkeys(pass_.bound for pass_ in passes):
+        if (binding := bound.binding) is None:
             continue
-        fitting = (_fitting(binding.contract, drift, scan, workspace) for drift in pass_.plan.drifts)
+        scans, proposed, renames = [pass_.scan for pass_ in passes if pass_.bound is bound], None, None
         # A pinned version is the author's choice. A backfill that is blocked has no other way on.
-        may_propose = binding.is_latest or (blocked and binding.as_of is not None)
-        proposed, renames = next(filter(None, fitting if may_propose else ()), (None, None))
+        if binding.is_latest or (blocked and binding.as_of is not None):
+            wider = widenings(bound.spelled(binding.contract) or binding.contract, scans, engines)
+            contract = _widened(binding.contract, wider)
+            drifts = ((drift, scan) for scan in scans for drift in scan.plan.drifts)
+            fitting = (_fitting(contract, drift, scan, wider, workspace) for drift, scan in drifts)
+            proposed, renames = next(filter(None, fitting), (contract, {}) if wider else (None, None))
         # The new name may look like a harmless addition, and the old one would then load as nulls.
-        if binding.auto_accept == "safe" and any(map(_renamed_to, scan.findings.schema.values())):
+        faults = (found for scan in scans for found in scan.findings.schema.values())
+        if binding.auto_accept == "safe" and any(map(_renamed_to, faults)):
             binding = replace(binding, auto_accept="none")
-        pinned = scan.opened.pinned()
+        pinned = bound.opened.pinned()
         # A table or a topic has one schema, and keeps no part under an older one.
         batch = pinned["location"] if pinned.get("files") else []
-        yield Sighting(binding, scan.opened.source.name, proposed, batch, passed=not blocked, renames=renames)
+        yield Sighting(
+            binding, bound.opened.source.name, proposed, batch, passed=not blocked, renames=renames
+        )
+
+
+def _widened(contract: Contract, wider: Mapping[str, Widening]) -> Contract:
+    return with_fields(contract, lambda path, f: retyped(f, wider[path].type) if path in wider else f)
 
 
 def _renamed_to(faults: SchemaFaults) -> str | None:
@@ -56,13 +72,19 @@ def _renamed_to(faults: SchemaFaults) -> str | None:
 
 
 def _fitting(
-    contract: Contract, drift: Drift, scan: Scan, workspace: Workspace
+    contract: Contract, drift: Drift, scan: Scan, wider: Mapping[str, Widening], workspace: Workspace
 ) -> tuple[Contract, dict[str, str]] | None:
     faults = _faults(scan.findings, drift.name)
+    # Text states no type. If its values have only grown, the type that they look like would be a worse one.
+    is_spelled = scan.findings.has_text or scan.findings.has_json
+    for path in wider if is_spelled else ():
+        if wider[path].mends_most:
+            faults.pop((IssueKind.TYPE_CHANGED, path), None)
     # What a broken file seems to lack is no reason to change a contract.
     if not faults or scan.findings.unread_parts:
         return None
-    parts = {part for found in faults.values() for part in heapq.nsmallest(SURVEYED_PARTS, found.all_parts)}
+    alike = (parts for found in faults.values() for parts in found.parts.values())
+    parts = {part for same in alike for part in heapq.nsmallest(SURVEYED_PARTS, same)}
     request = ReadRequest(
         drift.contract.fields, head=max(SURVEYED_ROWS, drift.check.sample_rows), parts=sorted(parts)
     )
@@ -70,7 +92,9 @@ def _fitting(
     if seen is None:
         return None
     is_json = scan.findings.has_json and not scan.opened.merges_null_and_empty
-    fitter = _Fitter(faults, seen, len(scan.opened.parts if drift.parts is None else drift.parts), is_json)
+    fitter = _Fitter(
+        faults, seen, len(scan.opened.parts if drift.parts is None else drift.parts), is_json, is_spelled
+    )
     fields = fitter.members(contract.fields, "")
     if not fields or fields == contract.fields:
         return None
@@ -98,9 +122,14 @@ def _faults(findings: Findings, check: str) -> dict[tuple[IssueKind, str], Schem
 
 class _Fitter:
     def __init__(
-        self, faults: Mapping[tuple[IssueKind, str], SchemaFaults], seen: Contract, parts: int, is_json: bool
+        self,
+        faults: Mapping[tuple[IssueKind, str], SchemaFaults],
+        seen: Contract,
+        parts: int,
+        is_json: bool,
+        is_spelled: bool,
     ) -> None:
-        self._faults, self._parts, self._is_json = faults, parts, is_json
+        self._faults, self._parts, self._is_json, self._is_spelled = faults, parts, is_json, is_spelled
         self._seen = {path: chain[-1] for path, chain in seen.paths.items()}
         self._extra = [path for path in self._seen if (IssueKind.EXTRA_FIELD, path) in faults]
         self.renames: dict[str, str] = {}
@@ -120,15 +149,26 @@ class _Fitter:
         kept = []
         for field in fields:
             path = prefix + field.name
-            now = _renamed_to(self._faults[IssueKind.MISSING_FIELD, path]) if field in gone else None
+            now = self._new_path(path)
             if partner := next((one for one in new if prefix + one.name == now), None):
                 self.renames[path] = prefix + partner.name
                 new.remove(partner)
-                kept.append(replace(retyped(field, _holding(field.type, partner.type)), name=partner.name))
+                # Where the batch still has the old name too, it needs that as an alias.
+                aliases = field.aliases if field in gone else field.names
+                kept.append(
+                    known_as(retyped(field, _holding(field.type, partner.type)), partner.name, aliases)
+                )
             # An optional key is no less part of the contract for being absent today.
             elif field not in gone or (self._is_json and not field.must_exist):
                 kept.append(self._field(field, path))
         return (*kept, *new)
+
+    def _new_path(self, path: str) -> str | None:
+        """Where the field is suspected, unless some file has the new name beside the old."""
+        missing = self._faults.get((IssueKind.MISSING_FIELD, path), SchemaFaults())
+        now = _renamed_to(missing)
+        extra = self._faults.get((IssueKind.EXTRA_FIELD, now or ""))
+        return now if extra and extra.all_parts <= missing.all_parts else None
 
     def _is_gone(self, path: str) -> bool:
         missing = self._faults.get((IssueKind.MISSING_FIELD, path))
@@ -145,6 +185,7 @@ class _Fitter:
             field = replace(field, required=False)
         if found - {"nullable"} and path in self._seen:
             seen = self._seen[path].type
+            seen = seen if self._is_spelled else _with_room_of(field.type, seen)
             # Text that looks like its type, and yet does not fit it, can only be text.
             return retyped(field, STRING if seen == field.type else seen)
         kind, inside = field.type.kind, field.type.fields
@@ -157,6 +198,14 @@ class _Fitter:
         else:
             inside = tuple(self._field(child, child_path(path, kind, child.name)) for child in inside)
         return replace(field, type=replace(field.type, fields=inside))
+
+
+def _with_room_of(declared: DataType, stated: DataType) -> DataType:
+    """A decimal that gains places must not lose digits, which the batch's other files may need."""
+    if declared.precision is None or stated.precision is None or not harm(stated, declared)[1]:
+        return stated
+    whole, scale = map(max, declared.digits, stated.digits)
+    return replace(stated, precision=whole + scale, scale=scale) if whole + scale <= MAX_PRECISION else stated
 
 
 def _holding(declared: DataType, seen: DataType) -> DataType:

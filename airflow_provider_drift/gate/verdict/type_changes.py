@@ -130,10 +130,23 @@ def _validated(scan: Scan, drift: Drift, doubtful: Mapping[str, SchemaFaults], e
     tops = {drift.contract.paths[path][0].name: drift.contract.paths[path][0] for path in doubtful}
     contract = Contract(drift.contract.name, [rewritten(field, name, bare) for name, field in tops.items()])
     parts = sorted({part for faults in doubtful.values() for part in faults.all_parts})
-    plan = replace(scan.plan, contract=drift.contract, checks=[drift.name], parts=parts)
+    return validated_again(scan, drift.contract, {drift.name: contract}, parts, engines)
+
+
+def validated_again(
+    scan: Scan, whole: Contract, tested: Mapping[str, Contract], parts: list[int] | None, engines: Engines
+) -> Findings:
+    """One more pass over some columns.
+
+    :param whole: the source's contract, by which its header is found.
+    :param tested: by the name that their findings get.
+    """
+    plan = replace(scan.plan, contract=whole, checks=list(tested), parts=parts)
     plan.drifts, plan.kept_columns, plan.asked_by = [], {}, {}
     check = DatatypeValidation(plan.source)
-    plan.validations = [plan_validation(drift.name, check, plan, contract, None, "contract")]
+    plan.validations = [
+        plan_validation(name, check, plan, one, None, "contract") for name, one in tested.items()
+    ]
     engine, _ = engines.choose(check, [scan.opened], lambda _: ([plan], None), may_fall_back=True)
     return engine.scan(plan, scan.opened).findings
 

@@ -6,12 +6,12 @@ A path's values are ``Cells``. They fall into ``Run``s, one for each type found,
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from dataclasses import field as default
 from enum import Enum, auto
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -106,12 +106,21 @@ def python_value(scalar: pa.Scalar) -> Any:
         return scalar.cast(pa.string()).as_py() if pa.types.is_temporal(scalar.type) else "(out of range)"
 
 
+class AliasUse(NamedTuple):
+    field: str
+    # The alias, or two names of the field that stand side by side.
+    found: tuple[str, ...]
+    # The records in which it is so. None: all.
+    positions: Positions | None
+
+
 class Structs(Run):
     """Records or nested objects."""
 
     type = STRUCT
     # Whether the order of the names means something.
     ordered = False
+    alias_uses: Sequence[AliasUse] = ()
 
     @property
     @abstractmethod
@@ -131,6 +140,10 @@ class Structs(Run):
     def stated_type(self, name: str) -> str | None:
         """The type of a member, where a schema states it."""
         return None
+
+    def renamed(self, names: Mapping[str, str]) -> Structs:
+        """The same with some members under other names. Of two that get the same, the last stays."""
+        return _Renamed(self, names)
 
     @cached_property
     def _members(self) -> dict[tuple[str, bool], Cells | None]:
@@ -187,6 +200,34 @@ class _Prefixed(Structs):
         return self._stripped(self._parent.names_at(position))
 
 
+class _Renamed(Structs):
+    def __init__(self, records: Structs, names: Mapping[str, str]) -> None:
+        self._records, self._new = records, names
+        self._old = {names.get(name, name): name for name in records.names}
+        self.type, self.typing, self.ordered = records.type, records.typing, records.ordered
+        self.size, self.rows, self.slots = records.size, records.rows, records.slots
+
+    @property
+    def names(self) -> Collection[str]:
+        return self._old
+
+    def _member(self, name: str) -> Cells:
+        return self._records.member(self._old[name]) or self._records._member(self._old[name])
+
+    def holders(self, names: Collection[str]) -> dict[str, Positions | None]:
+        found = self._records.holders([self._old[name] for name in names])
+        return {name: found[self._old[name]] for name in names}
+
+    def names_at(self, position: int) -> Collection[str]:
+        return dict.fromkeys(self._new.get(name, name) for name in self._records.names_at(position))
+
+    def stated_type(self, name: str) -> str | None:
+        return self._records.stated_type(self._old[name])
+
+    def raw(self, position: int) -> dict[str, Any]:
+        return {self._new.get(name, name): value for name, value in self._records.raw(position).items()}
+
+
 class Extended(Structs):
     """Records with some columns added or replaced."""
 
@@ -207,3 +248,7 @@ class Extended(Structs):
 
     def names_at(self, position: int) -> Collection[str]:
         return dict.fromkeys([*self._records.names_at(position), *self._columns])
+
+    def renamed(self, names: Mapping[str, str]) -> Structs:
+        columns = {names.get(name, name): cells for name, cells in self._columns.items()}
+        return Extended(self._records.renamed(names), columns)

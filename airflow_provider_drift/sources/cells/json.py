@@ -9,7 +9,7 @@ from __future__ import annotations
 import re
 from abc import abstractmethod
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from functools import cached_property
 from itertools import chain, repeat
 from typing import Any
@@ -111,6 +111,14 @@ class JsonObjects(Structs):
 
     def raw(self, position: int) -> dict[str, Any]:
         return self.objects[position]
+
+    def renamed(self, names: Mapping[str, str]) -> Structs:
+        if len((view := super().renamed(names)).names) == len(self.names):
+            return view
+        # Some records have a field under one name, and some under another.
+        merged = Objects([view.raw(position) for position in range(self.size)], self.rows)
+        merged.slots = self.slots
+        return merged
 
     @cached_property
     def as_maps(self) -> Lists:

@@ -236,10 +236,14 @@ class OpenedFiles(Opened):
         """A folder such as ``day=2024-01-05`` gives a column that is expected and that the file lacks."""
         if block.records is None:
             return
-        folders = [_partition_values(self.parts[part]) for part in block.parts]
+        own = request.own_names
+        folders = [
+            {own.get(name, name): value for name, value in _partition_values(self.parts[part]).items()}
+            for part in block.parts
+        ]
         names = {name for values in folders for name in values if name in request.by_name}
         owners, columns = block.owners(np.arange(block.records.size)), {}
-        for name in sorted(names.difference(block.records.names)):
+        for name in sorted(names.difference(own.get(name, name) for name in block.records.names)):
             text = pa.array([values.get(name) for values in folders], pa.string()).take(owners)
             columns[name] = arrow_cells(Field(name, STRING), text, len(text), None, Typing.TEXT)
         if columns:

@@ -9,6 +9,7 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
+from airflow_provider_drift.model.aliases import folded
 from airflow_provider_drift.model.errors import UnreadableError
 from airflow_provider_drift.model.grammar import FALSE_WORDS, TRUE_WORDS
 from airflow_provider_drift.model.phrases import MAX_VALUE_CHARACTERS, clipped, counted, shape, some
@@ -120,13 +121,9 @@ class Header:
     data_above: int | None = None
 
 
-def folded(name: str) -> str:
-    return " ".join(name.split()).casefold()
-
-
 def expected_names(request: ReadRequest) -> dict[str, Field | None]:
     """A struct may come as one column of JSON, or as a column for each member."""
-    return {**dict.fromkeys(request.flat_names), **request.by_name}
+    return {**dict.fromkeys([*request.flat_names, *request.own_names]), **request.by_name}
 
 
 def find_header(rows: Sequence[Row], expected: Mapping[str, Field | None]) -> Header | None:
@@ -197,7 +194,8 @@ def safe_to_show(cells: Sequence[str], file_pass: FilePass) -> Sequence[str]:
         return cells
     found, secrets = set(map(folded, cells)), set(map(folded, file_pass.secrets))
     expected = set(map(folded, expected_names(file_pass.request)))
-    if secrets <= found or 2 * len(expected & found) > len(file_pass.request.flat_names):
+    own = {folded(name) for alias, name in file_pass.request.own_names.items() if folded(alias) in found}
+    if secrets <= found | own or 2 * len(expected & found) > len(file_pass.request.flat_names):
         return cells
     places = {cell: number for number, cell in reversed(list(enumerate(cells, start=1)))}
     # With no names to go by, those in plain words are kept.

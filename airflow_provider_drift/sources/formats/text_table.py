@@ -10,12 +10,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from airflow_provider_drift.model.aliases import folded
 from airflow_provider_drift.model.issue import IssueKind
 from airflow_provider_drift.sources.base import Block, Problem
 from airflow_provider_drift.sources.cells.arrow import Columns
 from airflow_provider_drift.sources.cells.base import NOWHERE, Positions, pick, where
 from airflow_provider_drift.sources.files.reading import FilePass
-from airflow_provider_drift.sources.formats.header import UNNAMED, expected_names, folded, is_header_again
+from airflow_provider_drift.sources.formats.header import UNNAMED, expected_names, is_header_again
 
 
 def blank_rows(table: pa.Table) -> Positions:

@@ -229,6 +229,16 @@ class OpenedSql(Opened):
     def columns(self, names: Iterable[str]) -> dict[str, SqlColumn]:
         return self.shape.named(names, self.session.driver.means) if self.session else {}
 
+    def columns_for(self, fields: Sequence[Field]) -> dict[str, SqlColumn]:
+        """Under the names and aliases of these fields. Where case does not count, two may mean one column."""
+        found = self.columns(name for field in fields for name in field.names)
+        for field in fields:
+            names = [name for name in field.names if name in found]
+            firsts = {found[name].field.name: name for name in reversed(names)}
+            for name in set(names).difference(firsts.values()):
+                del found[name]
+        return found
+
     def holds_numbers(self, name: str) -> bool:
         """Whether the first values of a column without a stated type are all numbers."""
         column = self.columns([name]).get(name)
@@ -289,7 +299,7 @@ class OpenedSql(Opened):
     def stated_columns(self, request: ReadRequest) -> Columns:
         """The schema to compare with a contract, as one row whose values are not known."""
         fields, unstated = [], []
-        for name, column in self.columns(request.by_name).items():
+        for name, column in self.columns_for(request.expected).items():
             type_ = column.as_expected(request.by_name.get(name))
             if type_ != column.field.type and (column.field.type.kind in FREEFORM or type_.fields):
                 unstated.append(name)
@@ -305,7 +315,7 @@ class OpenedSql(Opened):
 
     def schema_block(self, request: ReadRequest) -> Block:
         """One row without values, in the types that its values would have."""
-        fields = [Field(name, column.held) for name, column in self.columns(request.by_name).items()]
+        fields = [Field(name, column.held) for name, column in self.columns_for(request.expected).items()]
         return Block(Columns(fields, {}, 1), [0], [1], stated=self.stated_columns(request))
 
     def jobs(self, request: ReadRequest) -> Iterator[Job]:
@@ -315,7 +325,7 @@ class OpenedSql(Opened):
         if request.head is not None:
             yield [Block(Columns(stated.fields.values(), {}, 0), [0], [0])]
             return
-        columns = self.columns(request.by_name)
+        columns = self.columns_for(request.expected)
         wanted = {name: column for name, column in columns.items() if _is_needed(name, column, request)}
         key = [self.columns(())[name] for name in self.shape.primary_key]
         selected = list({c.field.name: c for c in (*key, *wanted.values())}.values())

@@ -27,6 +27,10 @@ class _Acceptance(Remark):
 
 class Accept(Ignore, _Acceptance):
     only: list[str] | None = Field(None, description="The ids of the changes to take. By default, all.")
+    keep_names: bool = Field(False, description="For each rename, keep our name and add the new as an alias.")
+    aliases: dict[str, str] = Field(
+        {}, description="The same for pairs of your own, from a removed or renamed field to a new name."
+    )
     rerun: bool = Field(False, description="Then rerun the runs that it holds, earliest first.")
 
 
@@ -50,6 +54,8 @@ class ProposalPage(FromRun):
 class AcceptTicked(Accept, FromRun):
     # With no box ticked a form sends nothing, which must not mean all.
     only: list[str] = Field([])
+    # For each field that the source has lost, the id of an alias, or nothing.
+    alias: list[str] = Field([])
 
 
 class AcceptAll(_Acceptance):

@@ -6,8 +6,11 @@ from collections import defaultdict
 from typing import Any
 
 from airflow_provider_drift import registry
+from airflow_provider_drift.checks.drift import MAX_NAME_PAIRS
+from airflow_provider_drift.contracts.aliasing import alias_id, lost_paths, new_paths, with_aliases
 from airflow_provider_drift.contracts.amend import amended
 from airflow_provider_drift.contracts.diff import diff_contracts, renamed_paths
+from airflow_provider_drift.model.contract import Contract
 from airflow_provider_drift.model.stored import Stored
 from airflow_provider_drift.ui.access import Caller
 from airflow_provider_drift.ui.contracts.held import dag_runs
@@ -54,6 +57,18 @@ def contract(caller: Caller, name: str, old: int | None, new: int | None) -> dic
     }
 
 
+def _alias_choices(found: registry.Proposal, base: Contract) -> dict[str, dict[str, str]]:
+    """For each field that the source has lost, the new names beside it by the id of that alias."""
+    lost, new, guessed, choices = lost_paths(found.changes), new_paths(found.changes), found.renames, {}
+    for ours in lost:
+        parent = ours.removesuffix(base.paths[ours][-1].name)
+        inner = tuple(f"{path}." for path in base.paths if path.startswith(parent))
+        others = new if len(lost) * len(new) <= MAX_NAME_PAIRS else []
+        beside = (path for path in others if path.startswith(parent) and not path.startswith(inner))
+        choices[ours] = {alias_id(ours, path): path for path in (guessed.get(ours), *beside) if path}
+    return choices
+
+
 def proposal(caller: Caller, proposal_id: int) -> dict[str, Any]:
     found = registry.get_proposal(proposal_id, **caller.reading)
     entry = registry.get_contract(found.name, **caller.reading)
@@ -63,8 +78,15 @@ def proposal(caller: Caller, proposal_id: int) -> dict[str, Any]:
     outcome = amended(base.contract, found.contract, found.unless_all(found.accepted), found.renames)
     made = diff_contracts(base.contract, outcome, found.renames_among(found.accepted))
     left = found.decisions[-1].ignored if found.accepted else []
+    impact = registry.impact(found.name, proposal_id=proposal_id if is_open else None, **caller.reading)
+    # A derived contract follows its input, whose name has changed for good.
+    offers_aliases = is_open and found.origin == "drift"
+    keeping = with_aliases(found.changes, None, keep_names=True) if offers_aliases else None
     return {
         "proposal": found,
+        "alias_choices": _alias_choices(found, base.contract) if offers_aliases else {},
+        "impact_with_aliases": keeping
+        and registry.impact(proposal_id=proposal_id, only=keeping, **caller.reading),
         # As it was accepted, or else as it is proposed.
         "rows": side_by_side(base.contract, outcome, renamed_paths(made)),
         "changes": [*made, *(change for change in found.changes if change.id in left)],
@@ -75,7 +97,7 @@ def proposal(caller: Caller, proposal_id: int) -> dict[str, Any]:
         "contract": entry,
         "base": base,
         "is_open": is_open,
-        "impact": registry.impact(found.name, proposal_id=proposal_id if is_open else None, **caller.reading),
+        "impact": impact,
         "may_edit": caller.may_edit_contract(found.name),
         "may_propagate": caller.may_propagate(entry),
     }

@@ -1,6 +1,7 @@
 """Drift alone judges a changed type by its values, wherever it runs."""
 
-from airflow_provider_drift import SchemaDrift
+from airflow_provider_drift import DatatypeValidation, ReferentialIntegrity, SchemaDrift
+from tests.support.gates import found, only
 
 
 def test_a_changed_type_blocks_only_if_a_value_is_lost(backend):
@@ -21,3 +22,15 @@ def test_a_column_that_may_have_been_renamed_blocks(backend):
     )
     report = backend.run(SchemaDrift(data))
     assert (report.blocked, report.issues[0].details["renamed_to"]) == (True, "cost")
+
+
+def test_a_column_under_an_alias_is_the_field(backend):
+    fields = {"id": "bigint unique aliases ('ID', 'no')", "latitude": "double <= 90 aliases ('lat', 'y')"}
+    data = backend.source("t", {"id": "bigint", "lat": "double"}, [(1, 2.5), (2, 91.5)], fields)
+    known = backend.source("k", {"no": "bigint"}, [(1,)], {"id": fields["id"]})
+    checks = SchemaDrift(data), DatatypeValidation(data), ReferentialIntegrity(data, known, on="id")
+    report = backend.run(*checks, severity="critical")
+    assert found(report) == [("invalid_value", "latitude", 1), ("orphan", "id", 1)]
+
+    both = backend.source("b", {"id": "bigint", "lat": "double", "y": "double"}, [(1, 2.5, 3.5)], fields)
+    assert "it has both 'lat' and 'y'" in only(backend.run(DatatypeValidation(both))).message

@@ -88,7 +88,7 @@ FIELDS = {"id": "bigint not null", "price": "double > 0", "site": "string"}
         ({"a.parquet": {"id": [1], "cost": [2.5], "site": ["x"]}}, {"cost": "double > 0"}),
         (
             {"a.csv": "id,price,site\n1,2.5,x\n", "b.csv": "id,cost,site\n2,2.5,x\n"},
-            {"price": "double > 0", "cost": "double"},
+            {"cost": "double > 0 aliases ('price')"},
         ),
         ({"a.csv": "id,price,site\n1,low,x\n2,high,x\n"}, {"price": "string"}),
         ({"a.parquet": {"id": [1], "price": [[2.5]], "site": ["x"]}}, {"price": "list<double>"}),

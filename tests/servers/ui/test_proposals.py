@@ -72,3 +72,29 @@ def test_a_bad_date_decides_nothing(web, drift, day):
     assert accept(web, "add:price", effective_from=day).status_code == 422
     assert web.post("/api/proposals/1/rerun").status_code == 409
     assert web.get("/api/proposals/1").json()["proposal"]["decisions"] == []
+
+
+def test_the_page_keeps_our_name_unless_told_otherwise(web, drift):
+    drift("quantity")
+    (preselected,) = re.findall(r'<option value="(\S+)" selected', web.get("/proposals/1").text)
+    shown = words(accept(web, "rename:qty", alias=preselected))
+    assert "accepted alias:qty=quantity" in shown
+    assert "ignored" not in shown
+    drift("amount")
+    web.post("/api/proposals/2/accept", json={"base_version": 2, "keep_names": True}).raise_for_status()
+    assert registry.show("c").contract.fields[1].names == ("qty", "quantity", "amount")
+    drift("qty_sold")
+    form = {"base_version": 3, "only": "rename:qty", "alias": ""}
+    web.post("/proposals/3/accept", data=form).raise_for_status()
+    assert registry.show("c").contract.fields[1].name == "qty_sold"
+
+
+def test_the_page_pairs_a_removed_field_with_an_added_one(web, tmp_path):
+    registry.register(Contract("c", {"id": "bigint", "qty": "bigint"}), by="ada")
+    files = Files(write(tmp_path / "a.csv", "pieces,id\n2,1\n"), contract="c")
+    run_checks(SchemaDrift(files), persist=True)
+    page = web.get("/proposals/1").text
+    assert 'value="alias:qty=pieces">' in page
+    ticked = re.findall(r'name="only" value="(\S+)" checked', page)
+    accept(web, *ticked, alias="alias:qty=pieces").raise_for_status()
+    assert [f.names for f in registry.show("c").contract.fields] == [("id",), ("qty", "pieces")]

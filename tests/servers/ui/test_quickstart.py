@@ -68,10 +68,8 @@ def test_three_bad_days_are_blocked_and_then_recovered(airflow, postgres, browse
     assert loaded() == list(range(1001, 1007))
     rerun()
 
-    postgres.execute(re.search("`(ALTER TABLE .*?)`", GUIDE)[1])
     open_report("thursday")
     frame.get_by_role("link", name="Review proposal").click()
-    frame.get_by_label("Accept even so").check()
     frame.get_by_role("button", name="Accept the ticked changes").click()
     expect(frame.get_by_role("status")).to_contain_text("This made version 2")
     frame.get_by_role("link", name="Back to the run").click()

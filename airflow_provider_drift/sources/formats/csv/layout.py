@@ -7,6 +7,7 @@ import re
 from dataclasses import dataclass, replace
 from functools import cache
 
+from airflow_provider_drift.model.aliases import folded
 from airflow_provider_drift.model.errors import UnreadableError
 from airflow_provider_drift.model.limits import MAX_COLUMNS
 from airflow_provider_drift.sources.files.reading import FilePass
@@ -19,7 +20,6 @@ from airflow_provider_drift.sources.formats.header import (
     expected_names,
     filled,
     find_header,
-    folded,
     title_note,
 )
 

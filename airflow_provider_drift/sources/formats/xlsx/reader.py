@@ -108,7 +108,7 @@ def _table(file_pass: FilePass, rows: Rows, names: Sequence[str], left: int) -> 
     for at, cells in enumerate(zip_longest(*rows, fillvalue=""), -left):
         if (is_named := 0 <= at < len(names)) or _is_filled(cells):
             name = names[at] if is_named else f"{header.UNNAMED}{at + 1})"
-            field = fields.get(name)
+            field = fields.get(file_pass.request.own_names.get(name, name))
             columns[name] = pa.array([_text(cell, field) or None for cell in cells], pa.string())
     return pa.table(columns)
 
