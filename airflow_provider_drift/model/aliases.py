@@ -15,7 +15,7 @@ def folded(name: str) -> str:
 
 def own_names(fields: Iterable[Field]) -> dict[str, str]:
     """From each alias to its field's name. In a flat file ``place.town`` may stand for ``site.city``."""
-    names = {}
+    names: dict[str, str] = {}
     for field in fields:
         names |= dict.fromkeys(field.aliases, field.name)
         if field.type.kind is Kind.STRUCT:

@@ -57,7 +57,8 @@ def checked(field: Field, path: str | None = None, depth: int = 1) -> Field:
     try:
         _check_options(field)
         standard = _standard_type(field.type)
-        changes = _standard_rules(field) | {"aliases": _standard_aliases(field)}
+        changes = _standard_rules(field)
+        changes["aliases"] = _standard_aliases(field)
     except ContractError as error:
         raise ContractError(f"Field {path!r}: {error}") from None
     inside = [

@@ -9,7 +9,7 @@ from datetime import datetime
 from typing import Any
 
 from airflow_provider_drift.checks.plan import with_fields
-from airflow_provider_drift.contracts.amend import retyped, unseen_paths, with_keys_of
+from airflow_provider_drift.contracts.amend import amended, retyped, unseen_paths, with_keys_of
 from airflow_provider_drift.contracts.arrow import arrow_schema, contract_from_arrow
 from airflow_provider_drift.contracts.diff import diff_contracts
 from airflow_provider_drift.model.contract import Contract
@@ -73,6 +73,7 @@ def _record(
     if number is None:
         return None
     ledger.use(name, [run.dag_id] if run else [])
+    sighting = _sparing_later_fields(ledger, sighting, logical_date)
     drift = diff_contracts(binding.contract, sighting.proposed, sighting.renames) if sighting.proposed else []
     # A batch may pass and yet be of the next schema, as when an optional column is renamed.
     if sighting.passed and not any(change.breaks_data for change in drift):
@@ -81,6 +82,27 @@ def _record(
         # What passed at these paths has been overwritten.
         ledger.rows.drop_partitions(name, sighting.partitions)
     return _propose(ledger, sighting, number, run, logical_date)
+
+
+def _sparing_later_fields(ledger: Ledger, sighting: Sighting, logical_date: datetime | None) -> Sighting:
+    """An old batch lacks the fields that were added after its date. That is no reason to remove them."""
+    binding = sighting.binding
+    if sighting.proposed is None or logical_date is None or binding.version is None:
+        return sighting
+    then = version_of(ledger, Stored(binding.name, as_of=logical_date)).contract
+    changes = diff_contracts(binding.contract, sighting.proposed, sighting.renames)
+    spared = [
+        change
+        for change in changes
+        if change.action == "remove"
+        and change.path not in then.paths
+        and not binding.contract.paths[change.path][-1].must_exist
+    ]
+    if not spared:
+        return sighting
+    rest = [change.id for change in changes if change not in spared and change.action != "reorder"]
+    proposed = amended(binding.contract, sighting.proposed, rest, sighting.renames) if rest else None
+    return replace(sighting, proposed=proposed)
 
 
 def _propose(

@@ -29,8 +29,8 @@ def side_of(pass_: Pass, names: Sequence[str]) -> Side:
     bound = pass_.bound
     undeclared = [name for name in names if not (bound.contract and name in bound.contract.paths)]
     aliases = [alias for alias, name in own_names(bound.declared).items() if name in names]
-    stated = under_own_names(bound.opened.stated_as([*names, *aliases]) or (), bound.declared)
-    stated = stated or (bound.stated_by_all if undeclared else None)
+    columns = under_own_names(bound.opened.stated_as([*names, *aliases]) or (), bound.declared)
+    stated = columns or (bound.stated_by_all if undeclared else None)
     stated = stated or tuple(Field(name, NULL) for name in bound.headings_among(undeclared))
     return Side(pass_.plan, stated, bound.opened.merges_null_and_empty, shown_forms(bound))
 

@@ -185,7 +185,8 @@ class _Fitter:
             field = replace(field, required=False)
         if found - {"nullable"} and path in self._seen:
             seen = self._seen[path].type
-            seen = seen if self._is_spelled else _with_room_of(field.type, seen)
+            is_stated_by_some = not self._is_spelled and len(changed.all_parts) < self._parts
+            seen = _with_room_of(field.type, seen) if is_stated_by_some else seen
             # Text that looks like its type, and yet does not fit it, can only be text.
             return retyped(field, STRING if seen == field.type else seen)
         kind, inside = field.type.kind, field.type.fields
@@ -202,7 +203,7 @@ class _Fitter:
 
 def _with_room_of(declared: DataType, stated: DataType) -> DataType:
     """A decimal that gains places must not lose digits, which the batch's other files may need."""
-    if declared.precision is None or stated.precision is None or not harm(stated, declared)[1]:
+    if declared.precision is None or stated.precision is None:
         return stated
     whole, scale = map(max, declared.digits, stated.digits)
     return replace(stated, precision=whole + scale, scale=scale) if whole + scale <= MAX_PRECISION else stated

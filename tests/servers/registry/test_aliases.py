@@ -2,7 +2,7 @@
 
 import pytest
 
-from airflow_provider_drift import ConfigError, Contract, registry
+from airflow_provider_drift import ConfigError, Contract, Files, registry, run_checks
 from airflow_provider_drift.cli.main import main
 from tests.support.gates import write
 
@@ -80,3 +80,17 @@ def test_the_command_edits_a_contract_file(gate, tmp_path):
         assert not gate(path, str(file)).blocked
     assert names(Contract.from_odcs(file))[1] == ("latitude", "Lat", "y=")
     assert file.read_text().startswith("# Ours.")
+
+
+def test_an_old_batch_proposes_no_removal_of_later_fields(tmp_path):
+    def check(day, text):
+        files = Files(write(tmp_path / f"{day}.csv", text), contract="c")
+        run_checks(sources=files, persist=True, logical_date=f"2024-01-0{day}")
+        return [change.id for proposal in registry.proposals() for change in proposal.changes]
+
+    registry.register(Contract("c", {"id": "smallint"}), by="ada")
+    check(2, "id,note\n1,x\n")
+    accept()
+    assert check(1, "id\n1\n") == []
+    assert check(1, "id\n40000\n") == ["retype:id"]
+    assert check(3, "id\n1\n") == ["retype:id", "remove:note"]
