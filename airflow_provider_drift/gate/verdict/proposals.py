@@ -185,8 +185,9 @@ class _Fitter:
             field = replace(field, required=False)
         if found - {"nullable"} and path in self._seen:
             seen = self._seen[path].type
-            is_stated_by_some = not self._is_spelled and len(changed.all_parts) < self._parts
-            seen = _with_room_of(field.type, seen) if is_stated_by_some else seen
+            if not self._is_spelled:
+                is_everywhere = len(changed.all_parts) >= self._parts
+                return retyped(field, seen if is_everywhere else _with_room_of(field.type, seen))
             # Text that looks like its type, and yet does not fit it, can only be text.
             return retyped(field, STRING if seen == field.type else seen)
         kind, inside = field.type.kind, field.type.fields
