@@ -48,3 +48,5 @@ from airflow_provider_drift.sensors.drift import SchemaChangedSensor as SchemaCh
 from airflow_provider_drift.sensors.drift import SchemaMatchesSensor as SchemaMatchesSensor
 
 __version__: str
+from airflow_provider_drift.load.run import run_load as run_load
+from airflow_provider_drift.operators.load import DriftLoadOperator as DriftLoadOperator

@@ -93,6 +93,7 @@ def get_provider_info() -> dict[str, Any]:
                 "integration-name": "Drift",
                 "python-modules": [
                     "airflow_provider_drift.operators.gate",
+                    "airflow_provider_drift.operators.load",
                     "airflow_provider_drift.operators.propagation",
                     "airflow_provider_drift.operators.recheck",
                 ],

@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from dataclasses import field as default
 from functools import cached_property
+from typing import Any
 
 from airflow_provider_drift.checks.types.matrix import Matrix, Rule
 from airflow_provider_drift.checks.validation import needs_test
@@ -94,6 +95,12 @@ class Validation:
     unique: tuple[tuple[KeptColumn, ...], ...] = ()
     # The kind of each column of the target, if that is a table in PostgreSQL.
     in_postgres: Mapping[str, Kind] = default(default_factory=dict)
+    # Adds the faults that only the target's database can find, given a block's inspection, rows and values.
+    asks_target: Callable[[Any, Any, Any], None] | None = None
+    # Whether another validation writes its rows, and fills in its defaults.
+    is_written: bool = False
+    # The other validations whose faults its split sets aside too.
+    rejects_for: frozenset[str] = frozenset()
 
     def is_on(self, path: str) -> bool:
         above = [known for known in self.switches if is_within(path, known)]
@@ -108,7 +115,7 @@ class Validation:
 
     @property
     def needs_whole_rows(self) -> bool:
-        return bool(self.check.split or self.transforms or self.runs_model)
+        return bool(self.check.split or self.transforms or self.runs_model or self.asks_target)
 
     @property
     def runs_model(self) -> bool:

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from dataclasses import field as default
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from airflow_provider_drift.model.checks import Check
 from airflow_provider_drift.model.contract import Contract
@@ -22,6 +22,9 @@ from airflow_provider_drift.model.report import Report
 from airflow_provider_drift.model.run import OnProgress, RunRef, instant
 from airflow_provider_drift.model.secrets import Secrets
 from airflow_provider_drift.model.stored import Sighting
+
+if TYPE_CHECKING:
+    from airflow_provider_drift.scan.batch import CheckedBatch
 
 DEFAULT_MEMORY = 1 << 30
 LEAST_MEMORY = 256_000_000
@@ -73,6 +76,8 @@ class Options(GateOptions):
     # The id of the stored report whose checks these repeat. Such a run writes no output.
     recheck_of: int | None = None
     progress: OnProgress | None = None
+    # Takes the rows of a load.
+    batch: CheckedBatch | None = None
     # Those in the declarations. ``run_gate`` finds them.
     secrets: Secrets = default(default_factory=Secrets)
     cancel: threading.Event = default(default_factory=threading.Event)

@@ -83,7 +83,7 @@ class _Execution:
         threads, memory = usable_threads(options.threads), usable_memory(options.memory_limit)
         folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="drift-")))
         self._workspace = Workspace(
-            folder, threads, memory, options.samples, options.cancel, {}, options.progress
+            folder, threads, memory, options.samples, options.cancel, {}, options.progress, options.batch
         )
         engines = self._engines = Engines(options.engine, self._workspace, cleanup)
         self._bound_sources = BoundSources(self._workspace, cleanup, options)
@@ -154,7 +154,10 @@ class _Execution:
         splits = [
             step.check.split for p in self._planner.passes for step in p.plan.validations if step.check.split
         ]
-        paths = [*by_path, *(output.path for split in splits for output in split_outputs(split, folder))]
+        paths = [
+            *by_path,
+            *(output.path for split in splits for output in split_outputs(split, folder) if output.path),
+        ]
         for path in paths:
             if list(map(true_path, paths)).count(true_path(path)) > 1:
                 raise ConfigError(f"Two outputs would be written to {path}.")
@@ -212,11 +215,14 @@ class _Execution:
                 ]
                 for validation in pass_.plan.validations
             }
-        for validation, found in repeats.items():
+        for validation in repeats:
             if validation.check.split is not None:
-                splitting = Splitting(scan, validation, scan.split(validation, list(filter(None, found))))
+                checks = {validation.name, *validation.rejects_for}
+                found = [one for other, own in repeats.items() if other.name in checks for one in own if one]
+                splitting = Splitting(scan, validation, scan.split(validation, found))
                 self._splittings.append(splitting)
-                scan.findings.note(validation.name, f"{splitting.summary}.")
+                if splitting.rejects:
+                    scan.findings.note(validation.name, f"{splitting.summary}.")
 
     def _steps_of(self, *passes: Pass) -> list[Step[Any]]:
         return [step for step in self._planner.steps if any(pass_ in step.passes for pass_ in passes)]

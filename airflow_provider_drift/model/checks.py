@@ -10,10 +10,11 @@ from decimal import Decimal
 from typing import Any, ClassVar
 
 from airflow_provider_drift.model.declaration import Declaration, is_pending, listed
-from airflow_provider_drift.model.errors import ConfigError
+from airflow_provider_drift.model.errors import ConfigError, suggest
 from airflow_provider_drift.model.issue import Severity
-from airflow_provider_drift.model.sources import as_source
+from airflow_provider_drift.model.sources import Table, as_source
 
+MODES = ("append", "merge", "replace")
 Tolerance = int | float | Decimal | timedelta
 
 
@@ -115,20 +116,27 @@ class Split(Declaration):
     """Where good and rejected rows go, and how many rejects a batch may have and still load.
 
     With neither limit, that is a tenth of its rows.
+
+    :param good: a file or folder. A load needs none.
+    :param rejected: a file or folder, or for a load a ``Table``. Without it, any bad row blocks the batch.
     """
 
     template_fields: ClassVar[tuple[str, ...]] = ("good", "rejected", "conn_id")
 
-    good: Any
-    rejected: Any
+    good: Any = None
+    rejected: Any = None
     _: KW_ONLY
     max_rejected_rows: int | None = None
     max_rejected_share: float | None = None
     conn_id: str | None = None
 
     def __post_init__(self) -> None:
-        _require_path("Split's good", self.good)
-        _require_path("Split's rejected", self.rejected)
+        if self.good is not None:
+            _require_path("Split's good", self.good)
+        if not isinstance(self.rejected, Table | None):
+            _require_path("Split's rejected", self.rejected)
+        if self.rejected is None and (self.max_rejected_rows, self.max_rejected_share) != (None, None):
+            raise ConfigError("A Split that may reject rows needs rejected=, the place where they go.")
         if self.max_rejected_rows is not None and self.max_rejected_rows < 0:
             raise ConfigError(f"max_rejected_rows cannot be negative: {self.max_rejected_rows}.")
         if self.max_rejected_share is not None and not 0 <= self.max_rejected_share <= 1:
@@ -146,6 +154,9 @@ class DatatypeValidation(RowCheck):
     :param conversions: ``"strict"`` to judge by type alone, or cells of the conversion matrix to override,
         as ``{("double", "int"): "refuse"}``.
     :param split: write good and rejected rows apart instead of rejecting the batch whole.
+    :param write_to: a file or folder to write the whole batch to, once it has passed.
+    :param mode: how the batch will be loaded into the table of ``inherit``: ``"append"``, ``"merge"`` or
+        ``"replace"``. It decides whether a key that is already there is a fault.
     """
 
     template_fields: ClassVar[tuple[str, ...]] = ("source", "evidence", "inherit", "split")
@@ -156,18 +167,38 @@ class DatatypeValidation(RowCheck):
     columns: Any = None
     conversions: Mapping[tuple[str, str], str] | str | None = None
     split: Any = None
+    write_to: Any = None
+    mode: str = "append"
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.mode not in MODES:
+            raise ConfigError(f"Unknown mode {self.mode!r}. {suggest(self.mode, MODES)}")
+        if self.write_to is not None:
+            _require_path("write_to", self.write_to)
+            if self.split is not None:
+                raise ConfigError("Give write_to= or split=, not both. A split writes its good rows itself.")
+            self._set(split=Split(self.write_to), write_to=None)
         if not (self.conversions in (None, "strict") or isinstance(self.conversions, Mapping)):
             raise ConfigError(f"conversions takes 'strict' or a dict of cells, not {self.conversions!r}.")
         if isinstance(self.split, dict):
             self._set(split=Split(**self.split))
         if not (self.split is None or isinstance(self.split, Split) or is_pending(self.split)):
             raise ConfigError(f"split takes Split(good=..., rejected=...), not {self.split!r}.")
+        if isinstance(self.split, Split) and not isinstance(self, Load):
+            _require_path("Split's good", self.split.good)
+            if isinstance(self.split.rejected, Table):
+                raise ConfigError("Only a load can send rejects to a table. Give a path, or use a load.")
         if self.columns is not None:
             given = self.columns if isinstance(self.columns, Mapping) else dict.fromkeys(listed(self.columns))
             self._set(columns={name: _column(name, settings) for name, settings in given.items()})
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Load(DatatypeValidation):
+    """The check that a load adds: each value against the table of ``inherit``. Its rows are written."""
+
+    kind: ClassVar[str] = "load"
 
 
 def _column(name: str, settings: Any) -> Column:

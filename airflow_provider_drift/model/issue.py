@@ -59,6 +59,8 @@ class IssueKind(StrEnum):
     ORPHAN = "orphan"
     UNMATCHED = "unmatched"
     CONFLICT = "conflict"
+    REPEATED_BATCH = "repeated_batch"
+    NOT_LOADED = "not_loaded"
 
     @property
     def is_about_rows(self) -> bool:

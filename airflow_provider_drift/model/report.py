@@ -64,6 +64,26 @@ class Identity(TypedDict):
     bundle: NotRequired[str]
 
 
+class Loaded(TypedDict):
+    """What a load did with its source."""
+
+    table: str
+    conn_id: str
+    mode: str
+    # Written by this try. In a merge, those that were inserted and those that were updated.
+    rows: int
+    updated: NotRequired[int]
+    deleted: NotRequired[int]
+    # The rows that a split set aside, and the table that has them.
+    rejected: NotRequired[int]
+    rejected_table: NotRequired[str]
+    # Where nothing was written because the table has the batch: who loaded it, and when.
+    before: NotRequired[str]
+    # The statements that changed the table first, and those that are left.
+    ddl: NotRequired[list[str]]
+    pending_ddl: NotRequired[list[str]]
+
+
 class Pinned(TypedDict):
     """The exact state of one source that was checked."""
 
@@ -86,6 +106,7 @@ class Pinned(TypedDict):
     details: NotRequired[dict[str, Any]]
     # The order of a text source's columns, which the next batch must keep.
     columns: NotRequired[list[str]]
+    load: NotRequired[Loaded]
 
 
 @dataclass(frozen=True)
@@ -107,6 +128,15 @@ class Report:
         """Whether an outage, which a retry may cure, is among the issues."""
         return any(issue.kind is IssueKind.CONNECTION for issue in self.issues)
 
+    @property
+    def load(self) -> Loaded | None:
+        return next((pinned["load"] for pinned in self.manifest.values() if "load" in pinned), None)
+
+    @property
+    def loaded(self) -> int | None:
+        """How many rows were written. None for a gate that loads nothing itself."""
+        return self.load["rows"] if self.load else None
+
     def is_blocked_by(self, issue: Issue) -> bool:
         return self.blocked and issue.blocks(self.fail_on)
 
@@ -119,6 +149,7 @@ class Report:
             "issues": {
                 level.value: sum(issue.severity is level for issue in self.issues) for level in Severity
             },
+            **({"loaded": self.loaded} if self.load else {}),
             "waived": sum(bool(issue.waiver) for issue in self.issues),
             "sources": {
                 name: {"digest": pinned["digest"], "files": pinned.get("count"), "rows": rows.get(name)}
@@ -143,7 +174,7 @@ class Report:
             "manifest": {name: _shortened(pinned) for name, pinned in self.manifest.items()},
             "seconds": round(self.seconds, 3),
         }
-        return dict(portable(whole))
+        return dict(portable(whole | ({"loaded": self.loaded} if self.load else {})))
 
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> Report:
@@ -157,6 +188,20 @@ class Report:
                 for key in ("blocked", "coverage", "manifest", "filtered", "omitted", "seconds")
             },
         )
+
+    @property
+    def about_load(self) -> str | None:
+        if (load := self.load) is None:
+            return None
+        if self.blocked:
+            return f"Nothing was loaded into {load['table']}."
+        if "before" in load:
+            return f"Nothing was written: this batch was loaded into {load['table']} {load['before']}."
+        checked = next(entry["rows"] or 0 for entry in self.coverage if entry["check"] == "load")
+        counts: dict[str, Any] = dict(load)
+        others = [f"{counts[word]:,} {word}" for word in ("updated", "deleted", "rejected") if word in load]
+        share = f"{load['rows']:,} of {counted(checked, 'checked row')}"
+        return f"Loaded {share} into {load['table']} ({', '.join([load['mode'], *others])})."
 
     def __str__(self) -> str:
         total = len(self.issues) + self.filtered + self.omitted
@@ -174,8 +219,11 @@ class Report:
         if hidden := total - min(len(self.issues), MAX_LISTED_ISSUES):
             lines.append(f"{counted(hidden, 'issue')} not shown.")
         lines += map(_covered, self.coverage)
-        if self.blocked:
-            lines.append("Nothing may be loaded.")
+        if self.load:
+            lines += [f"Applied: {statement}" for statement in self.load.get("ddl", ())]
+            lines += [f"Not applied: {statement}" for statement in self.load.get("pending_ddl", ())]
+        if self.load or self.blocked:
+            lines.append(self.about_load or "Nothing may be loaded.")
         return "\n".join(printable(line).rstrip() for line in lines)
 
 

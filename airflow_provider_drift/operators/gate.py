@@ -164,12 +164,10 @@ class BaseGateOperator(BaseDriftOperator):
         ti: Any = context["ti"]
         try:
             from airflow_provider_drift.gate.recording import record
-            from airflow_provider_drift.gate.run import run_gate
 
             require_wiring(below)
             options = self._options(context, below.dag.folder)
-            checks, sources = Origins(context).computed(self._to_run(context))
-            self._outcome = outcome = run_gate(checks, sources, options)
+            self._outcome = outcome = self._run(context, options)
         except BaseException as error:
             # Only our own messages are known to hold no sensitive value.
             cause = str(error) if isinstance(error, DriftError) else type(error).__name__
@@ -188,6 +186,12 @@ class BaseGateOperator(BaseDriftOperator):
         if report.unreachable:
             raise UnreachableError(f"A source cannot be reached. {_headline(report)}\n{after_outage(ti)}")
         return report, recorded
+
+    def _run(self, context: Context, options: Options) -> Outcome:
+        from airflow_provider_drift.gate.run import run_gate
+
+        checks, sources = Origins(context).computed(self._to_run(context))
+        return run_gate(checks, sources, options)
 
     def _to_run(self, context: Context) -> tuple[list[Any], list[Any]]:
         return self.declared()
@@ -237,14 +241,16 @@ class DriftGateOperator(BaseGateOperator):
 
     :param checks: the checks to run.
     :param sources: sources to put through every check that their contracts imply.
+    :param write_to: a file or folder to write the first of ``sources`` to, once it has passed.
     """
 
-    template_fields: Sequence[str] = ("checks", "sources", *BaseGateOperator.template_fields)
+    template_fields: Sequence[str] = ("checks", "sources", "write_to", *BaseGateOperator.template_fields)
 
-    def __init__(self, *, checks: Any = (), sources: Any = (), **kwargs: Any) -> None:
+    def __init__(self, *, checks: Any = (), sources: Any = (), write_to: Any = None, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.checks = _settled(checks)
         self.sources = _settled(sources)
+        self.write_to = write_to
 
     def declared(self) -> tuple[list[Any], list[Any]]:
         checks, sources = listed(self.checks), listed(self.sources)
@@ -253,6 +259,10 @@ class DriftGateOperator(BaseGateOperator):
         for check in checks:
             if not isinstance(check, Check) and not is_pending(check):
                 raise ConfigError(f"checks takes checks such as SchemaDrift(source), not {check!r}.")
+        if self.write_to is not None:
+            if not sources:
+                raise ConfigError("write_to= writes the first of sources=. Give that, or give it to a check.")
+            checks.append(DatatypeValidation(sources[0], write_to=self.write_to))
         return checks, [as_source(source) for source in sources]
 
 
@@ -315,11 +325,17 @@ class DatatypeValidationOperator(_RowCheckOperator):
     :param columns: by name, a type, a switch for validation, or a ``Column``.
     :param conversions: cells of the conversion matrix to override.
     :param split: write good and rejected rows apart instead of rejecting the batch whole.
+    :param write_to: a file or folder to write the whole batch to, once it has passed.
+    :param mode: how the batch will be loaded into the table of ``inherit``.
     :param allow_empty: let a source with no rows pass.
     :param evidence: a file to write every offending row to.
     """
 
-    template_fields: Sequence[str] = (*DatatypeValidation.template_fields, *BaseGateOperator.template_fields)
+    template_fields: Sequence[str] = (
+        *DatatypeValidation.template_fields,
+        "write_to",
+        *BaseGateOperator.template_fields,
+    )
 
     def __init__(
         self,
@@ -329,6 +345,8 @@ class DatatypeValidationOperator(_RowCheckOperator):
         columns: Any = None,
         conversions: dict[tuple[str, str], str] | None = None,
         split: Any = None,
+        write_to: Any = None,
+        mode: str = "append",
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -337,9 +355,13 @@ class DatatypeValidationOperator(_RowCheckOperator):
         self.columns = columns
         self.conversions = conversions
         self.split = split
+        self.write_to = write_to
+        self.mode = mode
 
     def declared(self) -> tuple[list[Any], list[Any]]:
-        return self._one(DatatypeValidation, "inherit", "validate", "columns", "conversions", "split")
+        return self._one(
+            DatatypeValidation, "inherit", "validate", "columns", "conversions", "split", "write_to", "mode"
+        )
 
 
 class _KeyCheckOperator(_RowCheckOperator):

@@ -10,11 +10,12 @@ from typing import TYPE_CHECKING, Any
 
 import attrs
 from airflow.providers.openlineage.extractors import OperatorLineage
-from openlineage.client.event_v2 import Dataset, InputDataset
+from openlineage.client.event_v2 import Dataset, InputDataset, OutputDataset
 from openlineage.client.generated.data_quality_assertions_dataset import (
     Assertion,
     DataQualityAssertionsDatasetFacet,
 )
+from openlineage.client.generated.output_statistics_output_dataset import OutputStatisticsOutputDatasetFacet
 from openlineage.client.generated.schema_dataset import SchemaDatasetFacet, SchemaDatasetFacetFields
 
 from airflow_provider_drift.connections import require_connection
@@ -55,6 +56,13 @@ def lineage_of(outcome: Outcome | None) -> OperatorLineage[Any, Any]:
             lineage.inputs.append(InputDataset(*place, facets=dict(facets), inputFacets=dict(quality)))
         written = (pinned.get("details", {}).get(role) for role in ("good", "rejected"))
         lineage.outputs += [Dataset(*_file_place(path)) for path in written if path]
+        if (load := pinned.get("load")) and not outcome.report.blocked:
+            counts = {"outputStatistics": OutputStatisticsOutputDatasetFacet(rowCount=load["rows"])}
+            lineage.outputs.append(
+                OutputDataset(*_table_place(load["conn_id"], load["table"]), outputFacets=dict(counts))
+            )
+            if "rejected_table" in load:
+                lineage.outputs.append(Dataset(*_table_place(load["conn_id"], load["rejected_table"])))
     return lineage
 
 
@@ -104,19 +112,22 @@ def _places(pinned: Pinned) -> list[tuple[str, str]]:
     name = re.split(r" WHERE | \[\w+=", pinned["location"][0])[0]
     if pinned["kind"] not in ("table", "topic") or not pinned["conn_id"]:
         return [(pinned["kind"], name)]
-    connection = require_connection(pinned["conn_id"])
     if pinned["kind"] == "topic":
-        return [(f"kafka://{connection.extra_dejson.get('bootstrap.servers', '').split(',')[0]}", name)]
+        servers = require_connection(pinned["conn_id"]).extra_dejson.get("bootstrap.servers", "")
+        return [(f"kafka://{servers.split(',')[0]}", name)]
+    return [_table_place(pinned["conn_id"], name)]
+
+
+def _table_place(conn_id: str, name: str) -> tuple[str, str]:
+    connection = require_connection(conn_id)
     system = connection.conn_type
     port = connection.port or _PORTS.get(system)
     name = f"public.{name}" if system == "postgres" and "." not in name else name
     is_whole = not connection.schema or (system == "mysql" and "." in name)
-    return [
-        (
-            f"{system}://{connection.host}{f':{port}' if port else ''}",
-            name if is_whole else f"{connection.schema}.{name}",
-        )
-    ]
+    return (
+        f"{system}://{connection.host}{f':{port}' if port else ''}",
+        name if is_whole else f"{connection.schema}.{name}",
+    )
 
 
 def _file_place(location: str) -> tuple[str, str]:

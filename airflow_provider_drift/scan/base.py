@@ -16,6 +16,7 @@ from airflow_provider_drift.checks.plan import SourcePlan, Validation
 from airflow_provider_drift.dialects.base import Sql
 from airflow_provider_drift.model.issue import Sample
 from airflow_provider_drift.model.run import OnProgress
+from airflow_provider_drift.scan.batch import CheckedBatch
 from airflow_provider_drift.scan.outputs import Evidence, Output
 from airflow_provider_drift.sources.base import Opened
 
@@ -33,6 +34,8 @@ class Workspace:
     # By the names of the source and the check that it is wanted for.
     evidence: dict[tuple[str, str], Evidence]
     progress: OnProgress | None = None
+    # Takes the rows of a load.
+    batch: CheckedBatch | None = None
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import uuid
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, Protocol, Self, TypeVar
 
@@ -17,6 +17,7 @@ from airflow_provider_drift.checks.plan import SourcePlan
 from airflow_provider_drift.model.checks import Split
 from airflow_provider_drift.model.errors import ConfigError
 from airflow_provider_drift.model.issue import IssueKind
+from airflow_provider_drift.model.sources import Table
 from airflow_provider_drift.model.types import Field, Kind
 from airflow_provider_drift.scan.output_text import JSON, CannotHoldError, Spelling
 from airflow_provider_drift.sources.files.locations import storage_for
@@ -121,11 +122,30 @@ class Output:
         self._storage.remove(self.path)
 
 
+class NoOutput(Output):
+    """For rows that go to no file."""
+
+    def __init__(self) -> None:
+        self.path, self.conn_id = "", None
+
+    def writer(self, *_: Any, **__: Any) -> Any:
+        return nullcontext(lambda table: None)
+
+    def publish(self) -> list[File]:
+        return []
+
+    def withdraw(self) -> None:
+        pass
+
+
 def split_outputs(split: Split, folder: Path) -> tuple[Output, Output]:
-    return (
-        Output(split.good, "good", split.conn_id, folder, for_people=False),
-        Output(split.rejected, "rejected", split.conn_id, folder, for_people=True),
+    good, rejected = (
+        NoOutput()
+        if isinstance(location, Table | None)
+        else Output(location, role, split.conn_id, folder, for_people=role == "rejected")
+        for role, location in (("good", split.good), ("rejected", split.rejected))
     )
+    return good, rejected
 
 
 def _inert(text: Any) -> Any:

@@ -50,6 +50,12 @@ def cells_text(cells: Cells) -> pa.Array:
     return scattered([(run.slots, run_text(run)) for run in cells.runs], cells.size, pa.string())
 
 
+def joined(parts: Sequence[pa.Array]) -> pa.Array:
+    """The parts of a key as one text."""
+    texts = [part.cast(pa.string()) for part in parts]
+    return pc.binary_join_element_wise(*texts, ",", null_handling="replace") if texts[1:] else texts[0]
+
+
 def scattered(pieces: Sequence[tuple[Positions | None, pa.Array]], size: int, type_: pa.DataType) -> pa.Array:
     """Put the values of runs back in their slots. The other slots are null."""
     if len(pieces) == 1 and pieces[0][0] is None:

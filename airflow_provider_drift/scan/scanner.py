@@ -178,6 +178,8 @@ class EmbeddedScan(Scan):
                 from airflow_provider_drift.scan.pydantic_rows import run_model
 
                 run_model(inspection, view, typed, validation, discreet=bool(self.plan.sensitive))
+            if validation.asks_target:
+                validation.asks_target(inspection, view, typed)
 
     def _keep(self, placed: Placed) -> None:
         for grain, columns in placed.inspection.kept.items():

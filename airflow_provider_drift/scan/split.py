@@ -16,8 +16,10 @@ import pyarrow.compute as pc
 from airflow_provider_drift.checks.keys import AT
 from airflow_provider_drift.checks.plan import Validation
 from airflow_provider_drift.contracts.arrow import type_to_arrow
+from airflow_provider_drift.model.checks import Load
 from airflow_provider_drift.model.types import Field
 from airflow_provider_drift.scan.base import SplitResult, Workspace
+from airflow_provider_drift.scan.batch import good_rows_of
 from airflow_provider_drift.scan.outputs import split_outputs
 from airflow_provider_drift.scan.raw_text import cells_text
 from airflow_provider_drift.scan.row_numbers import Places
@@ -32,9 +34,13 @@ ORIGIN = pa.schema(
 )
 
 
-def written_fields(validation: Validation, columns: Collection[str]) -> list[Field]:
+def given_names(validation: Validation, columns: Collection[str]) -> set[str]:
     """:param columns: those that some row of the source has."""
-    given = {*columns, *(name.partition(".")[0] for name in columns), *validation.transforms}
+    return {*columns, *(name.partition(".")[0] for name in columns), *validation.transforms}
+
+
+def written_fields(validation: Validation, columns: Collection[str]) -> list[Field]:
+    given = given_names(validation, columns)
     return [f for f in validation.contract.fields if f.name in given or not (f.is_left_out and columns)]
 
 
@@ -43,6 +49,7 @@ class Splitter:
         self._validation, self._places, self._workspace = validation, places, workspace
         self._waiting: list[Path] = []
         self.raw_names: dict[str, None] = {}
+        self._batch = workspace.batch if isinstance(validation.check, Load) else None
 
     def tables_of(self, placed: Placed) -> list[pa.Table] | None:
         """A block as it waits: its places, its typed rows, its raw rows and its faults."""
@@ -57,10 +64,15 @@ class Splitter:
             )
             for f in inspection.row_faults
             if f.finding_key.check == self._validation.name
+            or f.finding_key.check in self._validation.rejects_for
         ]
         self.raw_names |= dict.fromkeys(records.names)
-        is_safe = not faults and not self._validation.unique
-        members = {} if is_safe else {name: records.member(name) for name in records.names}
+        may_reject = bool(faults or self._validation.unique or self._validation.rejects_for)
+        members = (
+            {}
+            if not may_reject or self._validation.check.split.rejected is None
+            else {name: records.member(name) for name in records.names}
+        )
         tables = {
             "at": pa.table({AT: placed.at(np.arange(records.size))}),
             "typed": typed,
@@ -72,6 +84,10 @@ class Splitter:
     def add(self, placed: Placed) -> None:
         if (tables := self.tables_of(placed)) is None:
             return
+        if self._batch:
+            self._batch.add(tables[1])
+            # Without a file of good rows, they need not wait twice.
+            tables[1] = tables[1] if self._validation.check.split.good else tables[0]
         self._waiting.append(self._workspace.folder / uuid.uuid4().hex)
         with pa.OSFile(str(self._waiting[-1]), "wb") as file:
             for table in tables:
@@ -109,16 +125,22 @@ class Splitter:
             good.writer(good_schema, fields, self._validation.in_postgres) as write_good,
             rejected.writer(rejected_schema) as write_rejected,
         ):
-            for places, typed, raw, faults in blocks or self._blocks():
+            for number, (places, typed, raw, faults) in enumerate(blocks or self._blocks()):
                 at = places[AT].to_numpy()
                 by_row = _by_row(pa.concat_tables([faults, repeats(int(at[0]), int(at[-1]))]))
                 rows = np.searchsorted(at, by_row[AT].to_numpy())
-                kept = typed.take(np.delete(np.arange(len(at)), rows)) if len(rows) else typed
-                write_good(kept.select(good_schema.names).cast(good_schema))
-                if len(rows):
-                    write_rejected(self._rejects(raw.take(rows), by_row, rejected_schema))
+                if good.path:
+                    write_good(good_rows_of(typed, rows, good_schema))
+                if len(rows) and self._validation.check.split.rejected is not None:
+                    rejects = self._rejects(raw.take(rows), by_row, rejected_schema)
+                    write_rejected(rejects)
                     note_rejected(at[rows])
-                good_rows, rejected_rows = good_rows + kept.num_rows, rejected_rows + len(rows)
+                    if self._batch:
+                        self._batch.reject(number, rows, rejects)
+                good_rows, rejected_rows = good_rows + len(at) - len(rows), rejected_rows + len(rows)
+        if self._batch:
+            given = given_names(self._validation, self.raw_names)
+            self._batch.complete(fields, good_schema, given, good_rows)
         return SplitResult(good_rows, rejected_rows, good, rejected, list(self.raw_names))
 
     def _rejects(self, raw: pa.Table, by_row: pa.Table, schema: pa.Schema) -> pa.Table:

@@ -254,8 +254,8 @@ class ValidationWalk(ValueWalk):
         self._validation = validation
         self.demands_some_field = validation.check.validate
         self.writes = validation.check.split is not None
-        self.builds = self.writes or validation.runs_model
-        format_ = format_of(validation.check.split.good) if self.writes else "parquet"
+        self.builds = self.writes or validation.runs_model or validation.asks_target is not None
+        format_ = format_of(validation.check.split.good or "") if self.writes else "parquet"
         self._spelling = Spelling(format_, validation.in_postgres)
 
     def is_on(self, path: str) -> bool:
@@ -324,7 +324,9 @@ class ValidationWalk(ValueWalk):
         no other empty value, and a table takes none.
         """
         has_default = field.required and field.default is not None and not field.must_exist
-        return has_default and (self.writes or (field.type.kind in TEXTS and not field.generated))
+        return has_default and (
+            self.writes or self._validation.is_written or (field.type.kind in TEXTS and not field.generated)
+        )
 
     def _default(self, field: Field, path: str) -> pa.Array:
         is_nested = field.type.kind in CONTAINERS or len(self._validation.contract.paths[path]) > 1

@@ -106,6 +106,9 @@ def shaped(cells: Cells, field: Field) -> Cells:
     return cells
 
 
+REJECT_COLUMNS = ("_file", "_row", "_column", "_reason", "_batch")
+
+
 def member(run: Structs, field: Field) -> Cells | None:
     cells = run.member(field.name, nested=field.type.kind is Kind.STRUCT)
     return cells and shaped(cells, field)
@@ -255,6 +258,8 @@ class Walk:
 
 def undeclared(names: Collection[str], fields: Sequence[Field]) -> list[str]:
     """The names that no field claims, itself or as the flat spelling of its members."""
-    declared = {field.name for field in fields}
+    # Rejects that are loaded later say where they came from.
+    origin = REJECT_COLUMNS if "_reason" in names and "_row" in names else ()
+    declared = {*origin, *(field.name for field in fields)}
     flat = tuple(f"{f.name}." for f in fields if f.type.kind is Kind.STRUCT and f.name not in names)
     return [name for name in names if name not in declared and not name.startswith(flat)]

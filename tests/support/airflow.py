@@ -182,7 +182,7 @@ def running_airflow(home, dags_folder, *, prefix="", login=None, **variables):
         "AIRFLOW__CORE__EXECUTION_API_SERVER_URL": f"{url}/execution/",
     }
     airflow_command(env, "db", "migrate")
-    with httpx.Client(base_url=f"{url}/api/v2", timeout=60, trust_env=False) as client:
+    with httpx.Client(base_url=f"{url}/api/v2", timeout=180, trust_env=False) as client:
         airflow = Airflow(Path(home), env, client, [])
 
         def answers():

@@ -76,7 +76,7 @@ def needs_embedded(plan: SourcePlan) -> str | None:
         if name := next(nested, None):
             return f"{name} holds nested values"
         if step.needs_whole_rows:
-            return "pydantic validators, transforms and split= need the rows themselves"
+            return "pydantic validators, transforms, split= and a target's constraints need the rows"
     return next(
         (f"{kept.path} is a nested value" for kept in plan.kept_columns if len(kept.chain) > 1),
         None,

@@ -148,11 +148,12 @@ class SparkScan(Scan):
         raw_names = list(dict.fromkeys(name for _, names in seen for name in names))
         outputs = split_outputs(validation.check.split, self._workspace.folder)
         # A relative path would mean another folder on an executor.
-        split = replace(validation.check.split, good=outputs[0].path, rejected=outputs[1].path)
+        split = replace(validation.check.split, good=outputs[0].path, rejected=outputs[1].path or None)
         validation = replace(validation, check=replace(validation.check, split=split))
         halves = []
         for role, output in zip(("good", "rejected"), outputs, strict=True):
             work = WritingSplit(validation, self._places, raw_names, role)
-            halves.append(SparkOutput(output, self._cluster, work, self._models))
-            halves[-1].frames = frames
+            half = SparkOutput(output, self._cluster, work, self._models)
+            half.frames = frames
+            halves.append(half if output.path else output)
         return SplitResult(total - rejected, rejected, halves[0], halves[1], raw_names)

@@ -9,7 +9,6 @@ from functools import cached_property
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.compute as pc
 from sqlglot import exp
 
 from airflow_provider_drift.checks import keys
@@ -25,6 +24,7 @@ from airflow_provider_drift.model.phrases import counted, some
 from airflow_provider_drift.model.types import TEXTS
 from airflow_provider_drift.scan.base import Repeats, Scan, Workspace
 from airflow_provider_drift.scan.outputs import Evidence
+from airflow_provider_drift.scan.raw_text import joined
 
 # Among the first this many times the sample size, samples are chosen to show different keys.
 _SPREAD = 50
@@ -172,7 +172,7 @@ class Offenders:
         own_names = self._own_names or key_names
 
         def write(evidence: Evidence, batch: pa.RecordBatch) -> None:
-            key, value = (_joined([batch[name] for name in names]) for names in (own_names, key_names))
+            key, value = (joined([batch[name] for name in names]) for names in (own_names, key_names))
             columns: dict[str, Any] = {
                 "key": key,
                 "value": value,
@@ -186,11 +186,6 @@ class Offenders:
             evidence.add(len(batch), source=source, kind=finding_key.kind.value, **columns)
 
         return write
-
-
-def _joined(parts: Sequence[pa.Array]) -> pa.Array:
-    texts = [part.cast(pa.string()) for part in parts]
-    return pc.binary_join_element_wise(*texts, ",", null_handling="replace") if texts[1:] else texts[0]
 
 
 def _chosen(rows: list[tuple[Any, ...]], key: slice, size: int, *, by_key: bool) -> list[tuple[Any, ...]]:
@@ -274,10 +269,17 @@ class KeyQueries:
             return None
         repeated, distinct = found
         held = self.engine.hold(keys.with_key_among(side.rows, repeated, self._dialect))
+        finding_key, found_rows = (
+            FindingKey(check, IssueKind.DUPLICATE_KEY, side.field),
+            side.scan.findings.rows,
+        )
+        if finding_key in found_rows and "keys" not in found_rows[finding_key].details:
+            # Keys that the target already has are another fault, with rows of their own.
+            found_rows[finding_key._replace(field=f"{side.field} (in the target)")] = found_rows.pop(
+                finding_key
+            )
         # Two checks of one name may share a reference.
-        if (
-            finding_key := FindingKey(check, IssueKind.DUPLICATE_KEY, side.field)
-        ) not in side.scan.findings.rows:
+        if finding_key not in found_rows:
             faults = self.offenders(side, held).record(finding_key, "duplicate key", by_key=True)
             faults.details["keys"] = distinct
             faults.sentence = f"share {counted(distinct, 'key')}: {_keys(faults, distinct)}"

@@ -27,12 +27,13 @@ from airflow_provider_drift.model.errors import ConfigError, suggest
 from airflow_provider_drift.model.issue import IssueKind
 from airflow_provider_drift.model.patterns import check_format
 from airflow_provider_drift.model.phrases import short_name, stem
-from airflow_provider_drift.model.sources import Files, Source
+from airflow_provider_drift.model.sources import Files, Source, Table
 from airflow_provider_drift.model.stored import Baseline, Binding
 from airflow_provider_drift.model.types import Field, Kind
 from airflow_provider_drift.scan.base import Workspace
 from airflow_provider_drift.sources.base import Opened, Problem, ReadRequest, open_source
 from airflow_provider_drift.sources.files.reading import done
+from airflow_provider_drift.targets.base import Target, open_target
 
 
 @dataclass(eq=False)
@@ -76,10 +77,17 @@ class BoundSource:
 
 class BoundSources:
     def __init__(self, workspace: Workspace, cleanup: ExitStack, options: Options) -> None:
-        self._workspace, self._cleanup, self._options = workspace, cleanup, options
+        self._workspace, self._cleanup, self.options = workspace, cleanup, options
         self._bound_sources: list[BoundSource] = []
         # Each stored contract is read once, so that a run never mixes two versions.
         self._stored: dict[str, Binding | None] = {}
+
+    def target(self, table: Table) -> Target | None:
+        """The table's database, to ask about its constraints. None for a kind that cannot be asked."""
+        if target := open_target(table, self._workspace.cancel):
+            self._cleanup.callback(target.close)
+            target.describe()
+        return target
 
     def of(self, source: Source) -> BoundSource:
         for bound in self._bound_sources:
@@ -99,14 +107,14 @@ class BoundSources:
         elif is_in_store(declared):
             bound.binding = self._from_store(declared, source)
         elif contract:
-            bound.binding = file_binding(declared, contract, self._options)
+            bound.binding = file_binding(declared, contract, self.options)
         bound.contract = bound.spelled(bound.binding.contract if bound.binding else contract)
         self._bound_sources.append(bound)
         return bound
 
     @property
     def keeps_baselines(self) -> bool:
-        return self._options.persist
+        return self.options.persist
 
     def baseline(self, bound: BoundSource) -> Contract | None:
         """The baseline of a source without a contract. Only drift uses it, and no check of rows."""
@@ -125,7 +133,7 @@ class BoundSources:
                 raise ConfigError("Baseline() is the contract of a source, and cannot be inherited.")
             return binding.contract if binding else None, []
         if not isinstance(declared, Source):
-            return load_contract(declared, base_dir=self._options.base_dir, name=stem(owner.name)), []
+            return load_contract(declared, base_dir=self.options.base_dir, name=stem(owner.name)), []
         if declared.contract is not None and not isinstance(declared.contract, Baseline):
             return self.contract(declared.contract, declared)
         target = self.of(declared)
@@ -142,12 +150,10 @@ class BoundSources:
 
     def _from_store(self, declared: Any, owner: Source) -> Binding | None:
         key = (
-            baseline_name(declared, owner, self._options)
-            if isinstance(declared, Baseline)
-            else repr(declared)
+            baseline_name(declared, owner, self.options) if isinstance(declared, Baseline) else repr(declared)
         )
         if key not in self._stored:
-            self._stored[key] = stored_binding(declared, owner, self._options)
+            self._stored[key] = stored_binding(declared, owner, self.options)
         return self._stored[key]
 
     def _baseline(self, bound: BoundSource, declared: Baseline) -> Binding | None:
@@ -164,7 +170,7 @@ class BoundSources:
         opened = bound.opened
         if (first := opened.as_contract() or bound.surveyed("majority", ReadRequest())) is None:
             return None
-        name = baseline_name(declared, opened.source, self._options)
+        name = baseline_name(declared, opened.source, self.options)
         opened.notes = [*opened.notes, f"There is no baseline {name!r} yet, so the batch is its own measure."]
         return Binding(name, with_keys_of(first, first.fields, {}, name))
 
@@ -187,7 +193,10 @@ def _implied(sources: Sequence[Source], bound_sources: BoundSources) -> Iterator
                 f"{source.name} has no contract, so sources= implies no check for it. "
                 "Give it one, or contract=Baseline() to hold it to its first schema."
             )
-        yield from (SchemaDrift(source), DatatypeValidation(source))
+        # A table of rejects has only text, which is no drift.
+        if not ((batch := bound_sources.options.batch) and source == batch.former_rejects):
+            yield SchemaDrift(source)
+        yield DatatypeValidation(source)
         if contract is None:
             continue
         for link in contract.relationships:

@@ -72,6 +72,8 @@ def _held(
 ) -> str | None:
     findings, plan = scan.findings, scan.plan
     splits = [splitting for splitting in splittings if splitting.scan is scan]
+    if any(splitting.cannot_write(issue) for splitting in splits):
+        return "the writing of every row"
     if issue.kind in (IssueKind.MISSING_FIELD, IssueKind.TYPE_CHANGED) and issue.field:
         asking = [check for column, check in plan.asked_by.items() if issue.field in column.paths]
         if asking and findings.lacks([issue.field], plan.asked_by.values()):
@@ -85,8 +87,10 @@ def _held(
         if findings.unreached or (joins and (None in rows or len(problems.causes) < len(problems.parts))):
             return _called([*joins, *plan.checks][0])
     elif issue.kind.is_about_rows:
-        emptied = (one for one in splits if one.result.rejected_rows and not one.result.good_rows)
-        if any(one.validation.name == issue.check for one in emptied):
+        emptied = (
+            one for one in splits if one.rejects and one.result.rejected_rows and not one.result.good_rows
+        )
+        if any(issue.check in (one.validation.name, *one.validation.rejects_for) for one in emptied):
             return "every check of the rows that would load"
     return None
 

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
+from airflow_provider_drift.checks.findings import FindingKey
 from airflow_provider_drift.checks.plan import Validation
 from airflow_provider_drift.checks.severity import of_rejected_rows
 from airflow_provider_drift.gate.verdict.issues import CheckedIssue
-from airflow_provider_drift.model.issue import CRITICAL, IssueKind
+from airflow_provider_drift.model.checks import Load
+from airflow_provider_drift.model.issue import CRITICAL, Issue, IssueKind
 from airflow_provider_drift.model.phrases import counted
 from airflow_provider_drift.model.report import Pinned
 from airflow_provider_drift.scan.base import Scan, SplitResult
@@ -20,6 +22,18 @@ class Splitting:
     scan: Scan
     validation: Validation
     result: SplitResult
+
+    @property
+    def rejects(self) -> bool:
+        """Whether bad rows have a place to go. Otherwise all rows are written, or none."""
+        return self.validation.check.split.rejected is not None
+
+    def cannot_write(self, issue: Issue) -> bool:
+        """Whether letting the issue pass would lose a row or a value."""
+        findings, own = self.scan.findings, FindingKey(self.validation.name, issue.kind, issue.field)
+        if issue.kind is IssueKind.TYPE_CHANGED and own in findings.schema:
+            return any(difference.severity is CRITICAL for difference in findings.schema[own].parts)
+        return not self.rejects and own in findings.rows
 
     @property
     def excess(self) -> str | None:
@@ -44,7 +58,7 @@ class Splitting:
     @property
     def _partly_omitted(self) -> set[str]:
         """The written columns in which an omission would become a null that is wrong there."""
-        can_omit = format_of(self.validation.check.split.good) == "jsonl"
+        can_omit = format_of(self.validation.check.split.good or "") == "jsonl"
         return {
             field.name
             for field in self.validation.contract.fields
@@ -55,7 +69,12 @@ class Splitting:
         """Rows that were set aside do not block, unless they are too many."""
         issue = found.issue
         if found.check is not self.validation.check:
-            return found
+            is_set_aside = (
+                issue.check in self.validation.rejects_for and issue.source == self.scan.plan.source.name
+            )
+            return self._set_aside(found) if is_set_aside and issue.kind.is_about_rows else found
+        if issue.kind is IssueKind.EXTRA_FIELD and isinstance(found.check, Load):
+            return self._without_column(found)
         if issue.kind is IssueKind.TYPE_CHANGED and issue.severity is CRITICAL:
             # Its values did not convert, so at a lower severity they would load as nulls.
             return replace(found, is_pinned=True)
@@ -68,7 +87,25 @@ class Splitting:
             return replace(found, issue=blocking, is_pinned=True)
         if not issue.kind.is_about_rows:
             return found
-        issue = replace(issue, severity=of_rejected_rows(are_too_many=bool(excess := self.excess)))
+        return self._set_aside(found) if self.rejects else replace(found, is_pinned=True)
+
+    def _without_column(self, found: CheckedIssue) -> CheckedIssue:
+        """A field that the contract has is wanted, so a table without it would lose its values."""
+        issue, plan, table = found.issue, self.scan.plan, self.validation.check.inherit.name
+        if plan.contract is None:
+            return replace(
+                found, issue=replace(issue, message=f"{issue.message} {table} has no such column.")
+            )
+        if issue.field not in plan.contract.paths:
+            return found
+        message = (
+            f"{plan.label}.{issue.field}: the contract has it, but {table} has no such column, "
+            "so its values would be lost. Add the column, or load with evolve=True."
+        )
+        return replace(found, issue=replace(issue, severity=CRITICAL, message=message))
+
+    def _set_aside(self, found: CheckedIssue) -> CheckedIssue:
+        issue = replace(found.issue, severity=of_rejected_rows(are_too_many=bool(excess := self.excess)))
         if excess:
             blocking = replace(issue, message=f"{issue.message} {self.summary}, {excess}.")
             return replace(found, issue=blocking, is_pinned=True)
@@ -80,12 +117,9 @@ class Splitting:
         # First, so that no moment has the good rows of one try beside the rejects of another.
         result.good.withdraw()
         result.rejected.publish()
-        facts = {
-            "good_rows": result.good_rows,
-            "rejected_rows": result.rejected_rows,
-            "rejected": result.rejected.path,
-        }
-        if blocked:
+        facts: dict[str, object] = {"good_rows": result.good_rows, "rejected_rows": result.rejected_rows}
+        facts |= {"rejected": result.rejected.path} if result.rejected.path else {}
+        if blocked or not result.good.path:
             return pinned | {"details": pinned.get("details", {}) | facts}
         files = result.good.publish()
         good: Pinned = {

@@ -149,7 +149,11 @@ class OpenedFiles(Opened):
         }
 
     def content(self, cancel: threading.Event) -> str | None:
-        """A digest of the bytes, and of the columns that folders give. None if a file is not as it was."""
+        digests = self.contents(cancel)
+        return digest_of(sorted(digests)) if digests else None
+
+    def contents(self, cancel: threading.Event) -> list[str] | None:
+        """A digest of each file's bytes and of the columns that its folders give. None if one changed."""
         digests = []
         try:
             for file in self.files:
@@ -163,7 +167,7 @@ class OpenedFiles(Opened):
             if not isinstance(error, OSError) and not self.storage.is_outage(error):
                 raise
             return None
-        return digest_of(sorted(digests)) if digests and is_unchanged and not cancel.is_set() else None
+        return digests if is_unchanged and not cancel.is_set() else None
 
     def _bytes_digest(self, file: File, cancel: threading.Event) -> str:
         if self.storage.is_remote and _MD5_ETAG.fullmatch(file.token):

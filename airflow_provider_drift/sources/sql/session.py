@@ -77,7 +77,7 @@ class Session:
         is_coded = len(error.args) == 2 and isinstance(error.args[0], int)
         line = (str(error.args[1] if is_coded else error).strip() or type(error).__name__).splitlines()[0]
         # The ways in which databases quote a value that they could not convert. It may be sensitive.
-        line = re.sub(r"""(?:(?<=: )|(?<=value )|(?<=with text ))["'].*""", MASK, line)
+        line = re.sub(r"""(?:(?<=: )|(?<=value )|(?<=entry )|(?<=with text ))["'].*""", MASK, line)
         return without_secrets(line, self.conn_id).rstrip(".")
 
     def _stop_if_cancelled(self) -> None:
