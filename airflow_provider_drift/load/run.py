@@ -56,6 +56,7 @@ class _Loader:
         self._task, self._options, self._started = task, options, time.monotonic()
         self._load, self._checks, self._sources = task.planned()
         self._facts: dict[str, Any] = {}
+        self._columns: dict[str, str] = {}
 
     def run(self) -> Outcome:
         self._fit_table()
@@ -76,6 +77,7 @@ class _Loader:
         except UnreachableError:
             # The gate reports it, or else finds that the table does not fit.
             return
+        self._columns = fit.columns
         self._facts = {
             name: found for name, found in (("ddl", fit.applied), ("pending_ddl", fit.pending)) if found
         }
@@ -84,7 +86,12 @@ class _Loader:
         """Also return whether the target's constraints may explain a block."""
         former_rejects = self._load.source if self._task.loads_rejects else None
         with tempfile.TemporaryDirectory(prefix="drift-load-") as folder:
-            batch = CheckedBatch(Path(folder), asks_target=asks_target, former_rejects=former_rejects)
+            batch = CheckedBatch(
+                Path(folder),
+                asks_target=asks_target,
+                former_rejects=former_rejects,
+                known_columns=self._columns,
+            )
             # The gate ends first, since in SQLite its snapshot would keep the load from committing.
             outcome = run_gate(self._checks, self._sources, replace(self._options, batch=batch))
             if outcome.store_failure:

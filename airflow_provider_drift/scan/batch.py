@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -24,10 +24,19 @@ class CheckedBatch:
 
     :param asks_target: whether the gate must ask the target about its constraints, whatever that costs.
     :param former_rejects: the source, if it is the table that takes the load's rejects.
+    :param known_columns: by field, its column where the contract's history tells it, as after a rename.
     """
 
-    def __init__(self, folder: Path, *, asks_target: bool, former_rejects: Source | None) -> None:
+    def __init__(
+        self,
+        folder: Path,
+        *,
+        asks_target: bool,
+        former_rejects: Source | None,
+        known_columns: Mapping[str, str],
+    ) -> None:
         self._folder, self.asks_target, self.former_rejects = folder, asks_target, former_rejects
+        self.known_columns = known_columns
         self.start()
 
     def start(self) -> None:

@@ -49,7 +49,8 @@ class Constraints:
 
     def __init__(self, target: Target, fields: Fields, mode: str, check: str) -> None:
         self._target, self._fields, self._mode, self._check = target, fields, mode, check
-        self._label, self._checks = target.table.name, list(self._checks_and_references())
+        self._label = target.table.name
+        self._checks = list(self._checks_and_references())
         # By field, why the database could not be asked.
         self.unjudged: dict[str, str] = {}
         self.outage: UnreachableError | None = None

@@ -56,9 +56,10 @@ class LoadStep(ValidationStep, kind=Load.kind):
     def _fields(self, table: Contract, opened: OpenedSql) -> Iterator[tuple[str, Field]]:
         contract, names = self.passes[0].bound.contract, [field.name for field in table.fields]
         declared: dict[str | None, Field] = {}
+        known = self._batch.known_columns if self._batch else {}
         # A field that has the column's exact name goes last, and wins.
         for field in sorted(contract.fields if contract else (), key=lambda field: field.name in names):
-            declared[column_for(field.name, names)] = field
+            declared[known.get(field.name) or column_for(field.name, names)] = field
         for field, column in zip(table.fields, opened.shape.columns, strict=True):
             if (own := declared.get(name := field.name)) is None:
                 if contract is None or field.must_exist or name in (self.check.columns or ()):

@@ -178,7 +178,7 @@ def test_a_contract_gives_spellings_and_defaults_and_needs_its_columns(database,
         "state": {"type": "string", "default": "new"},
     }
     report = run_load(
-        source(tmp_path / "a.csv", "ID,Day,by_whom\n1,02.03.2026,x\n", fields), orders(database)
+        source(tmp_path / "a.csv", "by_whom,ID,Day\nx,1,02.03.2026\n", fields), orders(database)
     )
     assert [tuple(map(str, row)) for row in database.execute("SELECT * FROM orders")] == [
         ("1", "2026-03-02", "new", "db")
@@ -193,7 +193,8 @@ def test_every_value_arrives_as_it_was(database, tmp_path):
     types = {
         "sqlite": "text, blob, real, boolean, date, timestamp, timestamptz, time, text, json",
         "postgres": "text, bytea, float8, boolean, date, timestamp, timestamptz, time, numeric(30,10), jsonb",
-        "mariadb": "text, blob, double, boolean, date, datetime(6), timestamp(6) NULL, time(6), decimal(30,10), json",
+        "mariadb": "text, blob, double, boolean, date, datetime(6), timestamp(6) NULL, time(6), "
+        "decimal(30,10), json",
     }[database.kind].split(", ")
     names = [f"c{n}" for n in range(len(types))]
     database.execute(
