@@ -147,9 +147,9 @@ class _DataOnly(pickle.Unpickler):
 
     _ALLOWED = re.compile(
         r"collections:Counter|airflow_provider_drift\.("
-        r"checks\.findings:(Findings|Topic|RowFaults|Difference|SchemaFaults|Problems)|checks\.schema:Change"
-        r"|model\.issue:(IssueKind|Severity)|model\.errors:\w+Error|engines\.spark\.share:Outcome"
-        r"|sources\.file_list:File)"
+        r"checks\.findings:(Findings|FindingKey|RowFaults|Difference|SchemaFaults|Problems)"
+        r"|checks\.drift:TypeChange|model\.issue:(IssueKind|Severity)|model\.errors:\w+Error"
+        r"|engines\.spark\.executor:PartitionResult|sources\.files\.storage:File)"
     )
 
     def find_class(self, module: str, name: str) -> Any:

@@ -11,6 +11,7 @@ from dataclasses import replace
 from itertools import zip_longest
 from typing import NamedTuple
 
+from airflow_provider_drift.checks.drift import NULLABLE
 from airflow_provider_drift.checks.plan import is_within, rewritten
 from airflow_provider_drift.checks.validation import reasons, without_rules
 from airflow_provider_drift.gate.plan.engines import Engines
@@ -63,14 +64,18 @@ def _has_misfits(scans: Sequence[Scan], path: str, field: Field) -> bool:
     )
     if any(is_within(path, name) and (c.type or c.transform or c.validate is False) for name, c in settings):
         return False
-    rules = set(reasons(field)[1:])
+    rules, drifted = (
+        set(reasons(field)[1:]),
+        (item for scan in scans for item in scan.findings.schema.items()),
+    )
     return any(
-        any(t[1:] == (IssueKind.TYPE_CHANGED, path) for t in scan.findings.schema)
-        or any(
-            t[1:] == (IssueKind.INVALID_VALUE, path) and rows.reasons.keys() - rules
-            for t, rows in scan.findings.rows.items()
-        )
+        key.field == path and difference.loses_values and difference.found != NULLABLE
+        for key, faults in drifted
+        for difference in faults.parts
+    ) or any(
+        key[1:] == (IssueKind.INVALID_VALUE, path) and rows.reasons.keys() - rules
         for scan in scans
+        for key, rows in scan.findings.rows.items()
     )
 
 
