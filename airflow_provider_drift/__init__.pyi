@@ -20,6 +20,7 @@ from airflow_provider_drift.model.issue import Issue as Issue
 from airflow_provider_drift.model.issue import IssueKind as IssueKind
 from airflow_provider_drift.model.issue import Severity as Severity
 from airflow_provider_drift.model.report import Report as Report
+from airflow_provider_drift.model.rule import Rule as Rule
 from airflow_provider_drift.model.sources import Delta as Delta
 from airflow_provider_drift.model.sources import Files as Files
 from airflow_provider_drift.model.sources import Iceberg as Iceberg

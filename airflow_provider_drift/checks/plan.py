@@ -339,12 +339,4 @@ def with_fields(contract: Contract, change: Callable[[str, Field], Field]) -> Co
 
 
 def restated(contract: Contract, fields: tuple[Field, ...]) -> Contract:
-    return Contract(
-        contract.name,
-        fields,
-        primary_key=contract.primary_key,
-        unique=contract.unique,
-        relationships=contract.relationships,
-        closed=contract.closed,
-        model=contract.model,
-    )
+    return replace(contract, fields=fields)

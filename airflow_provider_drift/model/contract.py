@@ -16,6 +16,7 @@ from airflow_provider_drift.model.declaration import listed
 from airflow_provider_drift.model.errors import ContractError, suggest
 from airflow_provider_drift.model.field_rules import UNSTATED, check_aliases, check_depth, checked
 from airflow_provider_drift.model.limits import MAX_COLUMNS
+from airflow_provider_drift.model.rule import Rule, named_rules
 from airflow_provider_drift.model.type_notation import parse_field, spell_field
 from airflow_provider_drift.model.types import (
     CONTAINERS,
@@ -123,10 +124,12 @@ class Contract:
     """Named fields with their types and rules.
 
     :param fields: from name to declaration, such as ``{"id": "bigint not null unique"}``. A dotted name
-        declares a nested field. The names in a list of ``Field`` values are taken as they are.
+        declares a nested field. The names in a list of ``Field`` values are taken as they are. A pydantic
+        model class gives its fields and its validators.
     :param primary_key: the fields that identify a row. They are required, and unique together.
     :param unique: further groups of fields that are unique together.
     :param closed: whether an undeclared field is a critical issue.
+    :param rules: from name to a SQL condition on the columns of one row, or to a ``Rule``.
     """
 
     name: str
@@ -135,18 +138,20 @@ class Contract:
     unique: tuple[tuple[str, ...], ...]
     relationships: tuple[Relationship, ...]
     closed: bool
+    rules: Mapping[str, Rule] = default(hash=False)
     # A pydantic model whose own validators must run too.
     model: Any
 
     def __init__(
         self,
         name: str,
-        fields: Mapping[str, Any] | Iterable[Field],
+        fields: Mapping[str, Any] | Iterable[Field] | type,
         *,
         primary_key: str | Iterable[str] = (),
         unique: Iterable[str | Iterable[str]] = (),
         relationships: Iterable[Relationship] = (),
         closed: bool = False,
+        rules: Mapping[str, str | Rule] | None = None,
         model: Any = None,
     ) -> None:
         if not (isinstance(name, str) and name.strip()):
@@ -156,6 +161,9 @@ class Contract:
                 raise ContractError(f"closed is True or False, not {closed!r}.")
             if model is not None and not (isinstance(model, type) and hasattr(model, "model_validate")):
                 raise ContractError(f"model is a pydantic model class, not {model!r}.")
+            if isinstance(fields, type):
+                whole = _above("contracts.load").load_contract(fields)
+                fields, closed, model = whole.fields, closed or whole.closed, model or whole.model
             key = _names("primary_key", primary_key)
             vars(self).update(
                 name=name,
@@ -164,6 +172,7 @@ class Contract:
                 unique=tuple(dict.fromkeys(_names("unique", group) for group in listed(unique))),
                 relationships=tuple(sorted(set(map(_relationship, listed(relationships))))),
                 closed=closed,
+                rules=named_rules(rules),
                 model=model,
             )
             self._check_paths()
@@ -261,7 +270,7 @@ class Contract:
 
     def __repr__(self) -> str:
         stated = [repr(self.name), repr({field.name: spell_field(field) for field in self.fields})]
-        options = ("primary_key", "unique", "relationships", "closed")
+        options = ("primary_key", "unique", "relationships", "closed", "rules")
         stated += [f"{option}={value!r}" for option in options if (value := getattr(self, option))]
         if self.model is not None:
             # The module of a class in a DAG file has a name that depends on where the file lies.
@@ -277,7 +286,7 @@ def _above(module: str) -> Any:
     return import_module(f"airflow_provider_drift.{module}")
 
 
-def _declared(fields: Mapping[str, Any] | Iterable[Field]) -> list[Field]:
+def _declared(fields: Any) -> list[Field]:
     given = nest(fields) if isinstance(fields, Mapping) else listed(fields)
     if strangers := [field for field in given if not isinstance(field, Field)]:
         raise ContractError(f"fields is a dict such as {{'id': 'bigint'}}, but it holds {strangers[0]!r}.")

@@ -55,6 +55,7 @@ class IssueKind(StrEnum):
     LAYOUT_CHANGED = "layout_changed"
     INVALID_VALUE = "invalid_value"
     NULL_VALUE = "null_value"
+    RULE_FAILED = "rule_failed"
     DUPLICATE_KEY = "duplicate_key"
     ORPHAN = "orphan"
     UNMATCHED = "unmatched"
@@ -65,7 +66,8 @@ class IssueKind(StrEnum):
     @property
     def is_about_rows(self) -> bool:
         """Row findings count rows and belong to one batch. The others count files."""
-        return self in ("invalid_value", "null_value", "duplicate_key", "orphan", "unmatched", "conflict")
+        in_one_row = self in ("invalid_value", "null_value", "rule_failed")
+        return in_one_row or self in ("duplicate_key", "orphan", "unmatched", "conflict")
 
 
 # A source with one of these no longer has the shape of its contract.

@@ -22,6 +22,7 @@ from airflow_provider_drift.contracts.odcs.custom import (
 )
 from airflow_provider_drift.contracts.odcs.properties import Refusals, children, name_in_data, read_property
 from airflow_provider_drift.contracts.odcs.quality import unique_group
+from airflow_provider_drift.contracts.odcs.rules import read_rule
 from airflow_provider_drift.contracts.odcs.text import parse, plain
 from airflow_provider_drift.contracts.odcs.types import Property, logical_type
 from airflow_provider_drift.model.contract import Contract, Relationship
@@ -282,10 +283,14 @@ def _contract(schema_object: Property, references: References, model: Any) -> Co
         read_property(prop, name_in_data(prop), name_in_data(prop), refusals)
         for prop in schema_object.get("properties", ())
     ]
-    unique = []
+    unique, rules = [], {}
     for rule in schema_object.get("quality", ()):
         with refusals.about(name):
-            if group := unique_group(rule):
+            if is_enforced(rule) and (ours := read_rule(rule)):
+                if rule["name"] in rules:
+                    raise ContractError(f"two quality rules are called {rule['name']!r}.")
+                rules[rule["name"]] = ours
+            elif group := unique_group(rule):
                 unique.append([path_of(member, schema_object) for member in group])
     relationships = _relationships(schema_object, references, refusals)
     if MODEL in custom and model is None:
@@ -302,6 +307,7 @@ def _contract(schema_object: Property, references: References, model: Any) -> Co
         unique=unique,
         relationships=relationships + _spelt_out(custom.get(RELATIONSHIPS, [])),
         closed=custom.get(CLOSED, False),
+        rules=rules,
         model=model,
     )
 

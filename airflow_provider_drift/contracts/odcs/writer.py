@@ -19,6 +19,7 @@ from airflow_provider_drift.contracts.odcs.custom import (
     write_custom,
 )
 from airflow_provider_drift.contracts.odcs.properties import LENGTH_WORDS, NUMERIC_OPTIONS
+from airflow_provider_drift.contracts.odcs.rules import write_rule
 from airflow_provider_drift.contracts.odcs.text import dump
 from airflow_provider_drift.contracts.odcs.types import LOGICAL_TYPES, to_java
 from airflow_provider_drift.model.contract import Contract, Relationship
@@ -71,7 +72,8 @@ class _Writer:
         }
         return {"name": contract.name, "logicalType": "object"} | _stated(
             properties=[self.member(field, field.name) for field in contract.fields],
-            quality=[_none_of("duplicateValues", properties=list(group)) for group in contract.unique],
+            quality=[_none_of("duplicateValues", properties=list(group)) for group in contract.unique]
+            + [write_rule(name, rule) for name, rule in contract.rules.items()],
             relationships=[
                 {
                     "from": [f"{contract.name}.{path}" for path in link.fields],
