@@ -2,6 +2,7 @@ from airflow_provider_drift.gate.manifest import changed_files as changed_files
 from airflow_provider_drift.gate.manifest import checked_files as checked_files
 from airflow_provider_drift.gate.recheck import recheck as recheck
 from airflow_provider_drift.gate.run import run_checks as run_checks
+from airflow_provider_drift.model.checks import BatchHealth as BatchHealth
 from airflow_provider_drift.model.checks import Column as Column
 from airflow_provider_drift.model.checks import CrossSourceConsistency as CrossSourceConsistency
 from airflow_provider_drift.model.checks import DatatypeValidation as DatatypeValidation
@@ -30,6 +31,7 @@ from airflow_provider_drift.model.sources import Topic as Topic
 from airflow_provider_drift.model.spark import Spark as Spark
 from airflow_provider_drift.model.stored import Baseline as Baseline
 from airflow_provider_drift.model.stored import Stored as Stored
+from airflow_provider_drift.operators.gate import BatchHealthOperator as BatchHealthOperator
 from airflow_provider_drift.operators.gate import (
     CrossSourceConsistencyOperator as CrossSourceConsistencyOperator,
 )

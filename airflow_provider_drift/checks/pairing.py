@@ -70,6 +70,18 @@ def pair(name: str, check: KeyCheck, source: Side, reference: Side) -> Pairing:
     return pairing
 
 
+def time_column(side: Side, path: str) -> KeptColumn:
+    """A column that is read as dates or instants, whatever its source knows of it."""
+    kept = _known(side, path)
+    if kept.field.type.kind not in CALENDAR | _SHAPELESS:
+        raise ConfigError(f"fresh needs a column of dates or timestamps, but {path} is a {kept.field.type}.")
+    if kept.field.type.kind not in CALENDAR:
+        kept = _ending_in(
+            kept, as_spelled_by(side.plan.source, Field(kept.field.name, DataType(Kind.DATETIME)))
+        )
+    return replace(kept, is_key=False, blank_is_null=True)
+
+
 def _compared(check: CrossSourceConsistency, source: Side, reference: Side) -> tuple[Compared, ...]:
     is_shared = not isinstance(check.tolerance, Mapping) and len(check.columns) > 1
     blank_is_null = source.merges_null_and_empty or reference.merges_null_and_empty

@@ -160,6 +160,8 @@ class SourcePlan:
     counts_as_whole: bool = False
     # Whether findings get a digest of all their rows, by which a waiver knows them again in a table.
     digests_faults: bool = False
+    # Whether a check judges the batch as a whole, so that every row must be read.
+    judges_batch: bool = False
     # The parts whose rows are read. None: all.
     parts: Sequence[int] | None = None
     # Whether a text is certainly a valid value of a field.
@@ -191,7 +193,7 @@ class SourcePlan:
 
     @property
     def reads_rows(self) -> bool:
-        return bool(self.validations or self.kept_columns)
+        return bool(self.judges_batch or self.validations or self.kept_columns)
 
     @cached_property
     def expected(self) -> tuple[Field, ...]:
@@ -211,7 +213,7 @@ class SourcePlan:
                 kept_columns = tuple(KeptColumn(contract.paths[path]) for path in key)
                 if not kept_columns[0].grain:
                     return kept_columns
-        first = next(iter(self.asked_by.values()), None)
+        first = next((check for kept, check in self.asked_by.items() if kept.is_key), None)
         return tuple(s for s, check in self.asked_by.items() if check == first and s.is_key and not s.grain)
 
     def hides(self, path: str) -> bool:

@@ -6,6 +6,8 @@ from airflow_provider_drift.model.issue import CRITICAL, MINIMAL, WARNING, Issue
 
 # Invalid, null or repeated values, rows without a partner, and conflicts.
 OF_FAULTY_ROWS = CRITICAL
+# Rows are missing, there twice, emptied or out of date.
+OF_UNHEALTHY_BATCH = CRITICAL
 
 
 def of_problem(kind: IssueKind) -> Severity:

@@ -71,6 +71,8 @@ class Options(GateOptions):
     run: RunRef | None = None
     # The time that the batch stands for, which orders it among the batches of its source.
     logical_date: datetime = default(default_factory=lambda: datetime.now(UTC))
+    # The end of the run's data interval, from which freshness is measured. None: the logical date.
+    interval_end: datetime | None = None
     # Whether a caller outside any DAG gave it. Otherwise all its calls of one day are about one batch.
     is_dated: bool = False
     # The id of the stored report whose checks these repeat. Such a run writes no output.

@@ -243,7 +243,12 @@ class _Execution:
             has_namesake = any(
                 one["name"] == own["name"] and one is not own for one in self._identities.values()
             )
-            for found in verdict.SourceVerdict(scans, checks, weigh, self._moves).found():
+            of_batch = [
+                weigh(verdict.CheckedIssue(issue, step.check))
+                for step in self._steps_of(*passes)
+                for issue in step.issues()
+            ]
+            for found in (*verdict.SourceVerdict(scans, checks, weigh, self._moves).found(), *of_batch):
                 details = found.issue.details | {"source_key": own["key"]}
                 yield (
                     data,

@@ -21,7 +21,7 @@ from uuid import UUID
 from airflow_provider_drift.contracts.load import load_contract
 from airflow_provider_drift.gate.options import Options, Outcome
 from airflow_provider_drift.model import conditions, spark, stored  # noqa: F401  They register their tags.
-from airflow_provider_drift.model.checks import Check, DatatypeValidation
+from airflow_provider_drift.model.checks import BatchHealth, Check, DatatypeValidation
 from airflow_provider_drift.model.contract import Contract
 from airflow_provider_drift.model.declaration import Declaration
 from airflow_provider_drift.model.errors import ConfigError
@@ -32,7 +32,7 @@ from airflow_provider_drift.model.sources import Source, without_secrets
 
 _SECRET_IN_URL = re.compile(rf"://\S*[?&;][\w.-]*(?:{URL_WORDS})=", re.IGNORECASE)
 # In these fields the keys of a dict are names of columns, and its values are no data.
-_ABOUT_COLUMNS = ("on", "columns", "severities", "tolerance")
+_ABOUT_COLUMNS = ("on", "columns", "severities", "tolerance", "fresh")
 # A datetime is also a date, so it comes first.
 _SCALARS: dict[str, tuple[type, Callable[[Any], Any], Callable[[Any], Any]]] = {
     "datetime": (datetime, datetime.isoformat, datetime.fromisoformat),
@@ -212,6 +212,8 @@ def _described(outcome: Outcome, options: Options) -> dict[str, Any]:
         for location in pinned["location"]
     )
     stated = gate_options(vars(options))
+    if any(isinstance(check, BatchHealth) and check.fresh for check in outcome.checks):
+        stated["interval_end"] = options.interval_end or options.logical_date
     return {
         "checks": checks,
         "options": Serializer().plain(stated | {"base_dir": os.path.abspath(options.base_dir or "")}),

@@ -273,6 +273,42 @@ class CrossSourceConsistency(KeyCheck):
                 raise ConfigError(f"A tolerance is a number or a timedelta, and not negative: {amount!r}.")
 
 
+@dataclass(frozen=True, kw_only=True, repr=False)
+class BatchHealth(RowCheck):
+    """Judge the batch as a whole: by stated limits, and by the source's earlier batches that passed.
+
+    :param min_rows: the fewest rows that pass. It takes the place of the learned lower limit.
+    :param max_rows: the most rows that pass. It takes the place of the learned upper limit.
+    :param fresh: by column, how far its newest time may lie before the end of the run's data interval.
+    :param allow_repeat: let a batch pass that has the same content as another date's.
+    :param learn: with False, only the stated limits count, and earlier batches do not.
+    """
+
+    kind: ClassVar[str] = "batch_health"
+
+    min_rows: int | None = None
+    max_rows: int | None = None
+    fresh: Mapping[str, timedelta] | None = None
+    allow_repeat: bool = False
+    learn: bool = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for option, rows in (("min_rows", self.min_rows), ("max_rows", self.max_rows)):
+            if rows is not None and (isinstance(rows, bool) or not isinstance(rows, int) or rows < 0):
+                raise ConfigError(f"{option} is a whole number from 0 up, not {rows!r}.")
+        if self.max_rows is not None and (self.min_rows or 0) > self.max_rows:
+            raise ConfigError(f"No batch has at least {self.min_rows} rows and at most {self.max_rows}.")
+        if self.fresh is not None and not (
+            isinstance(self.fresh, Mapping)
+            and all(isinstance(name, str) and name for name in self.fresh)
+            and all(isinstance(age, timedelta) and age >= timedelta(0) for age in self.fresh.values())
+        ):
+            raise ConfigError(
+                f"fresh takes ages by column, such as {{'ordered': timedelta(days=1)}}, not {self.fresh!r}."
+            )
+
+
 def _name_pairs(option: str, names: Any) -> dict[str, str]:
     given = list(names.items()) if isinstance(names, Mapping) else [(name, name) for name in listed(names)]
     if not given or not all(isinstance(name, str) and name for pair in given for name in pair):

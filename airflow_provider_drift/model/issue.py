@@ -60,6 +60,9 @@ class IssueKind(StrEnum):
     ORPHAN = "orphan"
     UNMATCHED = "unmatched"
     CONFLICT = "conflict"
+    VOLUME = "volume"
+    NULL_SHARE = "null_share"
+    STALE = "stale"
     REPEATED_BATCH = "repeated_batch"
     NOT_LOADED = "not_loaded"
 

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from datetime import timedelta
 from typing import TYPE_CHECKING, Any, Literal
 
 from airflow.sdk.exceptions import AirflowFailException
 
 from airflow_provider_drift import compat
 from airflow_provider_drift.model.checks import (
+    BatchHealth,
     Check,
     CrossSourceConsistency,
     DatatypeValidation,
@@ -20,7 +22,7 @@ from airflow_provider_drift.model.errors import ConfigError, DriftError, Unreach
 from airflow_provider_drift.model.options import GateOptions, gate_options
 from airflow_provider_drift.model.phrases import portable, printable
 from airflow_provider_drift.model.report import Report
-from airflow_provider_drift.model.run import STORED_KEY
+from airflow_provider_drift.model.run import STORED_KEY, instant
 from airflow_provider_drift.model.secrets import Secrets
 from airflow_provider_drift.model.sources import as_source
 from airflow_provider_drift.operators.base import REPORT_KEY, BaseDriftOperator, logical_date_of, run_of
@@ -209,6 +211,7 @@ class BaseGateOperator(BaseDriftOperator):
             persist=self.persist,
             run=run_of(context),
             logical_date=logical_date_of(context),
+            interval_end=instant("data_interval_end", context.get("data_interval_end")),
             cancel=self._cancel,
         )
 
@@ -362,6 +365,42 @@ class DatatypeValidationOperator(_RowCheckOperator):
         return self._one(
             DatatypeValidation, "inherit", "validate", "columns", "conversions", "split", "write_to", "mode"
         )
+
+
+class BatchHealthOperator(_RowCheckOperator):
+    """Judge the batch as a whole: by stated limits, and by the source's earlier batches that passed.
+
+    :param source: what to check.
+    :param min_rows: the fewest rows that pass. It takes the place of the learned lower limit.
+    :param max_rows: the most rows that pass. It takes the place of the learned upper limit.
+    :param fresh: by column, how far its newest time may lie before the end of the run's data interval.
+    :param allow_repeat: let a batch pass that has the same content as another date's.
+    :param learn: with False, only the stated limits count, and earlier batches do not.
+    :param allow_empty: let a source with no rows pass.
+    :param evidence: a file to write the rows to whose time in a column of ``fresh`` cannot be read.
+    """
+
+    template_fields: Sequence[str] = (*BatchHealth.template_fields, *BaseGateOperator.template_fields)
+
+    def __init__(
+        self,
+        *,
+        min_rows: int | None = None,
+        max_rows: int | None = None,
+        fresh: dict[str, timedelta] | None = None,
+        allow_repeat: bool = False,
+        learn: bool = True,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.min_rows = min_rows
+        self.max_rows = max_rows
+        self.fresh = fresh
+        self.allow_repeat = allow_repeat
+        self.learn = learn
+
+    def declared(self) -> tuple[list[Any], list[Any]]:
+        return self._one(BatchHealth, "min_rows", "max_rows", "fresh", "allow_repeat", "learn")
 
 
 class _KeyCheckOperator(_RowCheckOperator):

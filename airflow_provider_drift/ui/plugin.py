@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 # them held, by such calls or by a store that hangs, Airflow itself would stop answering.
 CONCURRENT_REQUESTS = 12
 GATES = [
+    "BatchHealthOperator",
     "CrossSourceConsistencyOperator",
     "DatatypeValidationOperator",
     "DriftGateOperator",

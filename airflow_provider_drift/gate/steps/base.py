@@ -14,6 +14,7 @@ from airflow_provider_drift.gate.join.queries import KeyQueries
 from airflow_provider_drift.gate.plan.sources import BoundSource, BoundSources
 from airflow_provider_drift.model.checks import Check
 from airflow_provider_drift.model.errors import ConfigError
+from airflow_provider_drift.model.issue import Issue
 from airflow_provider_drift.scan.base import Scan
 
 Declared = TypeVar("Declared", bound=Check)
@@ -78,6 +79,10 @@ class Step(ABC, Generic[Declared]):
 
     def run(self, queries: KeyQueries, steps: Sequence[Step[Any]]) -> None:
         """Query the kept columns, once every source is scanned."""
+
+    def issues(self) -> Sequence[Issue]:
+        """What it found about its source's batch as a whole. Other findings are the scan's."""
+        return ()
 
     @abstractmethod
     def covered(self, pass_: Pass) -> Covered: ...

@@ -1,0 +1,1 @@
+"""What ``BatchHealth`` means: the limits that are stated, and those learned from earlier batches."""

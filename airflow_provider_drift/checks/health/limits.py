@@ -1,0 +1,65 @@
+"""The limits that a person states: a number of rows, and the age of the newest time."""
+
+from __future__ import annotations
+
+from datetime import datetime, timedelta
+from typing import Any, NamedTuple
+
+from airflow_provider_drift.model.issue import IssueKind
+from airflow_provider_drift.model.phrases import counted
+
+
+class Fault(NamedTuple):
+    """Something wrong with a batch as a whole."""
+
+    kind: IssueKind
+    field: str | None
+    sentence: str
+    details: dict[str, Any]
+
+
+def wrong_volume(rows: int, *, is_low: bool, because: str, limit: int) -> Fault:
+    details = {"rows": rows, "found": "too few rows" if is_low else "too many rows", "limit": limit}
+    return Fault(IssueKind.VOLUME, None, f"{counted(rows, 'row')}; {because}", details)
+
+
+def beyond_limits(rows: int, min_rows: int | None, max_rows: int | None) -> Fault | None:
+    if min_rows is not None and rows < min_rows:
+        return wrong_volume(rows, is_low=True, because=f"min_rows is {min_rows:,}", limit=min_rows)
+    if max_rows is not None and rows > max_rows:
+        return wrong_volume(rows, is_low=False, because=f"max_rows is {max_rows:,}", limit=max_rows)
+    return None
+
+
+def age_of(newest: datetime, end: datetime, limit: timedelta, *, is_date: bool) -> timedelta | None:
+    """How old the newest time is, if it is too old. A date is as fresh as any moment of its day."""
+    is_stale = newest.date() < (end - limit).date() if is_date else newest < end - limit
+    return end - newest if is_stale else None
+
+
+def stale(
+    path: str, newest: datetime | None, end: datetime, limit: timedelta, *, is_date: bool, is_secret: bool
+) -> Fault | None:
+    until = f"the end of the data interval, {spelled_time(end)}"
+    if newest is None:
+        return Fault(IssueKind.STALE, path, f"no row has a time up to {until}", {})
+    if (age := age_of(newest, end, limit, is_date=is_date)) is None:
+        return None
+    if is_secret:
+        return Fault(
+            IssueKind.STALE, path, f"the newest is more than {spelled_age(limit)} before {until}", {}
+        )
+    sentence = f"the newest is {spelled_time(newest)}, {spelled_age(age)} before {until}"
+    details = {"newest": newest.isoformat(), "age_seconds": int(age.total_seconds())}
+    return Fault(IssueKind.STALE, path, f"{sentence}; fresh allows {spelled_age(limit)}", details)
+
+
+def spelled_time(moment: datetime) -> str:
+    day, time = moment.date().isoformat(), f"{moment:%H:%M:%S}".removesuffix(":00")
+    return day if time == "00:00" else f"{day} {time} UTC"
+
+
+def spelled_age(age: timedelta) -> str:
+    parts = {"day": age.days, "hour": age.seconds // 3600, "minute": age.seconds // 60 % 60}
+    words = [counted(amount, unit) for unit, amount in parts.items() if amount]
+    return " ".join(words[:2]) or counted(age.seconds, "second")
