@@ -141,7 +141,7 @@ class Lister:
         try:
             if self._is_s3:
                 start = fixed_start(step)
-                entries = sync(self._fs.loop, _keys, self._fs, f"{folder}/{start}", step != "**")
+                entries = list(_keys(self._fs, f"{folder}/{start}", is_one_level=step != "**"))
             else:
                 entries = self._fs.ls(folder, detail=True)
         except FileNotFoundError:
@@ -155,9 +155,19 @@ class Lister:
         return [(name, entry) for name, entry in named if name.startswith(f"{folder}/")]
 
 
-async def _keys(fs: Any, start: str, is_one_level: bool) -> list[Entry]:
+def _keys(fs: Any, start: str, *, is_one_level: bool) -> Iterator[Entry]:
+    """The listings of s3fs take either the start of a name or a single level, but not both."""
     bucket, _, prefix = start.partition("/")
-    return [entry async for entry in fs._iterdir(bucket, delimiter="/" * is_one_level, prefix=prefix)]
+    request = {"Bucket": bucket, "Prefix": prefix, "Delimiter": "/" * is_one_level, **fs.req_kw}
+    while True:
+        page = fs.call_s3("list_objects_v2", **request)
+        for folder in page.get("CommonPrefixes", ()):
+            yield {"name": f"{bucket}/{folder['Prefix'][:-1]}", "type": "directory"}
+        for entry in page.get("Contents", ()):
+            yield entry | {"name": f"{bucket}/{entry['Key']}", "type": "file", "size": entry["Size"]}
+        if not page.get("IsTruncated"):
+            return
+        request["ContinuationToken"] = page["NextContinuationToken"]
 
 
 class ObjectStorage(Storage):
@@ -251,7 +261,7 @@ class ObjectStorage(Storage):
         with self._asking() as fs:
             try:
                 if self._is_s3:
-                    content: bytes = sync(fs.loop, _get_if_unchanged, fs, key, file.token, start, end)
+                    content = _get_if_unchanged(fs, key, file.token, start, end)
                 else:
                     content = fs.cat_file(key, start=start, end=end)
             except OSError as error:
@@ -303,24 +313,24 @@ def _code(error: BaseException) -> str | None:
     return response.get("Error", {}).get("Code") if isinstance(response, dict) else None
 
 
-async def _get_if_unchanged(fs: Any, path: str, etag: str, start: int, end: int) -> bytes:
+def _get_if_unchanged(fs: Any, path: str, etag: str, start: int, end: int) -> bytes:
     """One request. The files of s3fs would need two, and would pin the object as it is when opened."""
     bucket, _, key = path.partition("/")
     conditions = {"Range": f"bytes={start}-{end - 1}", **({"IfMatch": f'"{etag}"'} if etag else {})}
 
-    async def attempt() -> bytes:
-        response = await fs._call_s3("get_object", Bucket=bucket, Key=key, **conditions, **fs.req_kw)
+    def attempt() -> bytes:
+        response = fs.call_s3("get_object", Bucket=bucket, Key=key, **conditions, **fs.req_kw)
         try:
             # Not every store that speaks S3 heeds the condition.
             if etag and response.get("ETag", etag).strip('"') != etag:
                 raise UnreadableError(CHANGED)
-            return cast("bytes", await response["Body"].read())
+            return cast("bytes", sync(fs.loop, response["Body"].read))
         finally:
-            response["Body"].close()
+            fs.loop.call_soon_threadsafe(response["Body"].close)
 
     from aiohttp import ClientPayloadError
 
     # The client retries a request, but not a reply that breaks off.
     with suppress(ClientPayloadError, TimeoutError):
-        return await attempt()
-    return await attempt()
+        return attempt()
+    return attempt()
