@@ -16,7 +16,6 @@ from airflow_provider_drift import connections
 from airflow_provider_drift.model.errors import ConfigError, UnreachableError, UnreadableError
 from airflow_provider_drift.model.sources import Topic
 from airflow_provider_drift.sources.base import Block
-from airflow_provider_drift.sources.bulk import in_bulk
 from airflow_provider_drift.sources.formats.avro.records import RecordType
 from airflow_provider_drift.sources.formats.json.decoding import records_block
 from airflow_provider_drift.sources.kafka.values import Decode, frame_size
@@ -115,7 +114,6 @@ _NO_ID = partial(_refused, "it has no schema's id at its start or in its header"
 _NOT_ASKED = partial(_refused, f"its schema was not looked up, after {MOST_UNUSABLE_IDS} that were of no use")
 
 
-@in_bulk()
 def _block(type_: RecordType, start: int, values: list[bytes], part: int) -> Block:
     return type_.block([_decoded(value[start:], type_) for value in values], part)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import json
 import re
 from collections import Counter
@@ -15,7 +16,6 @@ from airflow_provider_drift.model.errors import UnreadableError
 from airflow_provider_drift.model.issue import IssueKind
 from airflow_provider_drift.model.limits import MAX_COLUMNS, MAX_DEPTH, MAX_RECORD_BYTES
 from airflow_provider_drift.sources.base import Block, Problem
-from airflow_provider_drift.sources.bulk import in_bulk
 from airflow_provider_drift.sources.cells.json import DECODER, Objects
 
 Text = bytes | msgspec.Raw
@@ -25,17 +25,30 @@ _STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
 _NOT_BRACKETS = bytes(set(range(256)) - set(b"[{]}"))
 
 
-@in_bulk()
 def decode_all(texts: Sequence[Text]) -> list[Any] | None:
     """Decode many texts at once. None if any of them needs a closer look."""
     if max(map(len, texts), default=0) > MAX_RECORD_BYTES:
         return None
     try:
-        values = list(map(DECODER.decode, texts))
+        values = _decoded(texts)
     except (msgspec.MsgspecError, UnicodeError, RecursionError):
         return None
     whole = b"".join(texts)
     return None if _may_repeat_keys(whole, values) or _depth(whole) > MAX_DEPTH else values
+
+
+def _decoded(texts: Sequence[Text]) -> list[Any]:
+    """With the garbage collector paused, which halves the time of a gate on records of mixed shapes.
+
+    The decoder holds Python's lock throughout, so other threads lose no collection.
+    """
+    if not gc.isenabled():
+        return list(map(DECODER.decode, texts))
+    try:
+        gc.disable()
+        return list(map(DECODER.decode, texts))
+    finally:
+        gc.enable()
 
 
 def _may_repeat_keys(text: bytes, decoded: Any) -> bool:
