@@ -89,20 +89,25 @@ def _sparing_later_fields(ledger: Ledger, sighting: Sighting, logical_date: date
     binding = sighting.binding
     if sighting.proposed is None or logical_date is None or binding.version is None:
         return sighting
-    then = version_of(ledger, Stored(binding.name, as_of=logical_date)).contract
     changes = diff_contracts(binding.contract, sighting.proposed, sighting.renames)
     spared = [
         change
         for change in changes
         if change.action == "remove"
-        and change.path not in then.paths
         and not binding.contract.paths[change.path][-1].must_exist
+        and _is_added_after(ledger.versions(binding.name), change.path, as_moment(logical_date))
     ]
     if not spared:
         return sighting
     rest = [change.id for change in changes if change not in spared and change.action != "reorder"]
     proposed = amended(binding.contract, sighting.proposed, rest, sighting.renames) if rest else None
     return replace(sighting, proposed=proposed)
+
+
+def _is_added_after(versions: Sequence[Version], path: str, moment: datetime) -> bool:
+    """Version 1 is in force for any earlier date too."""
+    first = next((one for one in versions if path in one.contract.paths), None)
+    return first is not None and first.version > 1 and first.effective_from > moment
 
 
 def _propose(
