@@ -33,8 +33,9 @@ def register(commands: Any) -> None:
     store.add_argument("--base-version", type=int, help="refuse unless this is the latest version")
     store.add_argument("--auto-accept", help="what a run may accept: none, safe or all")
     store.add_argument("--owner")
-    store.add_argument("--table", help="the table to print ALTER TABLE for")
-    store.add_argument("--dialect", help="of that table: postgres, mysql or duckdb")
+    store.add_argument("--table", help="the table that holds its rows")
+    store.add_argument("--table-conn-id", metavar="ID", help="the database of that table")
+    store.add_argument("--dialect", help="of that table: postgres, mysql, sqlite or duckdb")
     store.add_argument("--used-by", action="append", default=[], metavar="DAG_ID")
     store.add_argument("--from", dest="inputs", action="append", default=[], metavar="NAME", help="an input")
     store.add_argument("--kind", help="of derivation: copy, by_name, sql or code")
@@ -55,6 +56,16 @@ def register(commands: Any) -> None:
     for parser in (accept, ignore):
         parser.add_argument("proposal", type=int)
         parser.add_argument("--base-version", type=int, required=True, help="the version that you reviewed")
+
+    add_command(group, "tables", _tables).add_argument("name")
+    confirm = add_command(group, "confirm", _confirm, acts=True)
+    forget = add_command(group, "forget-table", _forget_table, acts=True)
+    for parser in (confirm, forget):
+        parser.add_argument("name")
+        parser.add_argument("--table", help="if the contract has several")
+        parser.add_argument("--table-conn-id", metavar="ID", help="if they share a name")
+    confirm.add_argument("columns", nargs="+", metavar="COLUMN")
+    confirm.add_argument("--base-version", type=int, required=True, help="the version that you reviewed")
 
     impact = add_command(group, "impact", _impact)
     impact.add_argument("--proposal", type=int, help="by default the contract's one pending proposal")
@@ -99,12 +110,13 @@ def _list(arguments: Namespace, output: Printer) -> None:
 
 
 def _show(arguments: Namespace, output: Printer) -> None:
-    """Show a contract with its versions and pending proposals."""
+    """Show a contract with its versions, pending proposals and tables."""
     from airflow_provider_drift import registry
 
     wanted, store = Stored.parse(arguments.name), given(arguments)
     shown = registry.show(wanted.name, version=wanted.version, as_of=wanted.as_of, **store)
     history, pending = registry.versions(shown.name, **store), registry.proposals(shown.name, **store)
+    tables = registry.tables(shown.name, **store)
     fields = ({"field": field.name, "type": spell_field(field)} for field in shown.contract.fields)
     parts = [
         f"{shown.name}, version {shown.version}",
@@ -114,8 +126,10 @@ def _show(arguments: Namespace, output: Printer) -> None:
             f"Proposal {one.id}, against version {one.base_version}:\n{_changes(one.changes)}"
             for one in pending
         ),
+        *map(str, tables),
     ]
     more = {"versions": [one.to_dict() for one in history], "proposals": [one.to_dict() for one in pending]}
+    more["tables"] = [one.to_dict() for one in tables]
     output.result(shown.to_dict() | more, shown.odcs if arguments.odcs else "\n\n".join(parts))
 
 
@@ -123,7 +137,10 @@ def _register(arguments: Namespace, output: Printer) -> None:
     """Store a contract, or say how one is derived."""
     from airflow_provider_drift import registry
 
-    name, settings = arguments.name, given(arguments, "auto_accept", "owner", "table", "dialect", "used_by")
+    name, settings = (
+        arguments.name,
+        given(arguments, "auto_accept", "owner", "table", "table_conn_id", "dialect", "used_by"),
+    )
     if arguments.file:
         options = given(arguments, "name", "base_version", "effective_from", "note", "confirm_unreadable")
         name = registry.register(Path(arguments.file), **options | settings).name
@@ -170,6 +187,7 @@ def _accept(arguments: Namespace, output: Printer) -> None:
     if file is None or done.edited is None:
         made = registry.show(done.name, version=done.version, conn_id=arguments.conn_id)
         text = f"{done.name} is at version {done.version}, in force from {made.effective_from.isoformat()}."
+        text = "\n".join([text, *map(str, registry.tables(done.name, conn_id=arguments.conn_id))])
     elif arguments.write:
         Path(file).write_bytes(done.edited.encode())
         text = f"Wrote {file}."
@@ -184,6 +202,33 @@ def _ignore(arguments: Namespace, output: Printer) -> None:
 
     done = registry.ignore(arguments.proposal, **given(arguments, "base_version", "note"))
     output.result(done.to_dict(), f"{done.name} stays at version {done.base_version}.")
+
+
+def _tables(arguments: Namespace, output: Printer) -> int:
+    """Show the statements that a contract's tables need. Exit with 1 while one does not fit."""
+    from airflow_provider_drift import registry
+
+    found = registry.tables(arguments.name, **given(arguments))
+    text = "\n\n".join(map(str, found)) or "No table of this contract is known."
+    output.result([one.to_dict() for one in found], text)
+    return BLOCKED if any(one.seen_at and one.statements for one in found) else 0
+
+
+def _confirm(arguments: Namespace, output: Printer) -> None:
+    """Allow the next run with evolve=True to drop or narrow columns."""
+    from airflow_provider_drift import registry
+
+    options = given(arguments, "name", "columns", "base_version", "table", "table_conn_id")
+    state = registry.confirm_columns(**options)
+    output.result(state.to_dict(), str(state))
+
+
+def _forget_table(arguments: Namespace, output: Printer) -> None:
+    """Stop showing a table that is no longer loaded. The table itself stays."""
+    from airflow_provider_drift import registry
+
+    registry.forget_table(**given(arguments, "name", "table", "table_conn_id"))
+    _tables(Namespace(**vars(arguments) | {"acts": False}), output)
 
 
 def _impact(arguments: Namespace, output: Printer) -> None:

@@ -36,7 +36,7 @@ from airflow_provider_drift.model.types import (
     Kind,
 )
 
-__all__ = ["Plan", "alter_table", "assumed_table", "column_for", "lost_values", "plan", "table_name"]
+__all__ = ["Plan", "alter_table", "column_for", "lost_values", "plan", "table_name"]
 
 # Where a database's own name differs from ours.
 _TYPES: dict[str, dict[Kind, str]] = {
@@ -63,6 +63,7 @@ _TYPES: dict[str, dict[Kind, str]] = {
     "sqlite": {Kind.BINARY: "BLOB", **dict.fromkeys(CONTAINERS | FREEFORM | {Kind.UBIGINT}, "TEXT")},
     "duckdb": {Kind.BINARY: "BLOB", Kind.DATETIME: "TIMESTAMPTZ", Kind.ANY: "JSON"},
 }
+_UUID = "-".join("[0-9a-fA-F]" * size for size in (8, 4, 4, 4, 12))
 _SQLITE_DIGITS = 15
 _STRICT_TYPES = {
     **dict.fromkeys(INTEGERS - {Kind.UBIGINT} | {Kind.BOOLEAN}, "INT"),
@@ -135,8 +136,8 @@ def plan(table: LiveTable, history: History, confirm: Collection[str] = ()) -> P
     return Plan(due, _statements(table, due), waiting, later)
 
 
-def assumed_table(table: str, dialect: str, contract: Contract) -> LiveTable:
-    """A table that no run has seen, as if it had been made for the contract."""
+def _assumed(table: str, dialect: str, contract: Contract) -> LiveTable:
+    """The table as if it had been made for the contract."""
     bare, columns = LiveTable(table_name(table, dialect), dialect), []
     for field in contract.fields:
         comment = f" COMMENT {_text(field.description, dialect)}" if field.description else ""
@@ -155,7 +156,7 @@ def assumed_table(table: str, dialect: str, contract: Contract) -> LiveTable:
 def alter_table(table: str, dialect: str, old: Contract, new: Contract, renames: Renames = None) -> list[str]:
     """From one contract to the next, for a table that no run has seen."""
     history, names = History([(old, None)]).then(new, renames), [field.name for field in old.fields]
-    return plan(assumed_table(table, dialect, old), history, names).statements
+    return plan(_assumed(table, dialect, old), history, names).statements
 
 
 def _plain(type_: DataType) -> DataType:
@@ -172,7 +173,16 @@ def _is_as_it_is(table: LiveTable, change: ColumnChange) -> bool:
     """Several of our types are one to a database."""
     if change.action != "retype" or not (change.column and change.field):
         return False
-    return _type(change.field.type, table).lower() == change.column.sql.lower()
+    return _new_type(table, change).lower() == change.column.sql.lower()
+
+
+def _new_type(table: LiveTable, change: ColumnChange) -> str:
+    assert change.field
+    # SQLite need not turn a column into text for the sake of numbers that it already holds.
+    is_loose = table.dialect == "sqlite" and "STRICT" not in _sqlite_options(table)
+    if is_loose and change.asked and _type(change.asked, table) != "TEXT":
+        return str(change.field.type).upper()
+    return _type(change.field.type, table)
 
 
 def _after(change: ColumnChange, done: Sequence[ColumnChange]) -> ColumnChange:
@@ -321,7 +331,7 @@ def _redefined(table: LiveTable, definition: str, change: ColumnChange) -> str:
     if change.field:
         words = list(takewhile(lambda token: not _SQLITE_CONSTRAINT.fullmatch(token[0]), rest))
         end = (words or [name])[-1].end()
-        return f"{definition[: name.end()]} {_type(change.field.type, table)}{definition[end:]}"
+        return f"{definition[: name.end()]} {_new_type(table, change)}{definition[end:]}"
     spelled = [token[0].upper() for token in rest]
     for place in reversed([at for at in range(len(rest)) if spelled[at : at + 2] == ["NOT", "NULL"]]):
         last = place + (4 if spelled[place + 2 : place + 4] == ["ON", "CONFLICT"] else 1)
@@ -345,8 +355,13 @@ def lost_values(table: LiveTable, change: ColumnChange) -> str | None:
         and new.kind is not Kind.UBIGINT
     ):
         return None
-    column, type_ = _quoted(change.column.name, dialect), _type(new, table)
-    if dialect == "postgres":
+    column, type_ = _quoted(change.column.name, dialect), _new_type(table, change)
+    if len(kinds) > 1 and not (
+        kinds & (TEXTS | FREEFORM) or kinds <= NUMBERS | {Kind.BOOLEAN} or kinds <= CALENDAR
+    ):
+        # MySQL would make a number of a date, and a time of a number.
+        kept = ["1 = 0"]
+    elif dialect == "postgres":
         back = _converted(_converted(column, old, new, type_), new, old, change.column.sql)
         as_ = "" if old.kind in NUMBERS else '::text COLLATE "C"'
         kept = [f"({back}){as_} = {column}{as_}"]
@@ -355,6 +370,7 @@ def lost_values(table: LiveTable, change: ColumnChange) -> str | None:
         value = f"CAST(CAST({column} AS {there}) AS {back})"
         exact = "CAST(CONVERT({} USING utf8mb4) AS BINARY)" if old.kind in TEXTS else "{}"
         kept = [f"{exact.format(value)} = {exact.format(column)}"]
+        kept += [f"{column} REGEXP '^{_UUID}$'"] * (new.kind is Kind.UUID)
     else:
         kept = list(_kept_by_sqlite(column, change.column.sql, new, type_))
     return (
@@ -371,13 +387,14 @@ def _mysql_cast(type_: DataType) -> str:
 def _kept_by_sqlite(column: str, old: str, new: DataType, sql: str) -> Iterator[str]:
     """It enforces no type, so each has its own test."""
     if new.kind in CALENDAR | {Kind.TIME}:
-        yield f"TYPEOF({column}) = 'text' AND JULIANDAY({column})"
+        yield f"{column} GLOB '{'??:*' if new.kind is Kind.TIME else '????-*'}' AND JULIANDAY({column})"
         if new.kind is Kind.DATE:
             yield f"RTRIM(SUBSTR({column}, 11), ' T0:.Z+') = ''"
     elif new.kind is Kind.UUID:
-        yield f"{column} GLOB '{'-'.join('[0-9a-fA-F]' * size for size in (8, 4, 4, 4, 12))}'"
+        yield f"{column} GLOB '{_UUID}'"
     else:
-        yield f"CAST(CAST({column} AS {sql}) AS {old}) = {column} COLLATE BINARY"
+        stays = f"TYPEOF({column}) = 'text' OR " * sql.startswith(("TEXT", "VARCHAR", "BLOB"))
+        yield f"({stays}CAST(CAST({column} AS {sql}) AS {old}) = {column} COLLATE BINARY)"
     if new.length:
         yield f"LENGTH({column}) <= {new.length}"
     if new.kind in INTEGERS | {Kind.BOOLEAN}:

@@ -120,6 +120,8 @@ class ColumnChange:
     # What it is to hold, for add and retype.
     field: Field | None = None
     needs_confirmation: bool = False
+    # The contract's type, where the column gets a wider one that also holds its present values.
+    asked: DataType | None = None
 
     def is_among(self, names: Collection[str]) -> bool:
         own = [self.name, *([self.column.name] if self.column else [])]
@@ -150,7 +152,7 @@ def matched_columns(table: LiveTable, history: History) -> dict[str, Column]:
     while True:
         for name, life in lives.items():
             later = _names(field for place, field in reversed(life.items()) if place > now)
-            earlier = [*_names(reversed(life.values())), *getattr(life[now], "aliases", ())]
+            earlier = [*_names(reversed(life.values())), *life[now].aliases]
             free = columns.keys() - found.values()
             unmoved = columns.keys() - {found[one] for one in moved}
             # A field that was added under this one's former name has yet to get a column of its own.
@@ -233,10 +235,11 @@ def _retype(
     if {have.kind, want.kind} <= _EXACT and not (holds(want, have) or is_named or column.maximum):
         whole, fraction = map(max, _digits(have), _digits(want))
         if whole + fraction <= MAX_PRECISION:
-            want = _decimal(whole, fraction)
+            both = Field(field.name, _decimal(whole, fraction))
+            return ColumnChange("retype", column, name, both, asked=field.type)
     # Few values fail these, and none is changed without a look at all that are stored.
     is_usual = (have.kind in NUMBERS and want.kind is Kind.DOUBLE) or (
-        have.kind in INSTANTS | {Kind.DATE} and want.kind in INSTANTS
+        have.kind in (Kind.DATE, Kind.TIMESTAMP) and want.kind in INSTANTS
     )
     is_wider = holds(want, have) or is_usual or (column.maximum is not None and want.kind in INTEGERS)
     return ColumnChange("retype", column, name, Field(field.name, want), not is_wider)

@@ -62,9 +62,9 @@ def fit_table(
     elif declared is not None:
         with _sources(options) as sources:
             contract = sources.contract(declared, source)[0]
-        binding = contract and file_binding(declared, contract, options)
-    if binding or contract:
-        return fit_contract(binding or contract, target, options, evolve=evolve, confirm=confirm)
+        binding = file_binding(declared, contract, options) if contract else None
+    if wanted := binding or contract:
+        return fit_contract(wanted, target, options, evolve=evolve, confirm=confirm)
     # A first batch is its own measure, which is enough to make a table but not to change one.
     if evolve and isinstance(declared, Baseline) and not _look(target, options, creates=True).columns:
         with _sources(options) as sources:
@@ -88,18 +88,20 @@ def fit_contract(
     *,
     evolve: bool,
     confirm: Collection[str] = (),
+    creates: bool = True,
 ) -> TableFit:
+    """:param creates: whether ``evolve`` makes a missing table."""
     place = str(target.conn_id), str(target.table)
 
     def planned(table: LiveTable) -> tuple[History, Plan, list[str]]:
         # After the look, so that no change in the table is newer than the versions.
-        history, stored = _history(wanted, place, options)
+        history, stored = _history(wanted, place, table, options)
         return history, plan(table, history, [*listed(confirm), *stored]), stored
 
-    live = _look(target, options, creates=evolve)
+    live = _look(target, options, creates=evolve and creates)
     (history, due, stored), applied, used = planned(live), list[str](), list[str]()
     try:
-        if evolve and due.statements:
+        if evolve and due.statements and (creates or live.columns):
             with _altering(target, options) as session:
                 # Another load may have done it while this one waited.
                 history, due, stored = planned(live := live_table(session, target.table))
@@ -113,7 +115,8 @@ def fit_contract(
             due = plan(live, history)
     finally:
         if options.persist and isinstance(wanted, Binding):
-            _record(wanted, place, live, used, options)
+            fits = _is_latest(history) and not (due.statements or due.waiting)
+            _record(wanted, place, live, fits, used, options)
     for statement in applied:
         log.info("Applied: %s", statement)
     columns = {name: column.name for name, column in matched_columns(live, history).items()}
@@ -126,24 +129,26 @@ def _is_latest(history: History) -> bool:
 
 
 def _history(
-    wanted: Binding | Contract, place: tuple[str, str], options: Options
+    wanted: Binding | Contract, place: tuple[str, str], live: LiveTable, options: Options
 ) -> tuple[History, list[str]]:
     if isinstance(wanted, Contract):
         return History([(wanted, None)]), []
-    from airflow_provider_drift.registry.tables import history_of
+    from airflow_provider_drift.registry.targets import history_of
 
-    history, confirmed = history_of(wanted, *place, conn_id=options.store_conn_id)
+    history, confirmed = history_of(wanted, *place, live, conn_id=options.store_conn_id)
     # Only a run that is recorded can mark a confirmation as used.
     return history, confirmed if options.persist else []
 
 
 def _record(
-    binding: Binding, place: tuple[str, str], live: LiveTable, used: list[str], options: Options
+    binding: Binding, place: tuple[str, str], live: LiveTable, fits: bool, used: list[str], options: Options
 ) -> None:
-    from airflow_provider_drift.registry.tables import record_table
+    from airflow_provider_drift.registry.targets import record_table
 
     try:
-        record_table(binding, *place, live, used=used, run=options.run, conn_id=options.store_conn_id)
+        record_table(
+            binding, *place, live, fits=fits, used=used, run=options.run, conn_id=options.store_conn_id
+        )
     except StoreError as error:
         log.warning("The state of %s could not be recorded. %s", place[1], error)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import replace
 from functools import partial
 
@@ -20,6 +21,7 @@ SELECT attname, format_type(atttypid, atttypmod), attnotnull, attidentity <> '',
     attcollation <> typcollation, CAST(CAST(attcollation AS regcollation) AS TEXT)
 FROM pg_attribute JOIN pg_type ON pg_type.oid = atttypid WHERE attrelid = to_regclass(%s)
 """
+_MYSQL_DEFAULT = re.compile(r"[\w ]* DEFAULT ('(?:[^'\\]|\\.|'')*')")
 _SQLITE_DEFINITIONS = """
 SELECT sql FROM sqlite_master WHERE tbl_name = ? COLLATE NOCASE AND sql IS NOT NULL
 ORDER BY type NOT IN ('table', 'view'), rowid
@@ -90,7 +92,10 @@ def _postgres(driver: Driver, table: LiveTable, _: str) -> LiveTable:
 def _mysql(driver: Driver, table: LiveTable, _: str) -> LiveTable:
     # Other modes leave attributes out, or quote names in another way.
     driver.fetch("SET sql_mode = 'STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO', sql_quote_show_create = 1")
-    definition = driver.fetch(f"SHOW CREATE TABLE {table.name}")[0][1]
+    # A default may be any bytes.
+    driver.fetch("SET character_set_results = binary")
+    definition = driver.fetch(f"SHOW CREATE TABLE {table.name}")[0][1].decode(errors="replace")
+    driver.fetch("SET character_set_results = utf8mb4")
     details = {row[0]: row for row in driver.fetch(f"SHOW COLUMNS FROM {table.name}")}
     indexed, columns = {row[4] for row in driver.fetch(f"SHOW INDEX FROM {table.name}")}, []
     for column in (column for column in table.columns if column.name in details):
@@ -102,7 +107,7 @@ def _mysql(driver: Driver, table: LiveTable, _: str) -> LiveTable:
             type="any" if is_own else column.type,
             sql=sql,
             is_key=column.is_key or "auto_increment" in extra,
-            attributes=rest.partition("\n")[0].removesuffix(","),
+            attributes=_with_default(driver, table, column.name, rest.partition("\n")[0].removesuffix(",")),
         )
         if sql == "tinyint(1)":
             column = replace(column, type="tinyint", takes=["boolean"])
@@ -115,6 +120,17 @@ def _mysql(driver: Driver, table: LiveTable, _: str) -> LiveTable:
             column = _taking(column, frozenset({Kind.STRING}))
         columns.append(column)
     return replace(table, columns=columns)
+
+
+def _with_default(driver: Driver, table: LiveTable, name: str, attributes: str) -> str:
+    """The server shows a question mark for a character of four bytes."""
+    shown = _MYSQL_DEFAULT.match(attributes)
+    if not shown or not re.search("[?\ufffd]", shown[1]):
+        return attributes
+    column = driver.dialect.sql(driver.column(name))
+    query = f"SELECT HEX(DEFAULT({column})) FROM (SELECT 1) one LEFT JOIN {table.name} t ON TRUE LIMIT 1"
+    ((digits,),) = driver.fetch(query)
+    return f"{attributes[: shown.start(1)]}0x{digits}{attributes[shown.end() :]}" if digits else attributes
 
 
 def _sqlite(driver: Driver, table: LiveTable, name: str) -> LiveTable:

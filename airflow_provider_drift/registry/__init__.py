@@ -20,7 +20,9 @@ from airflow_provider_drift.registry.propagation import derive, impact, propagat
 from airflow_provider_drift.registry.proposing import get_proposal, held_runs, proposals
 from airflow_provider_drift.registry.review import accept, accept_all, ignore
 from airflow_provider_drift.registry.runs import set_schema
+from airflow_provider_drift.registry.targets import confirm_columns, forget_table, tables
 from airflow_provider_drift.registry.values import (
+    Confirmation,
     Decision,
     Derivation,
     Entry,
@@ -33,6 +35,7 @@ from airflow_provider_drift.registry.values import (
     ProposalState,
     StaleError,
     Status,
+    TableState,
     UnreadablePartitionsError,
     Version,
 )
@@ -41,6 +44,7 @@ from airflow_provider_drift.store.values import NotFoundError, RefusedError
 __all__ = [
     "AUTO_ACCEPT",
     "Change",
+    "Confirmation",
     "Decision",
     "Derivation",
     "Entry",
@@ -55,13 +59,16 @@ __all__ = [
     "RefusedError",
     "StaleError",
     "Status",
+    "TableState",
     "UnreadablePartitionsError",
     "Version",
     "accept",
     "accept_all",
     "configure",
+    "confirm_columns",
     "derive",
     "diff",
+    "forget_table",
     "get_contract",
     "get_proposal",
     "held_runs",
@@ -74,5 +81,6 @@ __all__ = [
     "resolve",
     "set_schema",
     "show",
+    "tables",
     "versions",
 ]

@@ -177,8 +177,9 @@ def configure(
 ) -> Entry:
     """Change the settings that are given.
 
-    :param settings: ``auto_accept``, one of ``AUTO_ACCEPT``; ``owner``; ``table`` and its ``dialect``, for
-        which ``ALTER TABLE`` is written; ``used_by``, DAGs that use it though no gate of theirs names it.
+    :param settings: ``auto_accept``, one of ``AUTO_ACCEPT``; ``owner``; ``table``, which holds its
+        rows, with its ``table_conn_id`` or ``dialect``;
+        ``used_by``, DAGs that use it though no gate of theirs names it.
     """
     with write(conn_id, by, dag_ids) as ledger:
         name = ledger.named(name).name
@@ -196,6 +197,7 @@ def apply_settings(
     owner: str | None = None,
     table: str | None = None,
     dialect: str | None = None,
+    table_conn_id: str | None = None,
     used_by: Any = (),
 ) -> None:
     if auto_accept not in (None, *AUTO_ACCEPT):
@@ -203,10 +205,10 @@ def apply_settings(
     given = {"auto_accept": auto_accept, "owner": owner}
     values: dict[str, Any] = {key: value for key, value in given.items() if value is not None}
     if table is not None:
-        values["target"] = {"table": table, "dialect": dialect or "postgres"}
-        table_name(**values["target"])
-    elif dialect is not None:
-        raise ConfigError("dialect says how to alter a table, so it needs table.")
+        table_name(table, dialect := dialect or "postgres")
+        values["target"] = {"table": table, "dialect": dialect, "conn_id": table_conn_id}
+    elif dialect or table_conn_id:
+        raise ConfigError("dialect and table_conn_id say how to alter a table, so they need table.")
     if ledger.dag_ids is not None and not ledger.dag_ids.issuperset(listed(used_by)):
         raise RefusedError("used_by names DAGs that you may not edit.")
     ledger.rows.update_contract(name, **values)

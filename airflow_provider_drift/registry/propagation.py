@@ -9,14 +9,13 @@ from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
 from airflow_provider_drift.contracts.amend import amended
-from airflow_provider_drift.contracts.ddl import alter_table
 from airflow_provider_drift.contracts.diff import Renames, diff_contracts, fates, renames_by
 from airflow_provider_drift.contracts.load import load_contract
 from airflow_provider_drift.model.contract import Contract
 from airflow_provider_drift.model.declaration import listed
 from airflow_provider_drift.model.errors import ConfigError, ContractError
 from airflow_provider_drift.model.run import RunRef
-from airflow_provider_drift.registry import proposing, review
+from airflow_provider_drift.registry import proposing, review, targets
 from airflow_provider_drift.registry.catalog import apply_settings, check_name, storable
 from airflow_provider_drift.registry.transaction import Ledger, read, write
 from airflow_provider_drift.registry.values import (
@@ -304,7 +303,7 @@ def _step(ledger: Ledger, node: _Node) -> ImpactStep:
         reason=node.reason,
         owner=row.owner,
         dag_ids=ledger.dags_of(row),
-        alter=alter_table(old=old, new=new, renames=node.renames, **row.target) if row.target else [],
+        alter=targets.statements_for(ledger, row, new, node.renames) if changes else [],
         unreadable=ledger.unreadable(row.name, new, node.renames) if changes else Partitions(0, []),
         proposal_id=node.proposal_id,
     )

@@ -123,6 +123,7 @@ class Ledger:
                 owner=row.owner,
                 table=row.target and row.target["table"],
                 dialect=row.target and row.target["dialect"],
+                table_conn_id=row.target and row.target.get("conn_id"),
                 derivation=row.derivation and Derivation(**row.derivation),
                 file=row.file,
                 dag_ids=self.dags_of(row),

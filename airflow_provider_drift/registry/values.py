@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection
 from dataclasses import dataclass
+from dataclasses import field as default
 from datetime import datetime
 from enum import StrEnum
 from functools import lru_cache
@@ -66,6 +67,7 @@ class Entry(Value):
     owner: str | None
     table: str | None
     dialect: str | None
+    table_conn_id: str | None
     derivation: Derivation | None
     # Set where the contract lives in a file, of which the store holds only what runs have seen.
     file: str | None
@@ -217,10 +219,29 @@ class TableState(Value):
     # What the next run with ``evolve=True`` applies.
     statements: list[str]
     # What follows once a person has confirmed it.
-    waiting: list[str]
+    waiting: list[str] = default(default_factory=list)
     # The change that waits, by column.
-    unconfirmed: dict[str, str]
-    confirmations: list[Confirmation]
+    unconfirmed: dict[str, str] = default(default_factory=dict)
+    confirmations: list[Confirmation] = default(default_factory=list)
+
+    @property
+    def summary(self) -> str:
+        if self.seen_at is None:
+            return "No run has seen it." + " The last change of the contract asks for this." * bool(
+                self.statements
+            )
+        if self.statements:
+            return "It does not fit yet. A run with evolve=True applies this."
+        return "It takes the contract's rows." if self.waiting else "It fits."
+
+    def __str__(self) -> str:
+        lines = [f"Table {self.table}{f' in {self.conn_id}' if self.conn_id else ''}: {self.summary}"]
+        lines += [f"  {statement}" for statement in self.statements]
+        if self.waiting:
+            lines.append(f"Waiting for a confirmation: {', '.join(self.unconfirmed.values())}.")
+            lines += [f"  {statement}" for statement in self.waiting]
+        lines += [f"{one.by} confirmed: {one.change}." for one in self.confirmations]
+        return "\n".join(map(printable, "\n".join(lines).split("\n")))
 
 
 @dataclass(frozen=True)
@@ -238,7 +259,7 @@ class ImpactStep(Value):
     reason: str | None
     owner: str | None
     dag_ids: list[str]
-    # The statements that its table would need.
+    # The statements that its tables would need.
     alter: list[str]
     unreadable: Partitions
     proposal_id: int | None = None

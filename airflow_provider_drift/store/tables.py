@@ -200,6 +200,8 @@ contract_tables = _table(
     _required("seen", Json),
     _required("seen_at", Instant),
     _required("confirmations", Json),
+    # Stands for the version that it fitted then, if that was the latest.
+    sa.Column("fitted", Fingerprint),
 )
 
 partitions = _table(

@@ -59,3 +59,10 @@ def propagate(caller: Caller, given: inputs.Propagate) -> registry.Impact:
     if not caller.may_propagate(registry.get_contract(given.name, **caller.reading)):
         raise forbidden()
     return registry.propagate(given.name, **caller.acting)
+
+
+def confirm(caller: Caller, given: inputs.Confirm) -> registry.TableState:
+    registry.get_contract(given.name, **caller.reading)
+    if not caller.may_edit_contract(given.name):
+        raise forbidden("every DAG that uses the contract")
+    return registry.confirm_columns(**given.model_dump(), **caller.acting)

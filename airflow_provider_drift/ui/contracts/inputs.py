@@ -64,3 +64,11 @@ class AcceptAll(_Acceptance):
 
 class Propagate(Input):
     name: str = Field(description="The contract to start from.")
+
+
+class Confirm(Input):
+    name: str = Field(description="The contract.")
+    base_version: int = Field(description="The version of the contract that you reviewed.")
+    columns: list[str] = Field(min_length=1, description="Those that may be dropped or narrowed.")
+    table: str | None = Field(None, description="Needed if the contract has several.")
+    table_conn_id: str | None = Field(None, description="Needed if they share a name.")

@@ -35,6 +35,12 @@ def propagate(caller: CallerDep, given: Annotated[inputs.Propagate, Form()]) -> 
     return redirect(caller.request, "/contract", "#downstream", name=given.name)
 
 
+@pages.post("/contract/confirm")
+def confirm(caller: CallerDep, given: Annotated[inputs.Confirm, Form()]) -> Response:
+    actions.confirm(caller, given)
+    return redirect(caller.request, "/contract", "#tables", name=given.name)
+
+
 @pages.get("/proposals/{proposal_id}")
 def proposal(caller: CallerDep, proposal_id: int, query: Annotated[inputs.ProposalPage, Query()]) -> Response:
     return page(caller.request, "proposal", query=query, **views.proposal(caller, proposal_id))
@@ -89,7 +95,7 @@ def contracts_json(caller: CallerDep, offset: Offset = 0) -> Response:
 
 @api.get("/contract")
 def contract_json(caller: CallerDep, name: str, old: int | None = None, new: int | None = None) -> Response:
-    """A contract's versions, the changes between two (the last two by default), and what derives from it."""
+    """A contract's versions, the changes between two (by default the last), its tables and its outputs."""
     return as_json(with_notice(caller.request, views.contract(caller, name, old, new)))
 
 
@@ -97,6 +103,12 @@ def contract_json(caller: CallerDep, name: str, old: int | None = None, new: int
 def propagate_json(caller: CallerDep, given: inputs.Propagate) -> Response:
     """Make a proposal for each derived contract that would change. Returns the graph."""
     return as_json(actions.propagate(caller, given))
+
+
+@api.post("/contract/confirm")
+def confirm_json(caller: CallerDep, given: inputs.Confirm) -> Response:
+    """Allow the next run with evolve=True to drop or narrow columns of a table. Returns the table."""
+    return as_json(actions.confirm(caller, given))
 
 
 @api.get("/proposals/{proposal_id}")

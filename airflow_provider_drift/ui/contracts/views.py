@@ -52,7 +52,9 @@ def contract(caller: Caller, name: str, old: int | None, new: int | None) -> dic
         "new": after,
         "changes": changes,
         "proposals": registry.proposals(name, state=None, **caller.reading),
+        "tables": registry.tables(name, **caller.reading),
         "impact": registry.impact(name, **caller.reading),
+        "may_edit": caller.may_edit_contract(name),
         "may_propagate": caller.may_propagate(entry),
     }
 
@@ -97,6 +99,7 @@ def proposal(caller: Caller, proposal_id: int) -> dict[str, Any]:
         "contract": entry,
         "base": base,
         "is_open": is_open,
+        "tables": [] if is_open else registry.tables(found.name, **caller.reading),
         "impact": impact,
         "may_edit": caller.may_edit_contract(found.name),
         "may_propagate": caller.may_propagate(entry),

@@ -5,11 +5,22 @@ from decimal import Decimal
 
 import pytest
 import sqlalchemy as sa
+from airflow.sdk.exceptions import AirflowFailException
 
-from airflow_provider_drift import Baseline, Contract, Files, SchemaDrift, Table, registry, run_checks
+from airflow_provider_drift import (
+    Baseline,
+    Contract,
+    Files,
+    SchemaDrift,
+    SchemaPropagationOperator,
+    Table,
+    registry,
+    run_checks,
+)
 from airflow_provider_drift.gate.options import Options
 from airflow_provider_drift.load.evolve import fit_table
 from airflow_provider_drift.model.errors import ConfigError, UnreachableError
+from tests.support.tasks import TaskInstance
 
 ODD = "it's \\'; -- 100%"
 
@@ -139,15 +150,16 @@ def test_loads_that_evolve_at_once_all_succeed(database):
 def test_mariadb_keeps_all_else_of_a_column(mariadb):
     mariadb.execute(
         "CREATE TABLE t (id smallint unsigned AUTO_INCREMENT PRIMARY KEY COMMENT 'it''s, NOT NULL', "
-        "old_name varchar(3) COLLATE latin1_bin NOT NULL DEFAULT 'a\\nb' COMMENT 'why' "
+        "old_name varchar(3) COLLATE utf8mb4_bin NOT NULL DEFAULT 'a\\n😀' COMMENT 'why' "
         "CHECK (old_name <> 'no'))"
     )
+    mariadb.execute("INSERT INTO t () VALUES ()")
     register({"id": "smallint", "old_name": "varchar(3) not null"}, {"id": "bigint", "OldName": "varchar(9)"})
     assert len(fit(mariadb, "c").applied) == 1
     mariadb.execute("INSERT INTO t (id) VALUES (5000000000)", "INSERT INTO t (OldName) VALUES (NULL)")
-    assert mariadb.execute("SELECT * FROM t") == [(5000000000, "a\nb"), (5000000001, None)]
+    assert mariadb.execute("SELECT * FROM t WHERE id > 1") == [(5000000000, "a\n😀"), (5000000001, None)]
     described = [(row[2], row[8]) for row in mariadb.execute("SHOW FULL COLUMNS FROM t")]
-    assert described == [(None, "it's, NOT NULL"), ("latin1_bin", "why")]
+    assert described == [(None, "it's, NOT NULL"), ("utf8mb4_bin", "why")]
     with pytest.raises(sa.exc.DBAPIError):
         mariadb.execute("INSERT INTO t (OldName) VALUES ('no')")
 
@@ -190,3 +202,62 @@ def test_a_first_batch_makes_the_table_of_a_baseline(sqlite, tmp_path):
     (path := tmp_path / "a.csv").write_text("id,name\n1,a\n")
     fit(sqlite, Baseline(), path=path)
     assert list(columns(sqlite)) == ["id", "name"]
+
+
+def test_the_propagation_operator_evolves_the_tables_of_derived_contracts(database):
+    def run(**options):
+        SchemaPropagationOperator(task_id="t", contract="c", **options).execute(
+            {"ti": (ti := TaskInstance())}
+        )
+        return ti.xcom["tables"]
+
+    register({"id": "int", "fax": "string"})
+    registry.derive("copy", "c", by="ann", table="t")
+    assert run() == []
+    with pytest.raises(AirflowFailException, match="table_conn_id"):
+        run(evolve=True)
+    registry.configure("copy", by="ann", table="t", table_conn_id=database.conn_id)
+    database.execute("SELECT 1")
+    assert run()[0]["pending"] == run(evolve=True)[0]["applied"] != []
+    register({"id": "int", "day": "date"})
+    with pytest.raises(AirflowFailException, match="out of step"):
+        run(evolve=True, confirm=["fax"])
+    assert list(columns(database)) == ["id", "fax"]
+    registry.propagate("c", by="ann", accept=True)
+    assert run(evolve=True, confirm={"other": ["fax"]})[0]["unconfirmed"] == ["fax"]
+    run(evolve=True, confirm={"copy": ["fax"]})
+    assert list(columns(database)) == ["id", "day"]
+    assert [(one.statements, one.waiting) for one in registry.tables("copy")] == [([], [])]
+
+
+def test_a_rename_accepted_for_a_file_is_not_undone_by_its_old_text(sqlite, tmp_path):
+    (file := tmp_path / "c.odcs.yaml").write_text(old := Contract("c", {"id": "int", "qty": "int"}).to_odcs())
+    (path := tmp_path / "a.csv").write_text("id,quantity\n1,2\n")
+    fit(sqlite, file)
+    sqlite.execute("INSERT INTO t VALUES (1, 2)")
+    run_checks(SchemaDrift(Files(path, contract=file)), persist=True)
+    for text in (registry.accept(1, by="ann", base_version=1).edited, old, old):
+        file.write_text(text)
+        assert fit(sqlite, file).pending == []
+        run_checks(SchemaDrift(Files(path, contract=file)), persist=True)
+        assert (list(columns(sqlite)), sqlite.execute("SELECT * FROM t")) == (["id", "quantity"], [(1, 2)])
+
+
+def test_a_column_accepted_for_a_backfill_is_added_beside_newer_changes(sqlite, tmp_path):
+    for day, name in (("2024-01-01", "last_update"), ("2024-06-01", "LastUpdate")):
+        registry.register(
+            Contract("c", {"id": "int", name: "string"}, closed=True), by="ann", effective_from=day
+        )
+        fit(sqlite, "c")
+    (path := tmp_path / "a.csv").write_text("id,last_update,more\n1,noon,2\n")
+    run_checks(SchemaDrift(Files(path, contract="c@2024-03-01")), persist=True, logical_date="2024-03-01")
+    registry.accept(1, by="ann", base_version=2)
+    assert fit(sqlite, "c@2024-03-01").columns == {"id": "id", "last_update": "LastUpdate", "more": "more"}
+    assert fit(sqlite, "c").applied == []
+
+
+def test_a_column_under_an_alias_is_renamed_and_dates_survive_as_text(database):
+    fit(database, {"Lat": "double", "day": "date", "n": "bigint"})
+    database.execute("INSERT INTO t VALUES (1.5, '2024-01-05', 9007199254740993)")
+    fit(database, {"latitude": {"type": "double", "aliases": ["Lat"]}, "day": "string", "n": "decimal(5,2)"})
+    assert database.execute("SELECT latitude, day, n FROM t") == [(1.5, "2024-01-05", 9007199254740993)]

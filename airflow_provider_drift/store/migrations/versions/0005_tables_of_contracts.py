@@ -23,5 +23,6 @@ def upgrade() -> None:
             sa.Column("seen", Json, nullable=False),
             sa.Column("seen_at", Instant, nullable=False),
             sa.Column("confirmations", Json, nullable=False),
+            sa.Column("fitted", Fingerprint),
             mysql_engine="InnoDB",
         )

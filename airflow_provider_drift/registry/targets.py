@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from datetime import datetime
 from typing import Any
 
-from airflow_provider_drift.contracts.ddl import assumed_table, plan
+from airflow_provider_drift.contracts.ddl import alter_table, plan
+from airflow_provider_drift.contracts.diff import Renames
 from airflow_provider_drift.contracts.table_changes import History, LiveTable
+from airflow_provider_drift.model.contract import Contract
 from airflow_provider_drift.model.declaration import listed
 from airflow_provider_drift.model.run import RunRef, actor_of
 from airflow_provider_drift.model.stored import Binding
@@ -16,14 +18,18 @@ from airflow_provider_drift.registry.proposing import load
 from airflow_provider_drift.registry.runs import follow_file
 from airflow_provider_drift.registry.transaction import Ledger, read, write
 from airflow_provider_drift.registry.values import Confirmation, StaleError, TableState
+from airflow_provider_drift.store.columns import fingerprint
 from airflow_provider_drift.store.filters import DagIds
 from airflow_provider_drift.store.values import NotFoundError
+
+# A load may have a new target each day.
+MOST_TABLES = 20
 
 
 def tables(name: str, *, conn_id: str | None = None, dag_ids: DagIds = None) -> list[TableState]:
     """Each table of a contract, with the statements that it needs to fit the latest version."""
     with read(conn_id, dag_ids) as ledger:
-        return states(ledger, ledger.named(name))
+        return _states(ledger, ledger.named(name))
 
 
 def confirm_columns(
@@ -46,7 +52,7 @@ def confirm_columns(
         row = ledger.editable(ledger.named(name).name)
         ledger.require_base(row.name, row.version, base_version)
         seen = _chosen(ledger, row, table, table_conn_id)
-        waiting = plan(LiveTable.from_dict(seen.seen), history(ledger, row)).waiting
+        waiting = plan(LiveTable.from_dict(seen.seen), _history(ledger, row)).waiting
         given = list(seen.confirmations)
         for column in listed(columns):
             if (change := next((one for one in waiting if one.is_among([column])), None)) is None:
@@ -58,7 +64,7 @@ def confirm_columns(
         values = {"seen": seen.seen, "seen_at": seen.seen_at, "confirmations": given}
         ledger.rows.put_table(row.name, seen.conn_id, seen.name, values)
         return next(
-            one for one in states(ledger, row) if (one.conn_id, one.table) == (seen.conn_id, seen.name)
+            one for one in _states(ledger, row) if (one.conn_id, one.table) == (seen.conn_id, seen.name)
         )
 
 
@@ -91,7 +97,7 @@ def _confirmed(confirmations: Sequence[dict[str, Any]], version: int) -> list[st
     return [one["column"] for one in confirmations if one["version"] == version and not one["used_at"]]
 
 
-def history(ledger: Ledger, row: Any, number: int | None = None) -> History:
+def _history(ledger: Ledger, row: Any, number: int | None = None) -> History:
     """:param number: the version to fit. By default, the latest."""
     versions, steps = ledger.versions(row.name), ledger.history(row.name)
     # A run of an older copy of a file adds its text as a version, though nothing is new in it.
@@ -105,24 +111,37 @@ def history(ledger: Ledger, row: Any, number: int | None = None) -> History:
     return History(steps, firsts.index(marks.index(marks[place])), len(steps) - 1)
 
 
-def states(ledger: Ledger, row: Any, wanted: History | None = None) -> list[TableState]:
-    """:param wanted: what the contract would be. By default, what it is."""
+def statements_for(ledger: Ledger, row: Any, new: Contract, renames: Renames) -> list[str]:
+    """What its tables would need if the contract became ``new``."""
+    return [
+        one for state in _states(ledger, row, new, renames) for one in (*state.statements, *state.waiting)
+    ]
+
+
+def _states(
+    ledger: Ledger, row: Any, becomes: Contract | None = None, renames: Renames = None
+) -> list[TableState]:
     seen = ledger.rows.tables(row.name)
     if not (seen or row.target):
         return []
-    is_current, wanted = wanted is None, wanted or history(ledger, row)
+    wanted = _history(ledger, row).then(becomes, renames) if becomes else _history(ledger, row)
     found = []
     for one in seen:
-        confirmed = _confirmed(one.confirmations, row.version) if is_current else []
+        confirmed = [] if becomes else _confirmed(one.confirmations, row.version)
         given = [_confirmation(**stored) for stored in one.confirmations]
-        state = _state(one.name, LiveTable.from_dict(one.seen), wanted, confirmed)
-        found.append(replace(state, conn_id=one.conn_id, seen_at=one.seen_at, confirmations=given))
+        due = plan(live := LiveTable.from_dict(one.seen), wanted, confirmed)
+        waiting = due.waiting_statements, {change.name: str(change) for change in due.waiting}
+        found.append(
+            TableState(one.name, one.conn_id, live.dialect, one.seen_at, due.statements, *waiting, given)
+        )
     if row.target and all(one.name != row.target["table"] for one in seen):
         # All that can be said of it is what the last change asks.
-        last = History(wanted.versions[-2:], *[min(len(wanted.versions), 2) - 1] * 2)
-        table = assumed_table(row.target["table"], row.target["dialect"], last.versions[0][0])
-        state = _state(row.target["table"], table, last, [column.name for column in table.columns])
-        found.append(replace(state, conn_id=row.target.get("conn_id")))
+        (old, _), (new, renames) = [wanted.versions[0], *wanted.versions][-2:]
+        table, dialect = row.target["table"], row.target["dialect"]
+        conn_id = row.target.get("conn_id")
+        found.append(
+            TableState(table, conn_id, dialect, None, alter_table(table, dialect, old, new, renames))
+        )
     return found
 
 
@@ -131,34 +150,31 @@ def _confirmation(at: str, used_at: str | None, **facts: Any) -> Confirmation:
     return Confirmation(**facts, at=datetime.fromisoformat(at), used_at=used)
 
 
-def _state(name: str, table: LiveTable, wanted: History, confirmed: Collection[str]) -> TableState:
-    due = plan(table, wanted, confirmed)
-    waiting = {one.name: str(one) for one in due.waiting}
-    return TableState(name, None, table.dialect, None, due.statements, due.waiting_statements, waiting, [])
-
-
 def history_of(
-    binding: Binding, table_conn_id: str, table: str, *, conn_id: str | None = None
+    binding: Binding, table_conn_id: str, table: str, live: LiveTable, *, conn_id: str | None = None
 ) -> tuple[History, list[str]]:
     """The versions around the one that a run uses, and the columns of its table that a person confirmed."""
     with read(conn_id) as ledger:
-        if (row := ledger.find(binding.name)) is None:
+        row, own = ledger.find(binding.name), _seen(ledger, binding.name, table_conn_id, table)
+        # History is slow to read, and has nothing to say of a table that still fits.
+        if row is None or (
+            own and own.fitted == _mark(binding, row) and LiveTable.from_dict(own.seen) == live
+        ):
             return History([(binding.contract, None)]), []
-        if not binding.file:
-            return history(ledger, row, binding.version), _of(ledger, row, table_conn_id, table)
-        odcs = binding.contract.to_odcs()
-        if known := [one.version for one in ledger.versions(row.name) if one.odcs == odcs]:
-            return history(ledger, row, known[-1]), _of(ledger, row, table_conn_id, table)
+        number = binding.version
+        if binding.file:
+            odcs = binding.contract.to_odcs()
+            number = max((one.version for one in ledger.versions(row.name) if one.odcs == odcs), default=None)
+        if number is not None:
+            return _history(ledger, row, number), _confirmed(own.confirmations, row.version) if own else []
         edits = (one for one in ledger.rows.proposals(row.name) if one.edited == binding.file_text)
         made = next((load(ledger, one.id) for one in edits), None)
-        return history(ledger, row).then(
-            binding.contract, made.renames_among(made.accepted) if made else {}
-        ), []
+        renames = made.renames_among(made.accepted) if made else {}
+        return _history(ledger, row).then(binding.contract, renames), []
 
 
-def _of(ledger: Ledger, row: Any, table_conn_id: str, table: str) -> list[str]:
-    own = _seen(ledger, row.name, table_conn_id, table)
-    return _confirmed(own.confirmations, row.version) if own else []
+def _mark(binding: Binding, row: Any) -> str:
+    return fingerprint(row.version, binding.version, binding.file_text)
 
 
 def _seen(ledger: Ledger, name: str, table_conn_id: str, table: str) -> Any:
@@ -172,20 +188,23 @@ def record_table(
     table: str,
     live: LiveTable,
     *,
+    fits: bool,
     used: Collection[str] = (),
     run: RunRef | None = None,
     conn_id: str | None = None,
 ) -> None:
     """Note what a run saw. A table that is as it was costs no write.
 
+    :param fits: whether it needs nothing, and the run's version is the latest.
     :param used: columns whose confirmation the run has acted on.
     """
     with read(conn_id) as ledger:
-        own = _seen(ledger, binding.name, table_conn_id, table)
-        if own and not used and LiveTable.from_dict(own.seen) == live:
+        row, own = ledger.find(binding.name), _seen(ledger, binding.name, table_conn_id, table)
+        fitted = _mark(binding, row) if fits and row else None
+        is_same = own is not None and LiveTable.from_dict(own.seen) == live
+        if is_same and not used and fitted in (None, own.fitted):
             return
-        if ledger.find(binding.name) is None and not binding.file:
-            return
+        since = own.seen_at if is_same else None
     with write(conn_id, run or actor_of(run), create=True) as ledger:
         if ledger.find(binding.name) is None:
             follow_file(ledger, binding, has_drifted=True)
@@ -194,5 +213,12 @@ def record_table(
             one | {"used_at": one["used_at"] or now} if one["column"] in used else one
             for one in (own.confirmations if own else [])
         ]
-        values = {"seen": asdict(live), "seen_at": ledger.now, "confirmations": given}
+        values = {
+            "seen": asdict(live),
+            "seen_at": since or ledger.now,
+            "confirmations": given,
+            "fitted": fitted,
+        }
         ledger.rows.put_table(binding.name, table_conn_id, table, values)
+        for old in sorted(ledger.rows.tables(binding.name), key=lambda one: one.seen_at)[:-MOST_TABLES]:
+            ledger.rows.put_table(binding.name, old.conn_id, old.name, None)
