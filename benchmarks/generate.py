@@ -100,8 +100,22 @@ def partitions(out: Path, scale: float, rng: random.Random, clean: bool) -> dict
     return {"files": size} | {kind: [f"part-{n:05}.parquet" for n in rows] for kind, rows in faults.items()}
 
 
+def load(out: Path, scale: float, rng: random.Random, clean: bool) -> dict[str, object]:
+    db = duckdb.connect()
+    db.execute(f"CREATE MACRO h(i, k) AS (hash(i * 31 + k + {rng.randrange(10**6)}) >> 8)::BIGINT")
+    db.execute(f"""CREATE VIEW orders AS SELECT i + 1 AS id, 1 + h(i, 1) % 500000 AS customer,
+        md5(h(i, 2)::VARCHAR)::UUID::VARCHAR AS ref, DATE '2026-01-01' + (h(i, 3) % 365)::INT AS day,
+        TIMESTAMP '2026-01-01' + to_seconds(h(i, 4) % 31536000) AS "at", 1 + h(i, 5) % 500 AS qty,
+        ((h(i, 6) % 10000000) / 100)::DECIMAL(12,2) AS amount,
+        ['new','paid','shipped','returned'][1 + h(i, 7) % 4] AS status
+        FROM range({int(3_000_000 * scale)}) t(i)""")
+    db.execute(f"COPY orders TO '{out / 'orders.csv'}'")
+    ((rows, total),) = db.execute("SELECT count(*), sum(amount)::VARCHAR FROM orders").fetchall()
+    return {"loaded": rows, "total": total}
+
+
 def main() -> None:
-    workloads = {build.__name__: build for build in (orders, entities, partitions)}
+    workloads = {build.__name__: build for build in (orders, entities, partitions, load)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("out", type=Path)
     parser.add_argument("--scale", type=float, default=1.0)

@@ -5,16 +5,22 @@ python -m benchmarks.peers [WORKLOAD ...] [--scale 1.0] [--seed 1] [--runs 3] [-
 
 import argparse
 import json
+import operator
 import os
 import shutil
 import statistics
 import subprocess
 import sys
+from contextlib import nullcontext
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+
+from benchmarks.target import counting_loads
 
 # Telemetry would add network waits to a peer's time.
 QUIET = {"SODA_CORE_TELEMETRY_ENABLED": "false", "GX_ANALYTICS_ENABLED": "false", "DO_NOT_TRACK": "1"}
+QUIET |= {"RUNTIME__DLTHUB_TELEMETRY": "false"}
 
 
 @dataclass(frozen=True)
@@ -38,11 +44,13 @@ OURS = Tool("airflow-provider-drift", "drift")
 SODA = Tool("Soda Core on DuckDB", "soda", ("soda-duckdb==4.28.0", "duckdb==2.0.1", "pyyaml"))
 FRAMES = Tool("dataframely", "frames", ("dataframely==3.1.2", "polars==2.2.0"))
 EXPECTATIONS = Tool("Great Expectations", "expectations", ("great-expectations==1.25.0", "pyarrow"))
+DLT = Tool("dlt through ADBC", "pipelines", ("dlt[postgres,parquet]==1.31.*", "adbc-driver-postgresql"))
 PEERS = {
     "orders_csv": [SODA, FRAMES, EXPECTATIONS],
     "orders_parquet": [SODA, FRAMES],
     "entities": [Tool("a pydantic loop", "scripts")],
     "partitions": [Tool("a read_schema loop", "scripts")],
+    "load": [Tool("a bare COPY", "bare_copy"), DLT],
 }
 
 
@@ -97,10 +105,11 @@ def main() -> None:
         folder = generated(args.home, workload, args.scale, args.seed)
         pythons = {tool: tool.python(args.home) for tool in [OURS, *([] if args.alone else PEERS[workload])]}
         # In turn, so that a slow minute of the machine does not fall on one tool.
-        rounds = [
-            {t: run_once(python, t, workload, folder) for t, python in pythons.items()}
-            for _ in range(args.runs)
-        ]
+        with counting_loads() if workload == "load" else nullcontext(operator.call) as run:
+            rounds = [
+                {t: run(partial(run_once, python, t, workload, folder)) for t, python in pythons.items()}
+                for _ in range(args.runs)
+            ]
         medians = {tool: statistics.median(one[tool]["seconds"] for one in rounds) for tool in pythons}
         expected = planted(folder, workload)
         for tool, seconds in medians.items():

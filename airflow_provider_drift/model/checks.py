@@ -12,7 +12,7 @@ from typing import Any, ClassVar
 from airflow_provider_drift.model.declaration import Declaration, is_pending, listed
 from airflow_provider_drift.model.errors import ConfigError, suggest
 from airflow_provider_drift.model.issue import Severity
-from airflow_provider_drift.model.sources import Table, as_source
+from airflow_provider_drift.model.sources import Files, Table, as_source
 
 MODES = ("append", "merge", "replace")
 Tolerance = int | float | Decimal | timedelta
@@ -178,7 +178,12 @@ class DatatypeValidation(RowCheck):
             _require_path("write_to", self.write_to)
             if self.split is not None:
                 raise ConfigError("Give write_to= or split=, not both. A split writes its good rows itself.")
-            self._set(split=Split(self.write_to), write_to=None)
+            self._set(
+                split=Split(
+                    self.write_to, conn_id=self.source.conn_id if isinstance(self.source, Files) else None
+                ),
+                write_to=None,
+            )
         if not (self.conversions in (None, "strict") or isinstance(self.conversions, Mapping)):
             raise ConfigError(f"conversions takes 'strict' or a dict of cells, not {self.conversions!r}.")
         if isinstance(self.split, dict):

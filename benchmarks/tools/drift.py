@@ -20,8 +20,11 @@ from airflow_provider_drift import (
     ReferentialIntegrity,
     Report,
     SchemaDrift,
+    Table,
     run_checks,
+    run_load,
 )
+from airflow_provider_drift.connections import require_connection
 from benchmarks.timed import main
 
 # Arrow imports pandas, if it is installed, when it first converts a list.
@@ -95,10 +98,25 @@ def partitions(folder: Path) -> dict[str, object]:
     }
 
 
+def load(folder: Path) -> dict[str, object]:
+    fields = {"id": "bigint not null unique", "customer": "bigint", "ref": "varchar(36)", "day": "date"}
+    fields |= {"at": "timestamp", "qty": "smallint", "amount": "decimal(12,2)", "status": "varchar(10)"}
+    source = Files(folder / "orders.csv", contract=Contract("orders", fields))
+    run_load(
+        source, Table("bench.orders", conn_id="bench"), memory_limit=os.environ.get("BENCH_MEMORY_LIMIT")
+    )
+    return {}
+
+
 if __name__ == "__main__":
+    if "AIRFLOW_CONN_BENCH" in os.environ:
+        import airflow.providers.postgres.hooks.postgres  # noqa: F401
+
+        require_connection("bench")
     main(
         orders_csv=partial(orders, suffix="csv"),
         orders_parquet=partial(orders, suffix="parquet"),
         entities=entities,
         partitions=partitions,
+        load=load,
     )

@@ -20,13 +20,19 @@ RECIPES = {
     "vendor_file": ({"day": "2026-03-03"}, "501,1,2026-03-02,12.50"),
     "api_payload": ({"sample": "bad"}, "loading 2 invoices"),
     "check_replica": ({"day": "2026-03-03"}, "publishing"),
+    "schema_change": ({"day": "friday"}, "Loaded 3 of 3 checked rows"),
 }
+
+
+def drift(env, *arguments):
+    subprocess.run([sys.executable, "-m", "airflow_provider_drift.cli", *arguments], env=env, check=True)
 
 
 @pytest.fixture(scope="module")
 def env(tmp_path_factory):
     home = tmp_path_factory.mktemp("recipes")
     shutil.copytree(EXAMPLES / "data", home / "dags" / "data")
+    shutil.copytree(EXAMPLES / "inbox", home / "dags" / "inbox")
     for name in RECIPES:
         shutil.copy(EXAMPLES / f"{name}.py", home / "dags")
     with chdir(home), closing(sqlite3.connect(":memory:")) as database:
@@ -34,7 +40,9 @@ def env(tmp_path_factory):
     env = airflow_env(home, home / "dags")
     for name in ("primary", "replica"):
         env[f"AIRFLOW_CONN_{name.upper()}"] = json.dumps({"conn_type": "sqlite", "host": f"{home}/{name}.db"})
+    env["AIRFLOW_CONN_SHOP"] = json.dumps({"conn_type": "sqlite", "host": f"{home}/shop.db"})
     airflow_command(env, "db", "migrate")
+    drift(env, "contracts", "register", EXAMPLES / "contracts" / "orders.odcs.yaml")
     return env
 
 
@@ -57,3 +65,8 @@ def test_the_bad_sample_is_blocked_as_the_manual_shows(env, name):
     assert "BLOCKED" in done.stdout
     for line in findings_shown(name):
         assert line.removesuffix(" ...") in done.stdout
+    if name == "schema_change":
+        drift(env, "contracts", "accept", "1")
+        assert subprocess.run(command, env=env, capture_output=True).returncode == 0
+        with closing(sqlite3.connect(f"{env['AIRFLOW_HOME']}/shop.db")) as shop:
+            assert shop.execute("SELECT COUNT(*), COUNT(coupon) > 0 FROM orders").fetchall() == [(5, 1)]

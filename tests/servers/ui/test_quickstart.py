@@ -40,7 +40,7 @@ def test_three_bad_days_are_blocked_and_then_recovered(airflow, postgres, browse
         runs[day] = airflow.trigger("quickstart", day=day)
         assert runs[day].wait() == ("success" if day == "monday" else "failed")
     assert loaded() == [1001, 1002, 1003]
-    found = {(day, issue["message"]) for day, run in runs.items() for issue in run.xcom("gate")["issues"]}
+    found = {(day, issue["message"]) for day, run in runs.items() for issue in run.xcom("load")["issues"]}
     assert found == set(re.findall(r"^\| `(\w+day)` \| (.*) \|", GUIDE, re.MULTILINE))
 
     page = browser.new_page(locale="en-US")
@@ -55,6 +55,14 @@ def test_three_bad_days_are_blocked_and_then_recovered(airflow, postgres, browse
         frame.get_by_role("button", name="Rerun from the gate").click()
         expect(frame.get_by_text("run success")).to_be_visible()
 
+    open_report("thursday")
+    frame.get_by_role("link", name="Review proposal").click()
+    frame.get_by_role("button", name="Accept the ticked changes").click()
+    expect(frame.get_by_role("status")).to_contain_text("This made version 2")
+    frame.get_by_role("link", name="Back to the run").click()
+    rerun()
+    expect(frame.get_by_text("Loaded 2 of 2 checked rows into orders (append).")).to_be_visible()
+
     tuesday = airflow.home / "dags" / "inbox" / "tuesday.csv"
     tuesday.write_text(tuesday.read_text().replace("n/a", "8.00").replace("02-30", "03-03"))
     open_report("tuesday")
@@ -65,14 +73,10 @@ def test_three_bad_days_are_blocked_and_then_recovered(airflow, postgres, browse
     frame.get_by_role("link", name="history and actions").click()
     frame.get_by_role("button", name="Recheck").click()
     frame.get_by_role("link", name="go back to the run").click()
-    assert loaded() == list(range(1001, 1007))
-    rerun()
-
-    open_report("thursday")
-    frame.get_by_role("link", name="Review proposal").click()
-    frame.get_by_role("button", name="Accept the ticked changes").click()
-    expect(frame.get_by_role("status")).to_contain_text("This made version 2")
-    frame.get_by_role("link", name="Back to the run").click()
+    assert loaded() == [*range(1001, 1007), 1009, 1010]
     rerun()
     assert loaded() == list(range(1001, 1011))
     assert store.fetch_issues().total == 0
+
+    runs["monday"].clear("load", downstream=True)
+    assert (runs["monday"].state, runs["monday"].xcom("load")["loaded"], len(loaded())) == ("success", 0, 10)
