@@ -66,7 +66,7 @@ def test_the_bad_sample_is_blocked_as_the_manual_shows(env, name):
     for line in findings_shown(name):
         assert line.removesuffix(" ...") in done.stdout
     if name == "schema_change":
-        drift(env, "contracts", "accept", "1")
+        drift(env, "contracts", "accept", "1", "--base-version", "1")
         assert subprocess.run(command, env=env, capture_output=True).returncode == 0
         with closing(sqlite3.connect(f"{env['AIRFLOW_HOME']}/shop.db")) as shop:
             assert shop.execute("SELECT COUNT(*), COUNT(coupon) > 0 FROM orders").fetchall() == [(5, 1)]
