@@ -18,7 +18,7 @@ def counting_loads() -> Iterator[Callable[[Callable[[], dict]], dict]]:
 
     with running_postgres() as server:
         url = server.url.set(drivername="postgresql")
-        os.environ["AIRFLOW_CONN_BENCH"] = url.render_as_string(hide_password=False)
+        os.environ["AIRFLOW_CONN_BENCH"] = url.render_as_string(hide_password=False).replace(" ", "%20")
 
         def counted(run: Callable[[], dict]) -> dict:
             server.execute("DROP SCHEMA IF EXISTS bench CASCADE", "CREATE SCHEMA bench", TABLE, "CHECKPOINT")
