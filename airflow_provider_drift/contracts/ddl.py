@@ -401,7 +401,8 @@ def _kept_by_sqlite(column: str, old: str, new: DataType, sql: str) -> Iterator[
         low, high = INTEGER_RANGES.get(new.kind, (0, 1))
         yield f"{column} + 0 BETWEEN {low} AND {high} AND {column} + 0 = CAST({column} AS INT)"
     if new.kind is Kind.DECIMAL:
-        yield f"ABS({column}) < 1e{new.digits[0]} AND ROUND({column}, {new.digits[1]}) = {column} + 0"
+        yield f"ABS({column}) < 1e{new.digits[0]}"
+        yield f"(TYPEOF({column}) = 'integer' OR ROUND({column}, {new.digits[1]}) = {column} + 0)"
 
 
 def _default(field: Field, dialect: str) -> str:

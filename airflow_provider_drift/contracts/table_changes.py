@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from dataclasses import field as default
 from decimal import Decimal
 from typing import Any
 
@@ -44,7 +45,7 @@ class Column:
     # Part of the primary key, or an identity, so that it can never take nulls.
     is_key: bool = False
     # Kinds for which it is as good as the database has.
-    takes: Sequence[str] = ()
+    takes: list[str] = default(default_factory=list)
     # Of an integer whose range is none of ours.
     maximum: int | None = None
     # What follows the type in its definition, where a change has to restate that.
@@ -62,11 +63,11 @@ class LiveTable:
     # Quoted, for SQL.
     name: str
     dialect: str
-    columns: Sequence[Column] = ()
+    columns: list[Column] = default(default_factory=list)
     # MySQL's collation that tells all texts apart.
     collation: str = ""
     # SQLite's statements for the table, and then for its indexes and triggers.
-    definitions: Sequence[str] = ()
+    definitions: list[str] = default(default_factory=list)
 
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any]) -> LiveTable:

@@ -101,13 +101,16 @@ def _mysql(driver: Driver, table: LiveTable, _: str) -> LiveTable:
     for column in (column for column in table.columns if column.name in details):
         _, sql, _, _, _, extra = details[column.name]
         _, is_found, rest = definition.partition(f"\n  `{column.name.replace('`', '``')}` {sql}")
-        is_own = not is_found or " GENERATED" in extra or sql.startswith(("set(", "year", "bit", "binary"))
+        attributes = _with_default(driver, table, column.name, rest.partition("\n")[0].removesuffix(","))
+        # What cannot be restated exactly is left as it is.
+        is_unread = not is_found or attributes is None
+        is_own = is_unread or " GENERATED" in extra or sql.startswith(("set(", "year", "bit", "binary"))
         column = replace(
             column,
             type="any" if is_own else column.type,
             sql=sql,
-            is_key=column.is_key or "auto_increment" in extra,
-            attributes=_with_default(driver, table, column.name, rest.partition("\n")[0].removesuffix(",")),
+            is_key=column.is_key or is_unread or "auto_increment" in extra,
+            attributes=attributes or "",
         )
         if sql == "tinyint(1)":
             column = replace(column, type="tinyint", takes=["boolean"])
@@ -122,15 +125,15 @@ def _mysql(driver: Driver, table: LiveTable, _: str) -> LiveTable:
     return replace(table, columns=columns)
 
 
-def _with_default(driver: Driver, table: LiveTable, name: str, attributes: str) -> str:
-    """The server shows a question mark for a character of four bytes."""
+def _with_default(driver: Driver, table: LiveTable, name: str, attributes: str) -> str | None:
+    """The server shows a question mark for a character of four bytes. None if no row can tell."""
     shown = _MYSQL_DEFAULT.match(attributes)
     if not shown or not re.search("[?\ufffd]", shown[1]):
         return attributes
     column = driver.dialect.sql(driver.column(name))
     query = f"SELECT HEX(DEFAULT({column})) FROM (SELECT 1) one LEFT JOIN {table.name} t ON TRUE LIMIT 1"
     ((digits,),) = driver.fetch(query)
-    return f"{attributes[: shown.start(1)]}0x{digits}{attributes[shown.end() :]}" if digits else attributes
+    return f"{attributes[: shown.start(1)]}0x{digits}{attributes[shown.end() :]}" if digits else None
 
 
 def _sqlite(driver: Driver, table: LiveTable, name: str) -> LiveTable:

@@ -112,6 +112,8 @@ def test_a_name_that_passed_to_a_new_field_gets_a_new_column(database):
     fit(database, "c")
     assert database.execute("SELECT * FROM t") == [(1, "noon", None)]
     assert fit(database, "c@1").columns == {"id": "id", "last_update": "LastUpdate"}
+    (before,) = registry.tables("c")
+    assert (fit(database, "c").pending, registry.tables("c")) == ([], [before])
 
 
 @pytest.mark.parametrize(
