@@ -11,9 +11,12 @@ from airflow_provider_drift.model.checks import SchemaDrift as SchemaDrift
 from airflow_provider_drift.model.checks import Split as Split
 from airflow_provider_drift.model.contract import Contract as Contract
 from airflow_provider_drift.model.contract import Relationship as Relationship
+from airflow_provider_drift.model.errors import BlockedError as BlockedError
 from airflow_provider_drift.model.errors import ConfigError as ConfigError
 from airflow_provider_drift.model.errors import ContractError as ContractError
 from airflow_provider_drift.model.errors import DriftError as DriftError
+from airflow_provider_drift.model.errors import UnreachableError as UnreachableError
+from airflow_provider_drift.model.frames import Frame as Frame
 from airflow_provider_drift.model.issue import CRITICAL as CRITICAL
 from airflow_provider_drift.model.issue import MINIMAL as MINIMAL
 from airflow_provider_drift.model.issue import WARNING as WARNING

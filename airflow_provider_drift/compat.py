@@ -104,6 +104,13 @@ def bundle_of(dag: Any, ti: Any) -> tuple[str | None, str | None, bool]:
     )
 
 
+def without_retry(error: type[Exception]) -> Any:
+    """The class, made one that ends a task for good if this process has loaded Airflow."""
+    if (exceptions := sys.modules.get("airflow.sdk.exceptions")) is None:
+        return error
+    return type(error.__name__, (error, exceptions.AirflowFailException), {"__module__": error.__module__})
+
+
 def is_loop(group: Any) -> bool:
     """Task groups can loop from Airflow 3.4 on."""
     return hasattr(group, "max_iterations")

@@ -19,6 +19,7 @@ Handler = Callable[[argparse.Namespace, Printer], int | None]
 _UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 _TEXT_OPTIONS = {
     "name": "names the source in reports and in the store",
+    "records": "where the records lie in each JSON document, such as data.items",
     "encoding": "default: UTF-8",
     "date_format": "in strptime's notation",
     "timestamp_format": "in strptime's notation",
@@ -99,12 +100,14 @@ def positive(text: str) -> int:
     return int(text)
 
 
-def add_file_options(parser: ArgumentParser) -> None:
+def add_file_options(parser: ArgumentParser, *, paths: str = "+") -> None:
     parser.add_argument(
-        "paths", nargs="+", metavar="PATH", help="files, folders or globs: together one source"
+        "paths", nargs=paths, metavar="PATH", help="files, folders or globs: together one source"
     )
     group = parser.add_argument_group("reading the source")
-    group.add_argument("--conn-id", dest="source_conn_id", metavar="ID", help="for an object store")
+    group.add_argument(
+        "--conn-id", dest="source_conn_id", metavar="ID", help="for an object store or a database"
+    )
     group.add_argument("--format", choices=FORMATS, help="default: by each file's suffix")
     for name, meaning in _TEXT_OPTIONS.items():
         group.add_argument(f"--{name.replace('_', '-')}", metavar="TEXT", help=meaning)

@@ -8,9 +8,9 @@ import warnings
 from collections import Counter
 from collections.abc import Collection, Sequence
 from contextlib import closing
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 from airflow_provider_drift.checks.plan import SourcePlan, is_within
 from airflow_provider_drift.checks.types.matrix import Matrix, Rule
@@ -21,7 +21,7 @@ from airflow_provider_drift.model.contract import Contract
 from airflow_provider_drift.model.errors import UnreadableError
 from airflow_provider_drift.model.field_rules import CHILD_NAMES
 from airflow_provider_drift.model.phrases import is_plain_name, printable, stem
-from airflow_provider_drift.model.sources import as_source
+from airflow_provider_drift.model.sources import Source
 from airflow_provider_drift.model.types import (
     ANY,
     CALENDAR,
@@ -50,15 +50,20 @@ from airflow_provider_drift.sources.sql.source import OpenedSql
 Purpose = Literal["draft", "majority", "union", "spelled"]
 
 
-def infer_contract(source: Any, *, name: str | None = None, sample_rows: int | None = None) -> Contract:
-    """Draft a contract that the source's data passes. What cannot be read is left out, with a warning.
+@dataclass(frozen=True)
+class Inferred:
+    fields: tuple[Field, ...]
+    # Of the columns of whole numbers.
+    ranges: dict[str, tuple[int, int]]
+    # As a database's catalogue states them.
+    primary_key: Sequence[str] = ()
+    unique: Sequence[Sequence[str]] = ()
 
-    :param sample_rows: read only so many rows of each text file, and none of a typed source. No field is
-        then required unless a table says so, since nulls may have gone unseen.
-    """
+
+def infer_fields(source: Source, sample_rows: int | None) -> Inferred:
     threads, cancel = usable_threads(None), threading.Event()
     with (
-        closing(open_source(as_source(source))) as opened,
+        closing(open_source(source)) as opened,
         tempfile.TemporaryDirectory(prefix="drift-") as folder,
         closing(Duck(Workspace(Path(folder), threads, usable_memory(None), 0, cancel, {}))) as duck,
     ):
@@ -70,11 +75,18 @@ def infer_contract(source: Any, *, name: str | None = None, sample_rows: int | N
             f"No contract can be drawn from {opened.source.name}: {survey.failure or 'it has no fields'}."
         )
     if survey.failure:
-        warnings.warn(f"The draft leaves out what cannot be read. {printable(survey.failure)}.", stacklevel=3)
+        warnings.warn(f"The draft leaves out what cannot be read. {printable(survey.failure)}.", stacklevel=4)
     fields = _fields(survey.root, "draft" if sample_rows is None else "union")
-    if isinstance(opened, OpenedSql):
-        fields = tuple(_as_stated(field, opened) for field in fields)
-    return Contract(name or stem(opened.source.name), fields)
+    ranges = {name: seen.range for name, seen in survey.root.below.items() if seen.range}
+    if not isinstance(opened, OpenedSql):
+        return Inferred(fields, ranges)
+    fields = tuple(_as_stated(field, opened) for field in fields)
+    keys = stated.unique if (stated := opened.as_contract()) else ()
+    # SQLite lets a primary key hold nulls, and ours does not.
+    required = {field.name for field in fields if field.required}
+    primary = tuple(opened.shape.primary_key or ())
+    primary = primary if required >= set(primary) else ()
+    return Inferred(fields, ranges, primary, [key for key in keys if tuple(key) != primary])
 
 
 def _as_stated(field: Field, table: OpenedSql) -> Field:
@@ -161,7 +173,8 @@ def _type(seen: Seen, purpose: Purpose) -> DataType:
     if kinds & CONTAINERS:
         kind = kinds.pop()
         return DataType(kind, fields=_fields(seen, purpose, CHILD_NAMES.get(kind)))
-    return _widest([type_ for type_ in types if type_.kind in kinds], seen)
+    widest = _widest([type_ for type_ in types if type_.kind in kinds], seen)
+    return (purpose == "draft" and widest == DOUBLE and seen.fractions.decimal) or widest
 
 
 def _widest(types: list[DataType], seen: Seen) -> DataType:

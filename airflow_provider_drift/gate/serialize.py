@@ -25,6 +25,7 @@ from airflow_provider_drift.model.checks import BatchHealth, Check, DatatypeVali
 from airflow_provider_drift.model.contract import Contract
 from airflow_provider_drift.model.declaration import Declaration
 from airflow_provider_drift.model.errors import ConfigError
+from airflow_provider_drift.model.frames import Frame
 from airflow_provider_drift.model.options import gate_options
 from airflow_provider_drift.model.phrases import stem
 from airflow_provider_drift.model.secrets import URL_WORDS, Secrets, is_secret_name
@@ -65,6 +66,10 @@ class Serializer:
             return value
         if isinstance(value, str | os.PathLike) or hasattr(value, "protocol"):
             return self._text(str(value))
+        if isinstance(value, Frame):
+            raise ConfigError(
+                "the data of a Frame is not kept, so its check cannot be repeated. Run its task again"
+            )
         if isinstance(value, Declaration) and Declaration.by_tag.get(type(value).__name__) is type(value):
             stated = {field.name: self._field(value, field.name) for field in fields(value) if field.init}
             return {"declaration": [type(value).__name__, stated]}

@@ -266,7 +266,7 @@ class Contract:
     @classmethod
     def infer(cls, source: Any, **options: Any) -> Contract:
         """Draft a contract from the data of a source."""
-        return cast(Contract, _above("gate.infer").infer_contract(source, **options))
+        return cast(Contract, _above("gate.draft").draft_contract(source, **options))
 
     def __repr__(self) -> str:
         stated = [repr(self.name), repr({field.name: spell_field(field) for field in self.fields})]

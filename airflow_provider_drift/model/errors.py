@@ -1,7 +1,8 @@
-"""The exceptions of this package. Bad data is never one of them: it becomes an issue."""
+"""The exceptions of this package. Bad data becomes an issue, and an exception only on request."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from typing import Any
 
 
 class DriftError(Exception):
@@ -14,6 +15,12 @@ class ConfigError(DriftError, ValueError):
 
 class ContractError(ConfigError):
     """A contract is malformed, or holds a rule that cannot be enforced."""
+
+
+class BlockedError(DriftError):
+    """``Report.raise_if_blocked`` found the batch blocked."""
+
+    report: Any
 
 
 class CancelledError(DriftError):

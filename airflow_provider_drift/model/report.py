@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NotRequired, TypedDict
 
-from airflow_provider_drift.model.errors import ConfigError
+from airflow_provider_drift import compat
+from airflow_provider_drift.model.errors import BlockedError, ConfigError, UnreachableError
 from airflow_provider_drift.model.issue import Issue, IssueKind, Sample, Severity
 from airflow_provider_drift.model.phrases import counted, portable, printable, quoted, short_name
 
@@ -136,6 +137,15 @@ class Report:
     def loaded(self) -> int | None:
         """How many rows were written. None for a gate that loads nothing itself."""
         return self.load["rows"] if self.load else None
+
+    def raise_if_blocked(self) -> None:
+        """Raise ``BlockedError``, which fails a task for good, or after an outage ``UnreachableError``."""
+        if self.blocked and self.unreachable:
+            raise UnreachableError(str(self))
+        if self.blocked:
+            error = compat.without_retry(BlockedError)(str(self))
+            error.report = self
+            raise error
 
     def is_blocked_by(self, issue: Issue) -> bool:
         return self.blocked and issue.blocks(self.fail_on)

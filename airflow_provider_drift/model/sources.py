@@ -101,6 +101,8 @@ class Files(Source):
     :param header: with False, the contract gives the order of the columns.
     :param null_values: spellings of null in CSV files and sheets, beside the empty cell.
     :param sheet: the name, or position from 0, of a workbook's sheet.
+    :param records: where the array of records lies in each JSON document: keys joined by dots, such as
+        ``"data.items"``, or a list of keys.
     """
 
     template_fields: ClassVar[tuple[str, ...]] = ("path", "conn_id", "contract", "name", "sheet")
@@ -114,10 +116,16 @@ class Files(Source):
     header: bool = True
     null_values: Any = None
     sheet: str | int | None = None
+    records: Any = None
 
     def __post_init__(self) -> None:
         if not is_pending(self.path):
             self._set(path=tuple(map(_path_text, listed(self.path))))
+        if self.records is not None:
+            keys = self.record_keys
+            if not keys or not all(isinstance(key, str) and key for key in keys):
+                raise ConfigError(f"records is a path of keys such as 'data.items', not {self.records!r}.")
+            self._set(records=self.records if isinstance(self.records, str) else tuple(keys))
         super().__post_init__()
         if self.null_values is not None:
             self._set(null_values=tuple(map(str, listed(self.null_values))))
@@ -127,6 +135,10 @@ class Files(Source):
                 raise ConfigError(f"Unknown format {self.format!r}. {suggest(self.format, FORMATS)}")
         if self.delimiter is not None and not re.fullmatch(r'(?!["\r\n])[\x01-\x7f]', self.delimiter):
             raise ConfigError(f"delimiter is one ASCII character other than a quote, not {self.delimiter!r}.")
+        if self.records is not None and (
+            self.format not in (None, "json", "jsonl") or self.sheet is not None
+        ):
+            raise ConfigError("records= is for JSON, so it takes no other format and no sheet.")
         if not self.header and self.contract is None:
             raise ConfigError("header=False needs a contract, which gives the order of the columns.")
         try:
@@ -134,21 +146,30 @@ class Files(Source):
         except LookupError:
             raise ConfigError(f"Unknown encoding {self.encoding!r}.") from None
 
+    @property
+    def record_keys(self) -> list[str]:
+        return self.records.split(".") if isinstance(self.records, str) else listed(self.records)
+
+    @property
+    def within(self) -> list[Any]:
+        """What picks its rows from a file that may hold others too."""
+        return listed(self.sheet) if self.records is None else [".".join(self.record_keys)]
+
     def _default_name(self) -> str:
         paths = [without_secrets(label_of(path)) for path in listed(self.path)]
-        sheet = "" if self.sheet is None else f"[{self.sheet}]"
+        sheet = "".join(f"[{one}]" for one in self.within)
         if len(paths) <= 3:
             return (",".join(paths) or "(no files)") + sheet
         return f"{os.path.commonprefix(paths)}*{sheet}"  # noqa: RUF071
 
     @property
     def place(self) -> list[Any]:
-        return [*sorted(listed(self.path), key=str), *listed(self.sheet)]
+        return [*sorted(listed(self.path), key=str), *self.within]
 
     @property
     def _place_from_here(self) -> list[Any]:
         paths = (path if "://" in path else os.path.abspath(os.path.expanduser(path)) for path in self.path)
-        return [*sorted(paths), *listed(self.sheet)]
+        return [*sorted(paths), *self.within]
 
 
 def location_digest(place: Iterable[Any]) -> str:
@@ -167,7 +188,7 @@ def _path_text(path: Any) -> Any:
     if not isinstance(path, str | os.PathLike) and not hasattr(path, "protocol"):
         # Without the value, which may be the data itself.
         raise ConfigError(
-            f"A path is text or a path object, not a {type(path).__name__}. Write data to a file."
+            f"A path is text or a path object, not a {type(path).__name__}. For data, use Frame(data)."
         )
     if re.search(r'\S[^\S\n]*\n\s*\S|\A\s*\[?\s*\{\s*"', str(path)) and not re.search("{[{%]", str(path)):
         raise ConfigError(

@@ -21,6 +21,7 @@ from airflow_provider_drift.model.run import RunRef, instant
 from airflow_provider_drift.model.secrets import Secrets, secrets_in
 from airflow_provider_drift.operators.templating import (
     Origins,
+    Pending,
     labelled,
     rendered,
     rendered_sources,
@@ -84,7 +85,14 @@ class BaseDriftOperator(compat.OperatorHooks, BaseOperator):
         jinja_env: jinja2.Environment,
         done: set[int],
     ) -> None:
+        # A frame that several checks share is one source only while its data is one object.
+        pulled: dict[int, Any] = {}
+
         def render(value: Any) -> Any:
+            if isinstance(value, Pending):
+                if id(value.value) not in pulled:
+                    pulled[id(value.value)] = value, self.render_template(value, context, jinja_env)
+                return pulled[id(value.value)][1]
             template = value if is_pending(value) else template_text(value, jinja_env)
             return value if template is None else self.render_template(template, context, jinja_env)
 

@@ -25,6 +25,7 @@ from airflow_provider_drift.model.types import (
     CALENDAR,
     CONTAINERS,
     DOUBLE,
+    INTEGERS,
     MAX_PRECISION,
     NULL,
     STRING,
@@ -117,6 +118,40 @@ def number_type(digits: pa.Array) -> DataType:
 
 
 @dataclass
+class Fractions:
+    """Tells amounts from measurements. ``12.50`` beside ``7.25`` shows a writer that rounds to two places."""
+
+    scales: set[int] = default(default_factory=set)
+    whole_digits: int = 0
+    count: int = 0
+    # No program prints a float with a zero at the end of two or more places.
+    is_padded: bool = False
+
+    def add(self, text: pa.Array) -> None:
+        numbers = pc.utf8_trim(text.drop_null(), grammar.PADDING)
+        if not len(numbers) or len(self.scales) > 1 or 0 in self.scales:
+            return
+        halves = pc.extract_regex(numbers, "^[+-]?(?P<whole>[0-9]*)[.](?P<fraction>[0-9]+)$")
+        if halves.null_count:
+            self.scales.add(0)
+            return
+        whole, fraction = map(pc.binary_length, halves.flatten())
+        self.scales.update(fraction.unique().to_pylist())
+        self.whole_digits = max(self.whole_digits, pc.max(whole).as_py())
+        self.count += len(numbers)
+        self.is_padded |= pc.any(pc.ends_with(numbers, "0")).as_py()
+
+    @property
+    def decimal(self) -> DataType | None:
+        """With room for numbers a million times as large."""
+        if len(self.scales) != 1 or not 2 <= (scale := max(self.scales)) <= 9:
+            return None
+        precision = 18 if self.whole_digits + scale <= 12 else MAX_PRECISION
+        is_sure = self.is_padded and self.count >= 3
+        return DataType(Kind.DECIMAL, precision=precision, scale=scale) if is_sure else None
+
+
+@dataclass
 class Seen:
     """One path. Containers are counted by kind, and their members are ``below``."""
 
@@ -131,6 +166,23 @@ class Seen:
     is_spelled: bool = False
     is_json: bool = False
     below: dict[str, Seen] = default(default_factory=dict)
+    # Only for a draft: how its fractions are spelled, and its least and greatest whole number.
+    fractions: Fractions = default(default_factory=Fractions)
+    range: tuple[int, int] | None = None
+
+    def measure(self, run: Scalars, types: Iterable[DataType]) -> None:
+        if run.values is None or _is_blank(run):
+            return
+        if run.typing is Typing.TYPED:
+            self.fractions.scales.add(0)
+        elif run.typing is not Typing.JSON_OTHER:
+            self.fractions.add(run.values)
+        if all(type_.kind in INTEGERS for type_ in types):
+            try:
+                ends = [*pc.min_max(run.values.cast(pa.int64())).as_py().values(), *(self.range or ())]
+            except pa.ArrowInvalid:
+                ends = [-(2**64), 2**64]
+            self.range = min(ends), max(ends)
 
 
 @dataclass
@@ -181,7 +233,9 @@ class Survey:
             seen.is_spelled |= run.typing is not Typing.TYPED
             seen.has_values |= bool(run.size) and not (isinstance(run, Scalars) and _is_blank(run))
             if isinstance(run, Scalars):
-                _count(seen, self._types(run, block, len(parts), name), block)
+                _count(seen, types := self._types(run, block, len(parts), name), block)
+                if self.draft and types:
+                    seen.measure(run, types)
             else:
                 seen.types[DataType(run.type.kind) if run.type.kind in CONTAINERS else run.type] += len(parts)
                 self._below(seen, run, block)

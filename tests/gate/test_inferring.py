@@ -79,3 +79,55 @@ def test_a_draft_drops_no_digit(tmp_path, files, expected):
     draft = Contract.infer(paths)
     assert str(draft.fields[0].type) == expected
     assert not run_checks(sources=Files(paths, contract=draft)).blocked
+
+
+@pytest.mark.parametrize(
+    ("name", "column", "values", "is_key", "is_hinted"),
+    [
+        ("orders", "order_id", range(0, 1000, 97), True, False),
+        ("orders", "order_id", [*range(60), 7], False, False),
+        ("orders", "order_id", range(3), False, False),
+        ("export", "TicketId", range(500, 560), True, False),
+        ("orders", "customer_id", range(0, 6000, 97), False, True),
+        ("orders", "quantity", range(60), False, False),
+    ],
+)
+def test_a_key_needs_more_than_distinct_values(tmp_path, name, column, values, is_key, is_hinted):
+    draft = Contract.infer(write(tmp_path / f"{name}.csv", "\n".join(map(str, [column, *values]))))
+    assert (bool(draft.primary_key), bool(draft.fields[0].description)) == (is_key, is_hinted)
+
+
+@pytest.mark.parametrize(
+    ("values", "expected"),
+    [
+        ("12.50 7.25 -0.99", "decimal(18,2)"),
+        ("12.5 7.25 0.99", "double"),
+        ("12.51 7.25 0.99", "double"),
+        ("12.0 7.5 1.0", "double"),
+        ("12.50 7.25 0.99 3", "double"),
+    ],
+)
+def test_a_decimal_needs_a_writer_that_pads_its_places(tmp_path, values, expected):
+    csv = write(tmp_path / "a.csv", "\n".join(["x", *values.split()]))
+    jsonl = write(tmp_path / "a.jsonl", "\n".join(f'{{"x": {value}}}' for value in values.split()))
+    assert [str(Contract.infer(path).fields[0].type) for path in (csv, jsonl)] == [expected] * 2
+
+
+@pytest.mark.parametrize("kind", ["sqlite", "postgres", "mariadb"])
+def test_the_command_takes_a_table_with_its_keys(request, kind, capsys):
+    database = request.getfixturevalue(kind)
+    database.execute(
+        "CREATE TABLE t (a int not null, b int not null, c int unique, d decimal(8,2), PRIMARY KEY (a, b))"
+    )
+    assert main(["infer", "--table", "t", "--conn-id", database.conn_id]) == 0
+    draft = Contract.from_odcs(capsys.readouterr().out)
+    assert (draft.primary_key, draft.unique, str(draft.fields[3].type)) == (
+        ("a", "b"),
+        (("c",),),
+        "decimal(8,2)",
+    )
+
+
+def test_a_frame_gives_a_draft():
+    draft = Contract.infer(pa.table({"id": range(20), "note": ["x", None] * 10}), name="t")
+    assert draft == Contract("t", {"id": "bigint not null", "note": "string"}, primary_key=["id"])

@@ -12,6 +12,7 @@ import numpy as np
 from airflow_provider_drift.checks.plan import KeptColumn, SourcePlan
 from airflow_provider_drift.checks.validation import without_rules
 from airflow_provider_drift.engines.base import Engine
+from airflow_provider_drift.model.frames import Frame
 from airflow_provider_drift.model.issue import Sample
 from airflow_provider_drift.model.phrases import clipped
 from airflow_provider_drift.model.sources import Files
@@ -51,7 +52,9 @@ def keep_own_key(plan: SourcePlan, opened: Opened, engine: Engine, *, for_eviden
 
     Keeping it always would slow clean batches too.
     """
-    is_read_again = isinstance(opened.source, Files) and engine.name == "embedded" and not plan.sensitive
+    is_read_again = (
+        isinstance(opened.source, Files | Frame) and engine.name == "embedded" and not plan.sensitive
+    )
     is_stated = isinstance(opened, OpenedSql) and bool(opened.shape.primary_key)
     key = own_key(plan)
     # A nested key would keep the check out of a database.
@@ -80,7 +83,7 @@ def name_rows(scan: Scan, cancel: threading.Event) -> None:
         if sample["key"] is not None and plan.record_key:
             sample.setdefault("key_name", name_of(plan.record_key))
     # What is read here is not judged, so in a source with secrets it might be a misplaced one.
-    if not (key := own_key(plan)) or not isinstance(plan.source, Files) or plan.sensitive:
+    if not (key := own_key(plan)) or not isinstance(plan.source, Files | Frame) or plan.sensitive:
         return
     was_read = {column.path for column in key} <= {column.path for column in plan.kept_columns}
     wanted: defaultdict[str, defaultdict[int, list[Sample]]] = defaultdict(lambda: defaultdict(list))

@@ -8,6 +8,7 @@ from typing import Any
 
 from airflow_provider_drift.gate.options import Options
 from airflow_provider_drift.gate.steps import Pass, Step
+from airflow_provider_drift.model.frames import Frame
 from airflow_provider_drift.model.issue import UNREAD_KINDS, Issue, Severity
 from airflow_provider_drift.model.report import Identity, Pinned
 from airflow_provider_drift.sources.base import Opened
@@ -34,7 +35,8 @@ def identities(steps: Sequence[Step[Any]], options: Options) -> dict[Opened, Ide
                 }
                 if source.bundle:
                     fresh["bundle"] = source.bundle
-                found[opened] = known.setdefault(repr(source.place), fresh)
+                place = opened.parts if isinstance(source, Frame) else source.place
+                found[opened] = known.setdefault(repr(place), fresh)
             names = found[opened]["reference_of"] if position else found[opened]["checks"]
             if (name := options.secrets.hide(step.name)) not in names:
                 names.append(name)

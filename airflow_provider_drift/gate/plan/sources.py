@@ -24,6 +24,7 @@ from airflow_provider_drift.model.aliases import under_own_names
 from airflow_provider_drift.model.checks import Check, DatatypeValidation, ReferentialIntegrity, SchemaDrift
 from airflow_provider_drift.model.contract import Contract
 from airflow_provider_drift.model.errors import ConfigError, suggest
+from airflow_provider_drift.model.frames import Frame
 from airflow_provider_drift.model.issue import IssueKind
 from airflow_provider_drift.model.patterns import check_format
 from airflow_provider_drift.model.phrases import short_name, stem
@@ -101,6 +102,8 @@ class BoundSources:
         contract, problems = (None, []) if declared is None else self.contract(declared, source)
         bound = BoundSource(open_source(source), self._workspace)
         self._cleanup.callback(bound.opened.close)
+        if isinstance(source, Frame):
+            bound.opened.parts = [self._frame_label(source)]
         bound.opened.problems = [*bound.opened.problems, *problems]
         if isinstance(declared, Baseline):
             bound.binding = self._baseline(bound, declared)
@@ -111,6 +114,13 @@ class BoundSources:
         bound.contract = bound.spelled(bound.binding.contract if bound.binding else contract)
         self._bound_sources.append(bound)
         return bound
+
+    def _frame_label(self, frame: Frame) -> str:
+        """A frame has no location, so different ones of the same name get numbers."""
+        sources = [*(bound.opened.source for bound in self._bound_sources), frame]
+        namesakes = [one.data for one in sources if isinstance(one, Frame) and one.name == frame.name]
+        place = namesakes.index(frame.data)
+        return f"{frame.name}#{place + 1}" if place else frame.name
 
     @property
     def keeps_baselines(self) -> bool:

@@ -27,6 +27,7 @@ from airflow_provider_drift.sources.files.storage import File, FileList, Storage
 COMPRESSIONS = {"gz": "gzip", "gzip": "gzip", "bz2": "bz2", "zst": "zstd", "lz4": "lz4", "xz": "xz"}
 SMALL_FILE_BYTES = 256 << 10
 CHANGED = "it changed while it was being read. Run the gate when its writer is done"
+TOO_LARGE = f"it is a single document of more than {MAX_DOCUMENT_BYTES >> 20} MiB, the limit"
 _BAD_DATA = (UnreadableError, OSError, EOFError, UnicodeError, lzma.LZMAError, pa.ArrowException)
 
 
@@ -109,8 +110,7 @@ class FilePass:
             while piece := stream.read(BLOCK_BYTES):
                 if content.write(piece) and max(content.tell(), file.size) > MAX_DOCUMENT_BYTES:
                     raise UnreadableError(
-                        f"it is a single document of more than {MAX_DOCUMENT_BYTES >> 20} MiB, the limit. "
-                        "Split it, or use a format that can be streamed, such as jsonl"
+                        f"{TOO_LARGE}. Split it, or use a format that can be streamed, such as jsonl"
                     )
             return content.getvalue()
 

@@ -121,7 +121,7 @@ class OpenedFiles(Opened):
         self.files = FileList.merged(found)
         self.parts = self.files.paths
         self.problems = problems
-        self._formats = _formats(self.files, source.format)
+        self._formats = _formats(self.files, source.format if source.records is None else "json")
         self.merges_null_and_empty = not {"csv", "tsv", "xlsx"}.isdisjoint(self._formats)
         if clutter:
             self.notes = [
@@ -153,14 +153,14 @@ class OpenedFiles(Opened):
         return digest_of(sorted(digests)) if digests else None
 
     def contents(self, cancel: threading.Event) -> list[str] | None:
-        """A digest of each file's bytes and of the columns that its folders give. None if one changed."""
+        """A digest of each file's bytes, its folders' columns and the part read. None if one changed."""
         digests = []
         try:
             for file in self.files:
                 if cancel.is_set():
                     return None
                 values = sorted(_partition_values(file.path).items()) if "=" in file.path else ""
-                digests.append(f"{self._bytes_digest(file, cancel)}{values}")
+                digests.append(f"{self._bytes_digest(file, cancel)}{values}{self.source.within or ''}")
             # What was hashed must be what was checked.
             is_unchanged = self.storage.look_up_all(self.files.paths) == list(self.files)
         except Exception as error:

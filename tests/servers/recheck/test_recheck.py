@@ -1,4 +1,5 @@
 import re
+from datetime import timedelta
 from pathlib import Path
 
 import pyarrow as pa
@@ -10,6 +11,7 @@ from airflow_provider_drift import (
     Contract,
     DatatypeValidation,
     Files,
+    Frame,
     ReferentialIntegrity,
     SchemaDrift,
     Split,
@@ -213,3 +215,16 @@ def test_a_description_that_cannot_be_read_says_why(rerun, reason):
     report = run_checks(DatatypeValidation(Files(write("a.csv", "id\nx\n"), contract=IDS)))
     store.record_report(report, rerun=rerun)
     assert reason in recheck(by="me").unchecked[1]
+
+
+def test_a_frame_is_not_stored_nor_rechecked_and_its_waiver_covers_no_other_data():
+    def is_blocked(note):
+        frame = Frame([{"id": "x"}, {"id": 1, "note": note}], name="ids", contract={"id": "int"})
+        return run_checks(DatatypeValidation(frame), persist=True).blocked
+
+    assert is_blocked("hunter2")
+    (issue,) = store.fetch_issues()
+    assert "cannot be repeated" in recheck(issue.id, by="me").unchecked[issue.id]
+    assert "hunter2" not in repr([plan.rerun for plan in store.plan_rechecks(store.IssueFilter())])
+    store.waive(issue.id, by="me", reason="known", until=timedelta(days=1))
+    assert (is_blocked("hunter2"), is_blocked("other")) == (False, True)

@@ -5,23 +5,24 @@ from __future__ import annotations
 import codecs
 import io
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 import msgspec
 import numpy as np
+import pyarrow as pa
 
 from airflow_provider_drift.model.errors import UnreadableError
 from airflow_provider_drift.model.issue import IssueKind
-from airflow_provider_drift.model.limits import MAX_RECORD_BYTES
-from airflow_provider_drift.sources.base import Block, Job
+from airflow_provider_drift.model.limits import MAX_DOCUMENT_BYTES, MAX_RECORD_BYTES
+from airflow_provider_drift.sources.base import Block, Job, Problem
 from airflow_provider_drift.sources.cells.arrow import check_names
 from airflow_provider_drift.sources.cells.texts import Texts
-from airflow_provider_drift.sources.files.reading import FilePass, done
+from airflow_provider_drift.sources.files.reading import TOO_LARGE, FilePass, done
 from airflow_provider_drift.sources.formats.header import safe_to_show
 from airflow_provider_drift.sources.formats.json.columns import parsed_records
 from airflow_provider_drift.sources.formats.json.decoding import (
@@ -32,6 +33,7 @@ from airflow_provider_drift.sources.formats.json.decoding import (
     decode_one,
     records_block,
 )
+from airflow_provider_drift.sources.formats.json.envelope import UNDECODED, records_in
 from airflow_provider_drift.sources.formats.json.small_files import grouped_jobs
 from airflow_provider_drift.sources.formats.jsonl.reader import CHUNK_BYTES, lines_of
 
@@ -39,7 +41,6 @@ _ELEMENTS = msgspec.json.Decoder(list[msgspec.Raw])
 _BETWEEN = re.compile(rb"\}\s*(,)\s*\{")
 # A later piece starts at a comma. An element before that makes it an array again.
 _REOPENED = b"[0"
-_UNDECODED = msgspec.json.Decoder(msgspec.Raw)
 
 
 def pieces(read: Callable[[int], bytes], size: int) -> Iterator[tuple[list[msgspec.Raw], bool]]:
@@ -96,7 +97,63 @@ def _last_comma(text: bytes) -> int:
 
 
 def jobs(file_pass: FilePass) -> Iterator[Job]:
+    if file_pass.source.records is not None:
+        return grouped_jobs(file_pass, _small_envelopes, _unpacked_envelopes, _envelope_file)
     return grouped_jobs(file_pass, _small_files, _together, _file)
+
+
+def _small_envelopes(file_pass: FilePass, parts: list[int]) -> list[Block]:
+    return [block for p in parts for block in done(file_pass.guarded(p, _envelope_file(file_pass, p)))]
+
+
+def _unpacked_envelopes(file_pass: FilePass, parts: list[int], contents: Texts) -> list[Block]:
+    files = zip(parts, map(io.BytesIO, contents.listed()), strict=True)
+    return [b for p, file in files for b in done(file_pass.guarded(p, _envelopes(file_pass, p, file.read)))]
+
+
+def _envelope_file(file_pass: FilePass, part: int) -> Iterator[Job]:
+    with file_pass.stream(part, text=True) as stream:
+        yield from _envelopes(file_pass, part, stream.read)
+
+
+def _envelopes(file_pass: FilePass, part: int, read: Callable[[int], bytes]) -> Iterator[Job]:
+    """One document, which is held whole, or one on each line."""
+    start = read(CHUNK_BYTES).removeprefix(codecs.BOM_UTF8)
+    chunks = chain([start], iter(partial(read, CHUNK_BYTES), b""))
+    text = bytearray()
+    for number, chunk in enumerate(chunks):
+        text += chunk
+        if len(text) > MAX_DOCUMENT_BYTES:
+            raise UnreadableError(f"{TOO_LARGE}. Save it in pages, or save the array of records alone")
+        # Asked at doubling sizes, since the first line may be long.
+        if number.bit_count() < 2 and _holds_lines(text):
+            yield from _envelope_lines(file_pass, part, chain([text], chunks))
+            return
+    if _holds_lines(text):
+        yield from _envelope_lines(file_pass, part, [text])
+    elif not text or text.isspace():
+        yield [Block.failed(part, "it is blank", IssueKind.EMPTY_SOURCE)]
+    else:
+        yield from _array(file_pass, part, pa.BufferReader(memoryview(records_in(text, file_pass))).read)
+
+
+def _envelope_lines(file_pass: FilePass, part: int, chunks: Iterable[bytes | bytearray]) -> Iterator[Job]:
+    rest, number = b"", 0
+    for chunk in chain(chunks, [b"\n"]):
+        *lines, rest = (rest + chunk).split(b"\n")
+        elements, causes = [], []
+        for line in lines:
+            number += 1
+            try:
+                elements += _ELEMENTS.decode(records_in(line, file_pass, number)) if line.strip() else ()
+            except UnreadableError as error:
+                causes.append(f"line {number}: {error}")
+        if causes:
+            yield [Block(None, [], [], problems=[Problem(IssueKind.UNREADABLE, part, causes[0])])]
+        if lines:
+            yield partial(element_blocks, part, elements, None, whole=False)
+        if len(rest) > MAX_RECORD_BYTES:
+            raise UnreadableError(f"line {number + 1}: {TOO_LONG}")
 
 
 def _small_files(file_pass: FilePass, parts: list[int]) -> list[Block]:
@@ -161,11 +218,11 @@ def _document(file_pass: FilePass, part: int, read: Callable[[int], bytes]) -> I
         yield [records_block([decode_one(start)], [part], [1])]
 
 
-def _holds_lines(content: bytes) -> bool:
+def _holds_lines(content: bytes | bytearray) -> bool:
     """Whether the content is JSON Lines, which Spark and many exports name ``.json``."""
     first, _, rest = content[: 16 * CHUNK_BYTES].lstrip().partition(b"\n")
     try:
-        return bool(rest.strip() and _UNDECODED.decode(first))
+        return bool(rest.strip() and UNDECODED.decode(first))
     except (msgspec.MsgspecError, RecursionError):
         return False
 
@@ -185,10 +242,10 @@ def _array(file_pass: FilePass, part: int, read: Callable[[int], bytes]) -> Iter
                 )
             names = safe_to_show(names, file_pass)
             check_names(names)
-        yield partial(_elements, part, elements, names, whole=is_last and not number)
+        yield partial(element_blocks, part, elements, names, whole=is_last and not number)
 
 
-def _elements(part: int, elements: list[Any], names: list[str] | None, *, whole: bool) -> list[Block]:
+def element_blocks(part: int, elements: list[Any], names: list[str] | None, *, whole: bool) -> list[Block]:
     if names is None and (records := parsed_records(Texts.of(elements))) is not None:
         return [Block(records, [part], [records.size], whole=whole)]
     values = decode_each(elements)
