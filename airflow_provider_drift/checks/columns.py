@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 
-import sqlglot
 from sqlglot import exp
 from sqlglot.optimizer.annotate_types import annotate_types
 
+from airflow_provider_drift.checks.expressions import columns_in, parse_expression
 from airflow_provider_drift.checks.plan import (
     KeptColumn,
     SourcePlan,
@@ -18,10 +18,12 @@ from airflow_provider_drift.checks.plan import (
     rewritten,
     with_fields,
 )
+from airflow_provider_drift.checks.rules import bound_rules
 from airflow_provider_drift.checks.types.canonical import key_type
 from airflow_provider_drift.checks.types.matrix import Matrix
 from airflow_provider_drift.checks.types.native import as_written
 from airflow_provider_drift.checks.validation import without_rules
+from airflow_provider_drift.dialects.base import Sql
 from airflow_provider_drift.model.checks import Column, DatatypeValidation
 from airflow_provider_drift.model.contract import Contract
 from airflow_provider_drift.model.errors import ConfigError, suggest
@@ -56,7 +58,7 @@ def plan_validation(
     columns: Mapping[str, Column] = check.columns or {}
     if mode == "source" and inherited is not None:
         columns = {
-            path: replace(c, type=_result_type(_checked(path, c.transform), inherited))
+            path: replace(c, type=_result_type(_parsed(path, c.transform), inherited))
             if c.transform and not c.type
             else c
             for path, c in columns.items()
@@ -66,6 +68,9 @@ def plan_validation(
     else:
         contract = _with_columns(inherited, columns)
     contract = with_fields(contract, lambda path, field: _as_written(plan, path, field))
+    # A number that is too long to have a typed value would pass every rule as a null.
+    ruled = {path for rule in bound_rules(contract) for path in rule.columns}
+    contract = with_fields(contract, lambda path, field: as_written(field) if path in ruled else field)
     validation = Validation(
         name,
         check,
@@ -104,7 +109,8 @@ def plan_validation(
     for path, sql in validation.transforms.items():
         if any(plan.hides(used) for used in columns_in(sql)):
             plan.sensitive.add(path)
-    return replace(validation, unique=unique)
+    rules = (rule for rule in bound_rules(validation.contract) if all(map(validation.is_on, rule.columns)))
+    return replace(validation, unique=unique, rules=tuple(rules))
 
 
 def _as_key(field: Field) -> Field:
@@ -167,9 +173,8 @@ def _as_it_is(field: Field, stated: Field | None) -> Field:
     return with_default(replace(passed, generated=field.generated), decoded_default(field))
 
 
-def _result_type(sql: str, source: Contract) -> str | None:
+def _result_type(tree: Sql, source: Contract) -> str | None:
     """The type of what a transform makes, where that can be told without running it."""
-    tree = sqlglot.parse_one(sql, dialect="duckdb")
     for used in tree.find_all(exp.Column):
         chain = source.paths.get(".".join(part.name for part in used.parts))
         if chain and chain[-1].type.kind not in CONTAINERS:
@@ -181,23 +186,9 @@ def _result_type(sql: str, source: Contract) -> str | None:
 def _transform(path: str, sql: str, contract: Contract) -> str:
     if len(contract.paths[path]) > 1:
         raise ConfigError(f"A transform makes a top-level column, and {path!r} is nested.")
-    return _checked(path, sql)
-
-
-def _checked(path: str, sql: str) -> str:
-    try:
-        statements = sqlglot.parse(sql, dialect="duckdb")
-    except sqlglot.errors.SqlglotError as error:
-        raise ConfigError(
-            f"The transform of {path!r} is not valid SQL: {str(error).splitlines()[0]}"
-        ) from None
-    tree = statements[0] if len(statements) == 1 else None
-    if not isinstance(tree, exp.Condition | exp.Paren) or tree.find(exp.Query, exp.AggFunc, exp.Window):
-        raise ConfigError(f"The transform of {path!r} must be one expression over the columns of one row.")
+    _parsed(path, sql)
     return sql
 
 
-def columns_in(sql: str) -> list[str]:
-    """The top-level columns that a transform reads."""
-    used = sqlglot.parse_one(sql, dialect="duckdb").find_all(exp.Column)
-    return list(dict.fromkeys(column.parts[0].name for column in used))
+def _parsed(path: str, sql: str) -> Sql:
+    return parse_expression(f"The transform of {path!r}", sql)

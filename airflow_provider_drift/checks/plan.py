@@ -9,6 +9,7 @@ from dataclasses import field as default
 from functools import cached_property
 from typing import Any
 
+from airflow_provider_drift.checks.rules import BoundRule
 from airflow_provider_drift.checks.types.matrix import Matrix, Rule
 from airflow_provider_drift.checks.validation import needs_test
 from airflow_provider_drift.model.checks import DatatypeValidation, KeyCheck, SchemaDrift, Tolerance
@@ -16,7 +17,16 @@ from airflow_provider_drift.model.contract import Contract
 from airflow_provider_drift.model.issue import MASK
 from airflow_provider_drift.model.phrases import clipped, is_plain_name, shape, stem
 from airflow_provider_drift.model.sources import Source, SqlSource
-from airflow_provider_drift.model.types import CONTAINERS, INSTANTS, NUMBERS, TEXTS, Field, Kind, child_path
+from airflow_provider_drift.model.types import (
+    CONTAINERS,
+    INSTANTS,
+    NUMBERS,
+    TEXTS,
+    Field,
+    Kind,
+    child_path,
+    is_within,
+)
 
 EVERY_FIELD = "*"
 _DELIMITER = re.compile(r"[,;|\t\n]")
@@ -101,6 +111,15 @@ class Validation:
     is_written: bool = False
     # The other validations whose faults its split sets aside too.
     rejects_for: frozenset[str] = frozenset()
+    # The contract's rules, but for those on a column whose validation is off.
+    rules: tuple[BoundRule, ...] = ()
+    # The reasons of faults for which its split rejects no row. Known once the rows are counted.
+    spared: frozenset[str] = frozenset()
+
+    @cached_property
+    def ruled(self) -> frozenset[str]:
+        """The top-level columns that its rules read."""
+        return frozenset(chain[0].name for rule in self.rules for chain in rule.columns.values())
 
     def is_on(self, path: str) -> bool:
         above = [known for known in self.switches if is_within(path, known)]
@@ -128,7 +147,7 @@ class Validation:
             return self.needs_whole_rows
         rule = self.matrix.rule(found.type, chain[-1].type)
         # Only decoding a file's values shows that they are intact. A database vouches for its own.
-        if not isinstance(self.check.source, SqlSource):
+        if not isinstance(self.check.source, SqlSource) or found.name in self.ruled:
             return rule is not Rule.REFUSE
         is_nested = chain[-1].type.kind in CONTAINERS | {Kind.JSON}
         return needs_test(rule, chain[-1]) or (is_nested and rule is Rule.ALLOW)
@@ -187,6 +206,14 @@ class SourcePlan:
     def contract_of(self, check: str) -> Contract | None:
         steps: list[Drift | Validation] = [*self.drifts, *self.validations]
         return next((step.contract for step in steps if step.name == check), self.contract)
+
+    @property
+    def rules(self) -> list[tuple[str, BoundRule]]:
+        """Each with its check."""
+        return [(step.name, rule) for step in self.validations for rule in step.rules]
+
+    def rules_of(self, split: Validation) -> list[tuple[str, BoundRule]]:
+        return [(check, rule) for check, rule in self.rules if check in (split.name, *split.rejects_for)]
 
     def parts_checked(self, check: str, total: int) -> int:
         return next((len(drift.parts) for drift in self.drifts if drift.name == check and drift.parts), total)
@@ -309,10 +336,6 @@ def _same_values(one: KeptColumn, other: KeptColumn) -> bool:
         )
 
     return essence(one) == essence(other)
-
-
-def is_within(path: str, parent: str) -> bool:
-    return path.startswith(parent) and path[len(parent) : len(parent) + 1] in ("", ".", "[", "{")
 
 
 def rewritten(field: Field, path: str, change: Callable[[str, Field], Field]) -> Field:

@@ -118,7 +118,7 @@ def add_file_options(parser: ArgumentParser, *, paths: str = "+") -> None:
     group.add_argument("--sensitive", action="append", metavar="FIELD", help="mask its values; repeatable")
 
 
-def source_of(arguments: Namespace, contract: str | None = None) -> Files:
+def source_of(arguments: Namespace, contract: Any = None) -> Files:
     return Files(
         arguments.paths,
         contract=contract,

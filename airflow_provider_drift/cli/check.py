@@ -5,6 +5,7 @@ from __future__ import annotations
 from argparse import ArgumentTypeError, Namespace
 from dataclasses import replace
 from decimal import Decimal, InvalidOperation
+from functools import partial
 from typing import Any
 
 from airflow_provider_drift.cli.arguments import (
@@ -23,6 +24,7 @@ from airflow_provider_drift.model.checks import (
     ReferentialIntegrity,
     SchemaDrift,
 )
+from airflow_provider_drift.model.contract import Contract
 from airflow_provider_drift.model.errors import ConfigError
 from airflow_provider_drift.model.options import GateOptions, gate_options
 from airflow_provider_drift.model.run import instant
@@ -35,6 +37,14 @@ def register(commands: Any) -> None:
     parser = add_command(commands, "check", check)
     add_file_options(parser)
     parser.add_argument("--contract", help="an ODCS file, or the name of a stored contract")
+    parser.add_argument(
+        "--rule",
+        action="append",
+        nargs=2,
+        default=[],
+        metavar=("NAME", "SQL"),
+        help="a condition that every row must meet, beside the contract's own; repeatable",
+    )
     parser.add_argument("--schema-only", action="store_true", help="check for drift, but not every value")
     parser.add_argument("--allow-empty", action="store_true", help="let a source with no rows pass")
     parser.add_argument(
@@ -85,7 +95,7 @@ def check(arguments: Namespace, output: Printer) -> int:
     from airflow_provider_drift.gate.recording import record
     from airflow_provider_drift.gate.run import run_gate
 
-    source = source_of(arguments, arguments.contract)
+    source = source_of(arguments, _with_rules(arguments) if arguments.rule else arguments.contract)
     checks = _checks(source, arguments)
     given = gate_options(vars(arguments)) | {
         "persist": arguments.persist,
@@ -100,6 +110,28 @@ def check(arguments: Namespace, output: Printer) -> int:
     if arguments.persist:
         record(outcome, options)
     return COULD_NOT_RUN if report.unreachable else BLOCKED if report.blocked else 0
+
+
+def _loaded(declared: Any, arguments: Namespace) -> Contract:
+    from airflow_provider_drift.contracts.load import is_stored_name, load_contract
+
+    if not is_stored_name(declared):
+        return load_contract(declared)
+    from airflow_provider_drift import registry
+
+    return registry.resolve(declared, conn_id=arguments.conn_id)
+
+
+def _with_rules(arguments: Namespace) -> Contract:
+    if not arguments.contract or arguments.schema_only:
+        raise ConfigError("--rule needs the types of --contract, and does not go with --schema-only.")
+    contract = _loaded(arguments.contract, arguments)
+    rules: dict[str, Any] = dict(contract.rules)
+    for name, sql in arguments.rule:
+        if name in rules:
+            raise ConfigError(f"There is a rule {name!r} already. Give --rule another name.")
+        rules[name] = sql
+    return replace(contract, rules=rules)
 
 
 def _row_options(arguments: Namespace) -> dict[str, Any]:
@@ -142,15 +174,7 @@ def _relationships(source: Source, arguments: Namespace) -> list[Check]:
         if arguments.related:
             raise ConfigError("--related needs --contract, and does not go with --schema-only.")
         return []
-    from airflow_provider_drift.contracts.load import is_stored_name, load_contract
-
-    def loaded(declared: str) -> Any:
-        if not is_stored_name(declared):
-            return load_contract(declared)
-        from airflow_provider_drift import registry
-
-        return registry.resolve(declared, conn_id=arguments.conn_id)
-
+    loaded = partial(_loaded, arguments=arguments)
     contract = loaded(source.contract)
     related = {loaded(declared).name: Files(path, contract=declared) for path, declared in arguments.related}
     if idle := related.keys() - {link.to for link in contract.relationships}:

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
 
-from airflow_provider_drift.checks.plan import is_within
 from airflow_provider_drift.contracts.diff import Change, renamed_paths
 from airflow_provider_drift.model.errors import ConfigError, suggest
+from airflow_provider_drift.model.types import is_within
 
 
 def alias_id(ours: str, theirs: str) -> str:

@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from airflow_provider_drift.checks.plan import rewritten, with_fields
+from airflow_provider_drift.checks.rules import bound_rules, rules_after
 from airflow_provider_drift.contracts.aliasing import alias_id, in_place_of, pairs_among
 from airflow_provider_drift.contracts.diff import (
     CONTRACT_RULES,
@@ -71,9 +72,16 @@ def amended(old: Contract, new: Contract, only: Collection[str] | None, renames:
 
     offered = [rewritten(field, field.name, plain) for field in new.fields]
     fields = _merged(old.fields, offered, guessed | pairs, Kind.STRUCT, "", set(only))
-    kept = with_keys_of(old, fields, renamed_paths(change for change in changes if change.id in only))
+    taken = renamed_paths(change for change in changes if change.id in only)
+    kept = with_keys_of(old, fields, taken)
     rules: dict[str, Any] = {rule: getattr(new if rule in only else kept, rule) for rule in CONTRACT_RULES}
-    return Contract(old.name, fields, **rules)
+    if "rules" in only:
+        # The new rules spell the new names, of which some may not have been taken.
+        back = {moved(ours, proposed): moved(ours, taken) for ours in old.paths}
+        rules["rules"] = dict(new.rules) | rules_after(new, lambda path: back.get(path, path), kept.paths)
+    result = Contract(old.name, fields, **rules)
+    bound_rules(result)
+    return result
 
 
 def _merged(
@@ -125,7 +133,7 @@ def retyped(field: Field, type_: DataType) -> Field:
 def with_keys_of(
     contract: Contract, fields: Sequence[Field], renames: dict[str, str], name: str | None = None
 ) -> Contract:
-    """Give a contract other fields. Its keys follow the renames; one that loses a field is dropped."""
+    """Give a contract other fields. Keys and rules follow the renames, or go if they lose a field."""
     paths, name = dict(descendants(struct_of(tuple(fields)))), name or contract.name
 
     def group(members: Sequence[str]) -> tuple[str, ...]:
@@ -145,6 +153,7 @@ def with_keys_of(
         unique=filter(None, map(group, contract.unique)),
         relationships=[Relationship(*link) for link in links if all(link)],
         closed=contract.closed,
+        rules=rules_after(contract, lambda path: moved(path, renames), paths),
     )
 
 

@@ -8,7 +8,7 @@ from itertools import pairwise
 from typing import Any
 
 from airflow_provider_drift.checks.drift import likely_renames
-from airflow_provider_drift.checks.plan import is_within
+from airflow_provider_drift.checks.rules import rules_after
 from airflow_provider_drift.checks.types.matrix import Matrix, Rule
 from airflow_provider_drift.checks.validation import value_rules
 from airflow_provider_drift.model.contract import Contract
@@ -24,9 +24,10 @@ from airflow_provider_drift.model.types import (
     Field,
     Kind,
     child_path,
+    is_within,
 )
 
-CONTRACT_RULES = ("primary_key", "unique", "relationships", "closed")
+CONTRACT_RULES = ("primary_key", "unique", "relationships", "closed", "rules")
 # From old paths to new ones, both below the old name of their parent. None: guess from the names.
 Renames = Mapping[str, str] | None
 
@@ -74,8 +75,13 @@ class Change:
 def diff_contracts(old: Contract, new: Contract, renames: Renames = None) -> list[Change]:
     changes = list(_members(old, new, old.fields, new.fields, renames, Kind.STRUCT, ""))
     renames = renamed_paths(changes)
+    # A rule that only follows a rename has not changed.
+    followed = rules_after(old, lambda path: moved(path, renames), new.paths)
+    old = replace(old, rules={**old.rules, **followed}) if old.rules else old
     for rule in CONTRACT_RULES:
         before, after = (_promises(c, rule, r) for c, r in ((old, renames), (new, {})))
+        if rule == "rules":
+            before, after = before - after, after - before
         if before != after:
             was, now = (", ".join(sorted(side)) or None for side in (before, after))
             loses = bool(before - after) and rule != "closed"
@@ -99,6 +105,8 @@ def _promises(contract: Contract, rule: str, renames: dict[str, str]) -> set[str
     def group(paths: Sequence[str]) -> str:
         return f"({', '.join(moved(path, renames) for path in paths)})"
 
+    if rule == "rules":
+        return {f"{name}: {one!r}" for name, one in contract.rules.items()}
     if rule == "closed":
         return {"closed"} if contract.closed else set()
     if rule == "relationships":

@@ -10,6 +10,7 @@ from typing import Any
 import pyarrow as pa
 from pydantic import BaseModel
 
+from airflow_provider_drift.checks.rules import bound_rules
 from airflow_provider_drift.contracts.arrow import contract_from_arrow
 from airflow_provider_drift.contracts.pydantic import contract_from_model
 from airflow_provider_drift.contracts.re2 import re2_complaint
@@ -38,6 +39,7 @@ def load_contract(
             raise ContractError(
                 f"Contract {contract.name!r}: Field {path!r}: RE2 refuses {field.pattern!r}: {complaint}."
             )
+    bound_rules(contract)
     return contract
 
 

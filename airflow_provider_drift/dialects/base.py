@@ -64,7 +64,7 @@ OPERATIONS = {
 #   short_key: stands for a long text where distinct ones are counted, since many would fill the memory.
 #   stored, lookup_key: for an engine that joins quickly only on short, plain columns. The first makes it
 #     compute a query once, and the second gives short values that are equal just where the texts are.
-#   number, compare, remainder, distance: exact arithmetic, for an engine without decimals.
+#   number, compare, sum, difference, product, remainder, distance: exact arithmetic, without decimals.
 
 # For an engine whose own cast keeps only the first digits.
 WHOLE_BY_HALVES = (

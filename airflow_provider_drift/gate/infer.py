@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
-from airflow_provider_drift.checks.plan import SourcePlan, is_within
+from airflow_provider_drift.checks.plan import SourcePlan
 from airflow_provider_drift.checks.types.matrix import Matrix, Rule
 from airflow_provider_drift.contracts.amend import UNSEEN
 from airflow_provider_drift.gate.options import usable_memory, usable_threads
@@ -36,6 +36,7 @@ from airflow_provider_drift.model.types import (
     Kind,
     child_path,
     descendants,
+    is_within,
     struct_of,
 )
 from airflow_provider_drift.scan.base import Workspace

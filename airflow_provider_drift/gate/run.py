@@ -26,6 +26,7 @@ from airflow_provider_drift.gate.verdict import issues as verdict
 from airflow_provider_drift.gate.verdict.column_order import Moved, compare_orders
 from airflow_provider_drift.gate.verdict.coverage import awaits_whole_sources, coverage_of, with_held_check
 from airflow_provider_drift.gate.verdict.proposals import sightings
+from airflow_provider_drift.gate.verdict.rules import settle_rules, with_spared
 from airflow_provider_drift.gate.verdict.splits import Splitting
 from airflow_provider_drift.gate.verdict.type_changes import judge_changed_types
 from airflow_provider_drift.model.checks import Check, RowCheck
@@ -208,6 +209,7 @@ class _Execution:
     def _set_bad_rows_aside(self, pass_: Pass, queries: KeyQueries) -> None:
         """Find duplicate keys and run the splits. Joins come later, and see only the good rows."""
         scan, repeats = pass_.scan, {}
+        settle_rules(scan)
         with _failure_as_problem(scan):
             repeats = {
                 validation: [
@@ -219,7 +221,7 @@ class _Execution:
             if validation.check.split is not None:
                 checks = {validation.name, *validation.rejects_for}
                 found = [one for other, own in repeats.items() if other.name in checks for one in own if one]
-                splitting = Splitting(scan, validation, scan.split(validation, found))
+                splitting = Splitting(scan, validation, scan.split(with_spared(validation, scan), found))
                 self._splittings.append(splitting)
                 if splitting.rejects:
                     scan.findings.note(validation.name, f"{splitting.summary}.")

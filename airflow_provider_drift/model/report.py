@@ -41,8 +41,11 @@ class Coverage(TypedDict):
     # None where only headers or footers were read.
     rows: int | None
     fields: list[str]
-    # Where the status is "partial" only since the values of these fields cannot be judged.
+    # Where the status is "partial" only since the values of these fields, or these rules, cannot be judged.
     unjudged: NotRequired[list[str]]
+    # The names of the contract's rules that were checked, and of the others.
+    rules: NotRequired[list[str]]
+    unchecked_rules: NotRequired[list[str]]
     notes: list[str]
 
 
@@ -265,6 +268,7 @@ def _evidence(sample: Sample) -> str:
 
 def _covered(entry: Coverage) -> str:
     extent = [counted(len(entry["fields"]), "field")]
+    extent += [counted(len(entry["rules"]), "rule")] if entry.get("rules") else []
     if entry["rows"] is not None:
         extent.insert(0, counted(entry["rows"], "row"))
     if entry["files"]:

@@ -204,6 +204,10 @@ ANY = DataType(Kind.ANY)
 NULL = DataType(Kind.NULL)
 
 
+def is_within(path: str, parent: str) -> bool:
+    return path.startswith(parent) and path[len(parent) : len(parent) + 1] in ("", ".", "[", "{")
+
+
 def child_path(path: str, parent: Kind, name: str) -> str:
     """Spell the path of a nested field: ``site.city``, ``tags[]``, ``labels{key}``, ``labels{value}``."""
     if parent is Kind.LIST:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, lru_cache, partial
 from itertools import groupby
@@ -67,6 +67,12 @@ class RowFault:
     shown: Shown | None = None
     # It holds only if another block of the same file has the field. Otherwise the field is missing.
     if_seen: bool = False
+    # In place of ``shown``, for a fault of several columns: by path, the text of each row of the block.
+    columns: Mapping[str, pa.Array] | None = None
+
+    @property
+    def column(self) -> str:
+        return ",".join(self.columns or [self.finding_key.field or ""])
 
     def reason(self, place: int) -> str:
         return self.reasons[0 if self.faults is None else self.faults[place]]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -17,9 +17,26 @@ BYTES_A_THREAD = 120_000_000
 _ANSWERED_BYTES = 256 << 10
 
 
+def _connect(**settings: Any) -> duckdb.DuckDBPyConnection:
+    import duckdb
+
+    usual = {"autoinstall_known_extensions": False, "python_enable_replacements": False}
+    connection = duckdb.connect(config=usual | settings)
+    connection.execute("SET GLOBAL TimeZone = 'UTC'")
+    return connection
+
+
+def connect_confined(**settings: Any) -> duckdb.DuckDBPyConnection:
+    """For the expressions of users. It can open no file or address, and load no extension."""
+    return _connect(enable_external_access=False, autoload_known_extensions=False, threads=1, **settings)
+
+
 class Duck:
-    def __init__(self, workspace: Workspace) -> None:
+    """:param is_confined: whether it is the ``confined`` database of another."""
+
+    def __init__(self, workspace: Workspace, *, is_confined: bool = False) -> None:
         self._workspace = workspace
+        self.confined: Duck = self if is_confined else Duck(workspace, is_confined=True)
         self._lock = threading.Lock()
         self._cursors: dict[str | int, duckdb.DuckDBPyConnection] = {}
         self._answered: dict[str, tuple[pa.Array, pa.Table]] = {}
@@ -34,21 +51,15 @@ class Duck:
             return self._cursors[owner]
 
     def _connect(self) -> duckdb.DuckDBPyConnection:
-        import duckdb
-
         memory = self._workspace.memory_bytes // 2
-        connection = duckdb.connect(
-            config={
-                # Each thread needs room of its own, even to spill.
-                "threads": max(1, min(self._workspace.threads, memory // BYTES_A_THREAD)),
-                "memory_limit": f"{memory}B",
-                "temp_directory": str(self._workspace.folder / "spill"),
-                "autoinstall_known_extensions": False,
-                "python_enable_replacements": False,
-            }
+        if self.confined is self:
+            return connect_confined(memory_limit=f"{memory}B")
+        return _connect(
+            # Each thread needs room of its own, even to spill.
+            threads=max(1, min(self._workspace.threads, memory // BYTES_A_THREAD)),
+            memory_limit=f"{memory}B",
+            temp_directory=str(self._workspace.folder / "spill"),
         )
-        connection.execute("SET GLOBAL TimeZone = 'UTC'")
-        return connection
 
     def over(self, table: pa.Table, sql: str) -> pa.Table:
         """Run a query over one table, named ``block``, keeping the order of its rows. Any thread may."""
@@ -79,8 +90,12 @@ class Duck:
         with self._lock:
             for cursor in self._cursors.values():
                 cursor.interrupt()
+        if self.confined is not self:
+            self.confined.interrupt()
 
     def close(self) -> None:
         with self._lock:
             while self._cursors:
                 self._cursors.popitem()[1].close()
+        if self.confined is not self:
+            self.confined.close()

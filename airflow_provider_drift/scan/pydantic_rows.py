@@ -12,10 +12,10 @@ import pyarrow as pa
 from pydantic import ValidationError
 
 from airflow_provider_drift.checks.findings import FindingKey
-from airflow_provider_drift.checks.plan import Validation, is_within
+from airflow_provider_drift.checks.plan import Validation
 from airflow_provider_drift.model.issue import CRITICAL, IssueKind
 from airflow_provider_drift.model.phrases import clipped
-from airflow_provider_drift.model.types import CONTAINERS, STRING, DataType, Kind
+from airflow_provider_drift.model.types import CONTAINERS, STRING, DataType, Kind, is_within
 from airflow_provider_drift.scan.block import Inspection, RowFault, Shown
 from airflow_provider_drift.scan.raw_text import cells_text
 from airflow_provider_drift.scan.walk import JSON_TYPINGS, member

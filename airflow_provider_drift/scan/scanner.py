@@ -12,7 +12,7 @@ from typing import Any
 import pyarrow as pa
 from sqlglot import exp
 
-from airflow_provider_drift.checks.columns import columns_in
+from airflow_provider_drift.checks.expressions import columns_in
 from airflow_provider_drift.checks.findings import Findings
 from airflow_provider_drift.checks.keys import AT, named
 from airflow_provider_drift.checks.plan import SourcePlan, Validation
@@ -27,6 +27,7 @@ from airflow_provider_drift.scan.block import Inspection
 from airflow_provider_drift.scan.drift import DriftWalk
 from airflow_provider_drift.scan.keys import KeyWalk, take_column
 from airflow_provider_drift.scan.row_numbers import Places
+from airflow_provider_drift.scan.rules import run_rules
 from airflow_provider_drift.scan.spellings import WholeFiles
 from airflow_provider_drift.scan.split import FAULTS, Splitter
 from airflow_provider_drift.scan.spool import Piece, Spool, Spools
@@ -172,7 +173,8 @@ class EmbeddedScan(Scan):
     def _validate(self, inspection: Inspection, records: Structs, validation: Validation) -> None:
         view = inspection.views[validation.name] = transformed(inspection, records, validation)
         fields = validation.contract.fields
-        if arrays := ValidationWalk(inspection, validation).struct(view, fields):
+        walk = ValidationWalk(inspection, validation)
+        if arrays := walk.struct(view, fields):
             typed = inspection.typed[validation.name] = pa.table(arrays, [field.name for field in fields])
             if validation.runs_model:
                 from airflow_provider_drift.scan.pydantic_rows import run_model
@@ -180,6 +182,8 @@ class EmbeddedScan(Scan):
                 run_model(inspection, view, typed, validation, discreet=bool(self.plan.sensitive))
             if validation.asks_target:
                 validation.asks_target(inspection, view, typed)
+        if validation.rules:
+            run_rules(inspection, view, walk.ruled, validation)
 
     def _keep(self, placed: Placed) -> None:
         for grain, columns in placed.inspection.kept.items():
@@ -222,5 +226,5 @@ class EmbeddedScan(Scan):
         rejected = self._spools.new({})
         self._rejected.append(rejected)
         return self._splitters[validation.name].write(
-            repeated, lambda at: rejected.add(Piece({AT: pa.array(at)}, len(at)))
+            repeated, lambda at: rejected.add(Piece({AT: pa.array(at)}, len(at))), spared=validation.spared
         )

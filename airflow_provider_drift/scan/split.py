@@ -59,7 +59,7 @@ class Splitter:
             return None
         faults = [
             pa.table(
-                [placed.at(f.rows), pa.repeat(f.finding_key.field or "", len(f.rows)), f.all_reasons()],
+                [placed.at(f.rows), pa.repeat(f.column, len(f.rows)), f.all_reasons()],
                 schema=FAULTS,
             )
             for f in inspection.row_faults
@@ -109,10 +109,13 @@ class Splitter:
         repeats: Callable[[int, int], pa.Table],
         note_rejected: Callable[[Positions], None],
         blocks: Iterator[list[pa.Table]] | None = None,
+        *,
+        spared: Collection[str],
     ) -> SplitResult:
         """:param repeats: gives the faults of repeated keys between two places.
 
         :param blocks: where they have waited elsewhere.
+        :param spared: the reasons for which no row is rejected.
         """
         good, rejected = split_outputs(self._validation.check.split, self._workspace.folder)
         fields = written_fields(self._validation, self.raw_names)
@@ -127,6 +130,8 @@ class Splitter:
         ):
             for number, (places, typed, raw, faults) in enumerate(blocks or self._blocks()):
                 at = places[AT].to_numpy()
+                if spared:
+                    faults = faults.filter(pc.invert(pc.is_in(faults["reason"], pa.array(list(spared)))))
                 by_row = _by_row(pa.concat_tables([faults, repeats(int(at[0]), int(at[-1]))]))
                 rows = np.searchsorted(at, by_row[AT].to_numpy())
                 if good.path:

@@ -13,6 +13,7 @@ import pyarrow as pa
 
 from airflow_provider_drift.checks.findings import Difference, FindingKey, Findings
 from airflow_provider_drift.checks.plan import Drift, SourcePlan, Validation
+from airflow_provider_drift.checks.rules import listed_values
 from airflow_provider_drift.model.issue import IssueKind, Sample
 from airflow_provider_drift.model.limits import MAX_COLUMNS
 from airflow_provider_drift.scan.block import Inspection, RowFault, SchemaFault
@@ -169,12 +170,17 @@ class Tally:
         # A table has named the row by its primary key.
         if sample["key"] is None and (key := placed.keys[fault.rows[place]].as_py()) is not None:
             is_doubtful = bool(self._plan.sensitive) and any(
-                self._plan.hides(other.finding_key.field or "") and fault.rows[place] in other.rows
+                other.finding_key.kind is not IssueKind.RULE_FAILED
+                and self._plan.hides(other.finding_key.field or "")
+                and fault.rows[place] in other.rows
                 for other in (fault, *placed.inspection.row_faults)
                 if other.rows is not None
             )
             sample["key"] = self._plan.shown_key(key, beside_faulty_secret=is_doubtful)
-        if (path := fault.finding_key.field) is not None and (
+        if isinstance(fault, RowFault) and fault.columns:
+            texts = {path: own[fault.rows[place]].as_py() for path, own in fault.columns.items()}
+            sample["values"] = {path: self._plan.shown(path, text) for path, text in texts.items()}
+        elif (path := fault.finding_key.field) is not None and (
             fault.shown or fault.finding_key.kind.is_about_rows
         ):
             shown = (
@@ -195,7 +201,7 @@ class Tally:
             kind=fault.finding_key.kind.value,
             field=fault.finding_key.field,
             key=placed.keys.take(fault.rows),
-            value=fault.shown and run_text(fault.shown.run, fault.shown.positions),
+            value=_values(fault),
             reason=fault.all_reasons(),
         )
 
@@ -225,6 +231,12 @@ class Tally:
                 if self.parts_with_records and step.reaches(path) and len(step.contract.paths[path]) == 1:
                     finding_key = FindingKey(step.name, IssueKind.MISSING_FIELD, path)
                     self._findings.add_schema(finding_key, Difference.absent(), self.parts_with_records)
+            # JSON may leave an optional key out of every record, but then its rules have checked nothing.
+            for path in sorted({path for rule in step.rules for path in rule.needs} - self.seen):
+                finding_key = FindingKey(step.name, IssueKind.MISSING_FIELD, path)
+                if self.parts_with_records and finding_key not in self._findings.schema:
+                    absent = Difference.absent(step.contract.paths[path][-1].type, is_needed=False)
+                    self._findings.add_schema(finding_key, absent, self.parts_with_records)
         for column, check in self._plan.asked_by.items():
             # Optional or not: a check of a column that is nowhere has checked nothing.
             lacking = next(
@@ -237,5 +249,11 @@ class Tally:
 
 
 def _keys_and_values(placed: Placed, fault: RowFault) -> Iterator[tuple[str | None, str | None]]:
-    values = run_text(fault.shown.run, fault.shown.positions).to_pylist() if fault.shown else []
-    return zip_longest(placed.keys.take(fault.rows).to_pylist(), values)
+    values = _values(fault)
+    return zip_longest(placed.keys.take(fault.rows).to_pylist(), [] if values is None else values.to_pylist())
+
+
+def _values(fault: RowFault) -> pa.Array | None:
+    if fault.columns:
+        return pa.array(map(listed_values, pa.table(fault.columns).take(fault.rows).to_pylist()), pa.string())
+    return fault.shown and run_text(fault.shown.run, fault.shown.positions)

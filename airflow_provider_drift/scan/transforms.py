@@ -8,13 +8,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import sqlglot
-from sqlglot import exp
 
-from airflow_provider_drift.checks.columns import columns_in
+from airflow_provider_drift.checks.expressions import attempted, columns_in
 from airflow_provider_drift.checks.findings import Difference, FindingKey
 from airflow_provider_drift.checks.plan import Validation
 from airflow_provider_drift.contracts.arrow import field_from_arrow
-from airflow_provider_drift.dialects.base import fill
 from airflow_provider_drift.dialects.duckdb import DUCKDB
 from airflow_provider_drift.model.errors import ConfigError
 from airflow_provider_drift.model.issue import IssueKind
@@ -67,7 +65,7 @@ def _transform(inspection: Inspection, records: Structs, validation: Validation,
             return Cells(records.size, None, [])
         inputs[column] = _input(cells, target) if cells and cells.runs else pa.nulls(records.size)
     try:
-        result = inspection.duck.over(pa.table(inputs or {"nothing": pa.nulls(records.size)}), query)
+        result = inspection.duck.confined.over(pa.table(inputs or {"nothing": pa.nulls(records.size)}), query)
     except duckdb.ProgrammingError as error:
         raise ConfigError(f"The transform of {name!r} cannot run: {str(error).splitlines()[0]}") from None
     made, values = field_from_arrow(result.field("value")), result["value"].combine_chunks()
@@ -120,13 +118,6 @@ def _numbers(digits: pa.Array, target: DataType) -> pa.Array:
 
 @lru_cache(maxsize=256)
 def _parsed(sql: str) -> tuple[list[str], str]:
-    """The columns that a transform reads, and a query for its value and whether it failed.
-
-    An error in one row is a fault of that row. TRY alone would pass it as a null.
-    """
-    value = sqlglot.parse_one(sql, dialect="duckdb")
-    selected = [
-        exp.alias_(fill("TRY(:x)", "duckdb", x=value), "value"),
-        exp.alias_(fill("TRY(:x IS NULL) IS NULL", "duckdb", x=exp.paren(value)), "failed"),
-    ]
-    return columns_in(sql), DUCKDB.sql(exp.select(*selected).from_("block"))
+    """The columns that a transform reads, and a query for its value and whether it failed."""
+    query = DUCKDB.sql(attempted(sqlglot.parse_one(sql, dialect="duckdb")))
+    return columns_in(sql), f"SET SESSION ieee_floating_point_ops = true; {query}"

@@ -257,6 +257,9 @@ class ValidationWalk(ValueWalk):
         self.builds = self.writes or validation.runs_model or validation.asks_target is not None
         format_ = format_of(validation.check.split.good or "") if self.writes else "parquet"
         self._spelling = Spelling(format_, validation.in_postgres)
+        # The typed columns that rules read, and whether one of them is being walked.
+        self.ruled: dict[str, pa.Array] = {}
+        self._is_ruled = False
 
     def is_on(self, path: str) -> bool:
         return self._validation.is_on(path)
@@ -292,11 +295,21 @@ class ValidationWalk(ValueWalk):
         return as_json(run) if is_json and self.builds else super()._shapeless(run, field, path)
 
     def _member(self, run: Structs, cells: Cells | None, field: Field, path: str) -> pa.Array | None:
-        """A split writes the default where a record omits the field."""
+        if path not in self._validation.ruled:
+            return self._with_default(run, cells, field, path)
+        builds, self.builds, self._is_ruled = self.builds, True, True
+        built = self._with_default(run, cells, field, path)
+        self.builds, self._is_ruled = builds, False
+        self.ruled[path] = pa.nulls(run.size, built_type(field.type)) if built is None else built
+        return built
+
+    def _with_default(self, run: Structs, cells: Cells | None, field: Field, path: str) -> pa.Array | None:
+        """A split writes the default where a record omits the field, and a rule reads it."""
         if cells and run.typing is Typing.TEXT and self._takes_empty_cells(field):
             cells = replace(cells, nulls=NOWHERE, absent=cells.nulls)
         built = super()._member(run, cells, field, path)
-        if not (self.writes and (field.is_left_out or field.default is not None)):
+        is_filled = field.default is not None and (self.writes or self._is_ruled)
+        if not (is_filled or (self.writes and field.is_left_out)):
             return built
         if not len(omitted := np.arange(run.size) if cells is None else cells.absent):
             return built
@@ -354,6 +367,9 @@ class ValidationWalk(ValueWalk):
         # Leaving a key out is how JSON says that an optional value is not there.
         if is_json and self._validation.only_lists(path):
             return None
+        stopped = [rule.severity for rule in self._validation.rules if path in rule.needs]
+        if stopped and not (is_json or field.must_exist):
+            return max(stopped, key=lambda severity: severity.rank)
         is_quiet = is_json or not self._validation.reports_optional
         if not self._validation.reaches(path) or (is_quiet and not field.must_exist):
             return None

@@ -69,6 +69,13 @@ class Proof:
             return False
         if kind is IssueKind.INVALID_VALUE and any(field in entry.get("unjudged", ()) for entry in entries):
             return False
+        if kind is IssueKind.RULE_FAILED:
+            # A rule that a person has taken out of the contract no longer fails.
+            return all(
+                field in entry.get("rules", ())
+                or (entry.get("contract") == contract and field not in entry.get("unchecked_rules", ()))
+                for entry in entries
+            )
         # No contract lists an extra field, and one that has gone is in no file either.
         if field is None or kind is IssueKind.EXTRA_FIELD:
             return True

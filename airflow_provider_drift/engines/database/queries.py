@@ -11,12 +11,14 @@ from sqlglot import exp
 from airflow_provider_drift.checks.findings import FindingKey
 from airflow_provider_drift.checks.keys import AT, named
 from airflow_provider_drift.checks.plan import KeptColumn, SourcePlan
+from airflow_provider_drift.checks.portable_rules import portable
+from airflow_provider_drift.checks.rules import IS_FALSE, BoundRule
 from airflow_provider_drift.checks.types.canonical import Canonical, Form, form_of
 from airflow_provider_drift.checks.types.matrix import Matrix, Rule
 from airflow_provider_drift.checks.types.native import UNBOUNDED
 from airflow_provider_drift.checks.types.spelling import joined
 from airflow_provider_drift.checks.validation import ColumnRead, judged, needs_test, reasons
-from airflow_provider_drift.dialects.base import Dialect, Sql, any_of, column, fill, only_if
+from airflow_provider_drift.dialects.base import Dialect, Sql, all_of, any_of, column, fill, only_if
 from airflow_provider_drift.model.errors import ConfigError
 from airflow_provider_drift.model.issue import IssueKind
 from airflow_provider_drift.model.types import (
@@ -49,11 +51,22 @@ class SourceQueries:
 
 @dataclass(frozen=True)
 class Probe:
-    """One kind of fault in one column. ``fault`` is null, or the number of a reason."""
+    """One kind of fault in one column. ``fault`` is null, or the number of a reason.
+
+    :param columns: for a rule, the paths whose texts ``value`` holds, each after its length and a colon.
+    """
 
     fault: Sql
     value: Sql
     reasons: tuple[str, ...]
+    columns: tuple[str, ...] = ()
+
+    def unpacked(self, value: str) -> dict[str, str | None]:
+        texts: dict[str, str | None] = {}
+        for path in self.columns:
+            length, _, value = value.partition(":")
+            texts[path], value = (value[: int(length)], value[int(length) :]) if length else (None, value)
+        return texts
 
     def without(self, others: Sequence[Probe], *, by_reason: bool) -> Probe | None:
         if self in others:
@@ -107,6 +120,8 @@ class Queries:
             for field in step.contract.fields:
                 if step.is_on(field.name) and (found := self._selection.columns.get(field.name)):
                     yield from self._tests(step.name, found, field, step.matrix)
+            for rule in step.rules:
+                yield FindingKey(step.name, IssueKind.RULE_FAILED, rule.name), self._rule(rule, step.matrix)
         for kept, check in self._plan.asked_by.items():
             if found := self._selection.columns.get(kept.path):
                 yield from self._tests(check, found, kept.field, Matrix(by_value=True), kept.blank_is_null)
@@ -133,6 +148,26 @@ class Queries:
             name = self._column_read(found, matrix.target(found.held, field), blank_is_null=blank_is_null)
             probe = Probe(column(f"{name}_fault"), self._text(name, found.held), tuple(reasons(field)))
             yield FindingKey(check, IssueKind.INVALID_VALUE, field.name), probe
+
+    def _rule(self, rule: BoundRule, matrix: Matrix) -> Probe:
+        values, are_valid, texts = {}, [], list[Sql | str]()
+        for (name, field), path in zip(rule.fields.items(), rule.columns, strict=True):
+            found = self._selection.columns.get(path)
+            if found is None or matrix.rule(found.held, field.type) is Rule.REFUSE:
+                raise ConfigError(
+                    f"the rule {rule.name!r} reads {path}, which is missing or of another type."
+                )
+            read = self._column_read(found, matrix.target(found.held, field))
+            values[name], raw = column(read), column(f"{read}_raw")
+            valid = ":x IS NOT NULL" if field.required else ":x IS NOT NULL OR :raw IS NULL"
+            are_valid.append(fill(valid, x=values[name], raw=raw))
+            text = self._text(read, found.held)
+            length = self._dialect.call("text_of", x=self._dialect.call("characters", x=text))
+            texts.append(fill("COALESCE(:x, ':')", x=joined([length, ":", text])))
+        if (condition := portable(rule, values, self._dialect)) is None:
+            raise ConfigError(f"the rule {rule.name!r} might mean something else in the database's SQL.")
+        fault = only_if(all_of([fill("NOT :x", x=condition), *are_valid]), exp.convert(IS_FALSE))
+        return Probe(fault, joined(texts), rule.reasons, tuple(rule.columns))
 
     @property
     def _no_text(self) -> Sql:

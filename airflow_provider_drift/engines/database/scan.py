@@ -12,6 +12,7 @@ import pyarrow as pa
 from airflow_provider_drift.checks.findings import FindingKey, Findings
 from airflow_provider_drift.checks.keys import AT
 from airflow_provider_drift.checks.plan import SourcePlan, Validation
+from airflow_provider_drift.checks.rules import listed_values
 from airflow_provider_drift.dialects.base import Sql
 from airflow_provider_drift.engines.base import Engine
 from airflow_provider_drift.engines.database.queries import KEY, Probe, Queries, SourceQueries
@@ -86,14 +87,19 @@ class SqlScan(Scan):
         path = str(finding_key.field)
         for fault, at, key, value, _ in rows:
             sample = self.sample(at)
+            is_faulty, texts = not probe.columns, probe.unpacked(value) or {path: value}
             if sample["key"] is None and key is not None:
-                sample["key"] = self.plan.shown_key(key, beside_faulty_secret=self.plan.hides(path))
-            shown = self.plan.shown(path, value, is_faulty=True)
-            yield sample | {"values": {path: shown}, "reason": probe.reasons[fault]}
+                is_doubtful = is_faulty and self.plan.hides(path)
+                sample["key"] = self.plan.shown_key(key, beside_faulty_secret=is_doubtful)
+            shown = {own: self.plan.shown(own, text, is_faulty=is_faulty) for own, text in texts.items()}
+            yield sample | {"values": shown, "reason": probe.reasons[fault]}
 
     def _write_evidence(self, evidence: Evidence, finding_key: FindingKey, probe: Probe) -> None:
         for batch in self.engine.batches(self.queries.offenders([probe])):
             files, rows = self.origins(batch[AT])
+            values = batch["value"].cast(pa.string())
+            if probe.columns:
+                values = pa.array([listed_values(probe.unpacked(v)) for v in values.to_pylist()], pa.string())
             evidence.add(
                 len(batch),
                 source=self.plan.source.name,
@@ -102,7 +108,7 @@ class SqlScan(Scan):
                 kind=finding_key.kind.value,
                 field=finding_key.field,
                 key=batch[KEY].cast(pa.string()),
-                value=batch["value"].cast(pa.string()),
+                value=values,
                 reason=pa.array(probe.reasons).take(batch["fault"].cast(pa.int64())),
             )
 

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from sqlglot import exp
 
 from airflow_provider_drift.checks.findings import Findings
@@ -61,6 +62,13 @@ def stream_name(plan: SourcePlan, role: str, of: str) -> str:
     """For a grain or a check. It holds no name that a user chose, since it goes into SQL."""
     names = [column.grain for column in plan.kept_columns] if role == "kept" else plan.checks
     return f"{role}{names.index(of)}"
+
+
+def fault_streams(plan: SourcePlan, check: str) -> dict[str | None, str]:
+    """The streams of a split's faulty rows, by the reasons of its rules. None stands for the others."""
+    split = next(step for step in plan.validations if step.name == check)
+    reasons = [None, *(reason for _, rule in plan.rules_of(split) for reason in rule.reasons)]
+    return {reason: f"{stream_name(plan, 'faulty', check)}_{n}" for n, reason in enumerate(reasons)}
 
 
 @dataclass(frozen=True)
@@ -139,9 +147,13 @@ class _Share(EmbeddedScan):
         for check, splitter in self._splitters.items():
             if (tables := splitter.tables_of(placed)) is None:
                 continue
-            places, faults = tables[0][AT], tables[-1][AT]
+            places, faults = tables[0][AT], tables[-1]
             self._split_rows[check] += len(places)
             block = b"".join(map(packed, tables))
             yield parcel(stream_name(self.plan, "blocks", check), places[-1].as_py(), block)
-            if len(faults):
-                yield {STREAM: stream_name(self.plan, "faulty", check), AT: faults.unique()}
+            # Only the whole count tells whether a rule's rows are rejected, so each has its own stream.
+            streams = fault_streams(self.plan, check)
+            numbers = pc.index_in(faults["reason"], pa.array(list(streams), pa.string())).fill_null(0)
+            for number in numbers.unique().to_pylist():
+                at = faults[AT].filter(pc.equal(numbers, number)).unique()
+                yield {STREAM: list(streams.values())[number], AT: at}

@@ -141,5 +141,5 @@ class WritingSplit:
             rows = pa.Table.from_batches(repeats)
             return pa.table([rows[AT], rows[STREAM], pa.repeat("duplicate key", len(rows))], schema=FAULTS)
 
-        result = splitter.write(repeated, lambda at: None, blocks())
+        result = splitter.write(repeated, lambda at: None, blocks(), spared=self.validation.spared)
         yield answer(getattr(result, self.role).publish())

@@ -18,6 +18,7 @@ from airflow_provider_drift.engines.spark.executor import (
     ROW_KEY,
     PartitionResult,
     Scanning,
+    fault_streams,
     schema_of,
     stream_name,
 )
@@ -130,7 +131,9 @@ class SparkScan(Scan):
     def split(self, validation: Validation, repeats: Sequence[Repeats]) -> SplitResult:
         number, nothing = exp.alias_(self._number("s"), AT), exp.alias_(exp.null(), PAYLOAD)
         repeated = [(found.field, exp.select(number).from_(named(found.relation, "s"))) for found in repeats]
-        faulty = self._stream(stream_name(self.plan, "faulty", validation.name), [AT])
+        streams = fault_streams(self.plan, validation.name)
+        names = (name for reason, name in streams.items() if reason not in validation.spared)
+        faulty = exp.select(column(AT)).distinct().from_(self._rows).where(column(STREAM).isin(*names))
         rejects = exp.union(faulty, *(places for _, places in repeated)) if repeats else faulty
         seen = [outcome.splits[validation.name] for outcome in self._outcomes]
         total, rejected = sum(rows for rows, _ in seen), 0

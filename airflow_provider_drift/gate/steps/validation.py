@@ -18,6 +18,7 @@ from airflow_provider_drift.model.errors import ConfigError, UnreachableError, U
 from airflow_provider_drift.model.phrases import counted
 from airflow_provider_drift.model.sources import Table
 from airflow_provider_drift.model.types import Field
+from airflow_provider_drift.scan.rules import check_rules
 from airflow_provider_drift.sources.base import Problem, ReadRequest
 from airflow_provider_drift.sources.sql.source import OpenedSql, problem_of
 from airflow_provider_drift.targets.constraints import Constraints
@@ -63,6 +64,7 @@ class ValidationStep(Step[DatatypeValidation], kind=DatatypeValidation.kind):
             stated = bound.stated_by_all if is_partial else bound.stated
         headings = bound.headings_among(columns) if mode == "none" else ()
         validation = plan_validation(self.name, check, plan, inherited, stated, mode, headings)
+        check_rules(validation)
         target = check.source.contract if mode == "contract" else check.inherit
         if inherited and _is_in_postgres(target, bound_sources):
             validation = replace(validation, in_postgres={f.name: f.type.kind for f in inherited.fields})

@@ -11,6 +11,7 @@ from dataclasses import replace
 from typing import Any, Literal
 
 from airflow_provider_drift.gate.steps import Pass, Step
+from airflow_provider_drift.gate.verdict.rules import obstacle_to
 from airflow_provider_drift.gate.verdict.splits import Splitting
 from airflow_provider_drift.model.checks import RowCheck
 from airflow_provider_drift.model.issue import Issue, IssueKind
@@ -50,10 +51,25 @@ def coverage_of(step: Step[Any], pass_: Pass) -> Coverage:
     binding = pass_.bound.binding
     if contract and binding and binding.version and contract.name == binding.contract.name:
         entry["contract_version"] = binding.version
-    if covered.unjudged and status == "complete":
-        entry["unjudged"] = list(covered.unjudged)
+    stopped = _add_rules(entry, pass_.scan)
+    if (covered.unjudged or stopped) and status == "complete":
+        entry["unjudged"] = [*covered.unjudged, *stopped]
         entry["status"] = "partial" if checked or findings.rows_read else "not_run"
     return entry if plan.label == stem(plan.source.name) else entry | {"label": plan.label}
+
+
+def _add_rules(entry: Coverage, scan: Scan) -> list[str]:
+    """Say which rules were checked. Returns those that a fault of the source stopped."""
+    step = next((step for step in scan.plan.validations if step.name == entry["check"]), None)
+    if step is None or not step.contract.rules:
+        return []
+    obstacles = {rule.name: obstacle_to(rule, step.name, scan.findings) for rule in step.rules}
+    causes = {name: obstacles.get(name, "validation is off for a column") for name in step.contract.rules}
+    entry["rules"] = [name for name, cause in causes.items() if not cause]
+    if unchecked := [name for name, cause in causes.items() if cause]:
+        entry["unchecked_rules"] = unchecked
+        entry["notes"] += [f"The rule {name!r} was not checked, since {causes[name]}." for name in unchecked]
+    return [name for name, cause in obstacles.items() if cause]
 
 
 def awaits_whole_sources(steps: Sequence[Step[Any]]) -> bool:
@@ -78,6 +94,10 @@ def _held(
         asking = [check for column, check in plan.asked_by.items() if issue.field in column.paths]
         if asking and findings.lacks([issue.field], plan.asked_by.values()):
             return _called(asking[0])
+        for check, rule in plan.rules:
+            is_stopped = rule.is_stopped_by(issue.kind, issue.field) and obstacle_to(rule, check, findings)
+            if is_stopped and rule.rejects:
+                return f"the rule {rule.name!r}"
     elif issue.kind is IssueKind.UNREADABLE and (problems := findings.problems.get(issue.kind)):
         if splits:
             # What cannot be read is in neither output, and counts against no limit.

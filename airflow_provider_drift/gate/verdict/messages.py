@@ -40,7 +40,8 @@ class IssueWriter:
         )
 
     def _subject(self, finding_key: FindingKey) -> str:
-        return self._name if finding_key.field is None else f"{self._name}.{clipped(finding_key.field)}"
+        is_of_field = finding_key.field is not None and finding_key.kind is not IssueKind.RULE_FAILED
+        return self._name if not is_of_field else f"{self._name}.{clipped(finding_key.field or '')}"
 
     def _listed(self, parts: Iterable[int]) -> str:
         ordered = sorted(parts)
@@ -133,6 +134,10 @@ class IssueWriter:
         else:
             some_records = "some records of " if all(one.in_some_rows for one in differences) else ""
             sentence = f"missing from {some_records}{self._listed(parts)}"
+            rules = (rule for _, rule in self._plan.rules if finding_key.field in rule.needs)
+            stopped = list(dict.fromkeys(f"the rule {rule.name!r}" for rule in rules))
+            if stopped and not some_records:
+                sentence += f", so no row there was checked by {some(stopped, len(stopped))}"
             if renamed := list(dict.fromkeys(one.renamed_to for one in differences if one.renamed_to)):
                 details["renamed_to"] = renamed[0]
                 sentence += f". Was it renamed to {' or '.join(repr(clipped(name)) for name in renamed[:3])}?"

@@ -33,7 +33,7 @@ class Splitting:
         findings, own = self.scan.findings, FindingKey(self.validation.name, issue.kind, issue.field)
         if issue.kind is IssueKind.TYPE_CHANGED and own in findings.schema:
             return any(difference.severity is CRITICAL for difference in findings.schema[own].parts)
-        return not self.rejects and own in findings.rows
+        return not self.rejects and own in findings.rows and findings.rows[own].severity is CRITICAL
 
     @property
     def excess(self) -> str | None:
@@ -68,6 +68,8 @@ class Splitting:
     def weigh(self, found: CheckedIssue) -> CheckedIssue:
         """Rows that were set aside do not block, unless they are too many."""
         issue = found.issue
+        if issue.kind is IssueKind.RULE_FAILED and issue.severity is not CRITICAL:
+            return found
         if found.check is not self.validation.check:
             is_set_aside = (
                 issue.check in self.validation.rejects_for and issue.source == self.scan.plan.source.name

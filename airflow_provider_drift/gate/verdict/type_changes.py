@@ -11,14 +11,14 @@ from airflow_provider_drift.checks import severity
 from airflow_provider_drift.checks.columns import plan_validation
 from airflow_provider_drift.checks.drift import NULLABLE, TypeChange
 from airflow_provider_drift.checks.findings import Difference, FindingKey, Findings, RowFaults, SchemaFaults
-from airflow_provider_drift.checks.plan import Drift, Validation, is_within, rewritten
+from airflow_provider_drift.checks.plan import Drift, Validation, rewritten
 from airflow_provider_drift.checks.validation import without_rules
 from airflow_provider_drift.gate.plan.engines import Engines
 from airflow_provider_drift.model.checks import DatatypeValidation
 from airflow_provider_drift.model.contract import Contract
 from airflow_provider_drift.model.issue import CRITICAL, MASK, UNREAD_KINDS, IssueKind
 from airflow_provider_drift.model.phrases import quoted
-from airflow_provider_drift.model.types import Field
+from airflow_provider_drift.model.types import Field, is_within
 from airflow_provider_drift.scan.base import Scan
 
 

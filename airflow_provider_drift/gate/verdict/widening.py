@@ -12,13 +12,13 @@ from itertools import zip_longest
 from typing import NamedTuple
 
 from airflow_provider_drift.checks.drift import NULLABLE
-from airflow_provider_drift.checks.plan import is_within, rewritten
+from airflow_provider_drift.checks.plan import rewritten
 from airflow_provider_drift.checks.validation import reasons, without_rules
 from airflow_provider_drift.gate.plan.engines import Engines
 from airflow_provider_drift.gate.verdict.type_changes import validated_again
 from airflow_provider_drift.model.contract import Contract
 from airflow_provider_drift.model.issue import IssueKind
-from airflow_provider_drift.model.types import BIGINT, MAX_PRECISION, STRING, DataType, Field, Kind
+from airflow_provider_drift.model.types import BIGINT, MAX_PRECISION, STRING, DataType, Field, Kind, is_within
 from airflow_provider_drift.scan.base import Scan
 
 # Round, so that the next value that is one character longer needs no new proposal.
