@@ -123,12 +123,12 @@ def withdraw_mended(
         name = names[proposal.contract]
         own = [i.id for i in resolved if i.contract == name and _asks_for(i, proposal.source, retyped)]
         # A proposal belongs to the contract, so every source of this name may be waiting for it.
+        # Closed issues count too: a later batch resolves them while the run that drifted is still blocked.
         alike = sa.select(issues.c.id).where(
             issues.c.source == proposal.source,
             issues.c.contract == name,
             issues.c.kind.in_([kind.value for kind in DRIFT_KINDS])
             | ((issues.c.kind == IssueKind.INVALID_VALUE.value) & issues.c.field.in_(retyped)),
-            issues.c.closed_at.is_(None),
         )
         if own and not _drifts_elsewhere(connection, proposal, [*own, *connection.scalars(alike)], report):
             note = "The source has been mended."

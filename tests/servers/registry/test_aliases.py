@@ -1,5 +1,7 @@
 """Accepting a new name as an alias of ours."""
 
+from datetime import UTC, datetime
+
 import pytest
 
 from airflow_provider_drift import ConfigError, Contract, Files, registry, run_checks
@@ -94,3 +96,16 @@ def test_an_old_batch_proposes_no_removal_of_later_fields(tmp_path):
     assert check(1, "id\n1\n") == []
     assert check(1, "id\n40000\n") == ["retype:id"]
     assert check(3, "id\n1\n") == ["retype:id", "remove:note"]
+
+
+def test_later_batches_that_pass_leave_the_proposal_of_a_blocked_one(gate, tmp_path):
+    def check(day, text):
+        path, date = write(tmp_path / f"{day}.csv", text), datetime(2024, 1, day, tzinfo=UTC)
+        return gate(path, "c", run_id=str(day), logical_date=date, is_dated=True).blocked
+
+    registry.register(PLACES, by="ada")
+    clean = "id,latitude\n1,2.5\n"
+    assert check(3, "id,latitude,x\n1,2.5,x\n") is False
+    assert check(1, "id,Lat\n1,2.5\n")
+    assert [check(2, clean), check(3, clean)] == [False, False]
+    assert {"latitude": "Lat"} in [proposal.renames for proposal in registry.proposals()]
