@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import tempfile
+import time
 import zlib
 from collections.abc import Collection, Iterator
 from contextlib import ExitStack, closing, contextmanager
@@ -31,7 +32,7 @@ from airflow_provider_drift.sources.sql.statements import name_parts
 
 log = logging.getLogger(__name__)
 
-_LOCK_SECONDS = 86400
+_LOCK_SECONDS, _TURN_SECONDS = 3600, 1
 
 
 @dataclass(frozen=True)
@@ -175,7 +176,7 @@ def _altering(target: Table, options: Options) -> Iterator[Session]:
                     f"SELECT pg_advisory_xact_lock({key}); SET LOCAL TIME ZONE 'UTC'; SAVEPOINT intact"
                 )
             elif dialect == "mysql":
-                session.fetch("SET time_zone = '+00:00'")
+                session.fetch(f"SET time_zone = '+00:00', lock_wait_timeout = {_TURN_SECONDS}")
                 if session.fetch(f"SELECT GET_LOCK('drift {key}', {_LOCK_SECONDS})") != [(1,)]:
                     raise UnreachableError(f"another load is still changing the table {target.table}")
             else:
@@ -195,12 +196,38 @@ def _altering(target: Table, options: Options) -> Iterator[Session]:
             ) from None
 
 
+def _in_turns(session: Session, statement: str) -> None:
+    """Wait for a table's lock a moment at a time.
+
+    Readers queue behind a change that waits, and the one that it waits for may be waiting for such a reader.
+    """
+
+    def attempt() -> bool:
+        try:
+            session.driver.fetch(statement)
+        except Exception as error:
+            if getattr(error, "sqlstate", None) != "55P03" and error.args[:1] != (1205,):
+                raise
+            session.driver.recover()
+            return False
+        return True
+
+    deadline = time.monotonic() + _LOCK_SECONDS
+    while not session.run(attempt):
+        if time.monotonic() > deadline:
+            raise UnreachableError("others have been using the table for an hour, so it was not changed")
+        time.sleep(_TURN_SECONDS / 4)
+
+
 def _apply(session: Session, table: LiveTable, due: Plan, target: Table, history: History) -> LiveTable:
     retypes = [one for one in due.changes if one.action == "retype"]
     counts = [(one, query) for one in retypes if (query := lost_values(table, one))]
-    if counts and table.dialect != "sqlite":
-        # No value may arrive between the count and the change.
-        session.fetch(f"LOCK TABLE {table.name}{' WRITE' * (table.dialect == 'mysql')}")
+    # No value may arrive between the count and the change.
+    if table.dialect == "postgres" and table.columns:
+        lock = f"SET LOCAL lock_timeout = '{_TURN_SECONDS}s'; LOCK TABLE {table.name}"
+        _in_turns(session, f"{lock}; SET LOCAL lock_timeout TO DEFAULT")
+    elif table.dialect == "mysql" and counts:
+        _in_turns(session, f"LOCK TABLE {table.name} WRITE")
     for change, query in counts:
         if lost := session.fetch(query)[0][0]:
             raise ConfigError(
@@ -209,7 +236,7 @@ def _apply(session: Session, table: LiveTable, due: Plan, target: Table, history
             )
     for statement in due.statements:
         try:
-            session.fetch(statement)
+            (_in_turns if table.dialect == "mysql" else Session.fetch)(session, statement)
         except UnreadableError as error:
             raise UnreadableError(f"{error}. The statement was: {statement.removesuffix(';')}") from None
     altered = live_table(session, target.table)

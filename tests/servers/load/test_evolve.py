@@ -1,6 +1,6 @@
 """Bringing a live table to its contract, on each database."""
 
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from decimal import Decimal
 
 import pytest
@@ -263,3 +263,17 @@ def test_a_column_under_an_alias_is_renamed_and_dates_survive_as_text(database):
     database.execute("INSERT INTO t VALUES (1.5, '2024-01-05', 9007199254740993)")
     fit(database, {"latitude": {"type": "double", "aliases": ["Lat"]}, "day": "string", "n": "decimal(5,2)"})
     assert database.execute("SELECT latitude, day, n FROM t") == [(1.5, "2024-01-05", 9007199254740993)]
+
+
+@pytest.mark.parametrize("server", ["postgres", "mariadb"])
+def test_a_change_that_waits_for_one_reader_lets_another_pass(request, server):
+    database = request.getfixturevalue(server)
+    database.execute("CREATE TABLE t (id int)")
+    with ThreadPoolExecutor(2) as pool, database.engine.connect() as reader:
+        for statement in ("BEGIN", "SELECT * FROM t"):
+            reader.exec_driver_sql(statement)
+        change = pool.submit(fit, database, {"id": "int", "more": "int"})
+        assert not wait([change], 0.5).done
+        assert pool.submit(database.execute, "SELECT * FROM t").result(20) == []
+        reader.exec_driver_sql("COMMIT")
+        assert change.result(20).applied
