@@ -1,4 +1,4 @@
-"""Save the records that an API returns, and check them, nested fields included, before they load."""
+"""Save what an API returns, and check its records, nested fields included, before they load."""
 
 import json
 import os
@@ -26,10 +26,10 @@ INVOICES = Contract(
 
 @task
 def fetch(params=None, run_id=None):
-    payload = json.loads((SAMPLES / f"{params['sample']}.json").read_text())  # Call your API here.
+    response = (SAMPLES / f"{params['sample']}.json").read_bytes()  # Call your API here.
     path = LANDING / f"{run_id}.json"
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(json.dumps(payload["results"]))
+    path.write_bytes(response)
     return str(path)
 
 
@@ -38,10 +38,11 @@ def load(report):
     from airflow_provider_drift import checked_files
 
     for path in checked_files(report, "invoices"):
-        print("loading", len(json.loads(Path(path).read_text())), "invoices")  # Put your load here.
+        invoices = json.loads(Path(path).read_bytes())["results"]
+        print("loading", len(invoices), "invoices")  # Put your load here.
 
 
 with DAG("api_payload", params={"sample": "good"}):
-    invoices = Files(fetch(), name="invoices", contract=INVOICES)
+    invoices = Files(fetch(), records="results", name="invoices", contract=INVOICES)
     gate = DriftGateOperator(task_id="gate", sources=[invoices])
     load(gate.output)

@@ -50,10 +50,10 @@ def test_declaring_a_gate_imports_no_engine(tmp_path):
     code = """
 import sys
 from airflow.sdk import DAG
-from airflow_provider_drift import Contract, DriftGateOperator, Files, SchemaDriftOperator
+from airflow_provider_drift import Contract, DriftGateOperator, Files, Frame, SchemaDriftOperator
 with DAG("d") as dag:
     orders = Files("s3://in/{{ ds }}/*.csv", conn_id="lake", contract=Contract("o", {"id": "int not null"}))
-    DriftGateOperator(task_id="a", sources=[orders])
+    DriftGateOperator(task_id="a", sources=[orders, Frame([{"id": 1}], contract={"id": "int"})])
     SchemaDriftOperator.partial(task_id="b").expand(source=[orders])
 dag.resolve_template_files()
 print(sorted({"pyarrow", "duckdb", "sqlglot", "numpy", "alembic"} & set(sys.modules)))

@@ -11,6 +11,7 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from airflow.sdk import DAG
 from airflow.sdk.exceptions import AirflowFailException
 
 from airflow_provider_drift import (
@@ -19,6 +20,7 @@ from airflow_provider_drift import (
     Contract,
     CrossSourceConsistency,
     DatatypeValidation,
+    DriftGateOperator,
     Frame,
     ReferentialIntegrity,
     SchemaDrift,
@@ -133,7 +135,6 @@ def test_the_types_that_pandas_falls_back_on_are_no_drift(tmp_path):
         ([1, 2**70], "bigint"),
         ([date(2026, 1, 5), datetime(2026, 1, 5, 10)], "date"),
         (pd.to_datetime(["2026-01-05 00:00", "2026-01-05 10:00"]), "date"),
-        (pd.to_datetime([0, 1], unit="ns"), "timestamp"),
         (pd.Categorical([1, "x"]), "int"),
     ],
 )
@@ -149,6 +150,11 @@ def test_the_value_that_would_be_lost_is_named_by_its_position(values, declared)
 
 def test_drift_alone_sees_a_fraction_in_a_column_of_integers():
     assert run_checks(SchemaDrift(Frame(pd.DataFrame({"v": [1, 3.7]}), contract={"v": "int"}))).blocked
+
+
+def test_nanoseconds_are_never_written_as_microseconds(tmp_path):
+    frame = Frame(pd.DataFrame({"v": pd.to_datetime([0, 1], unit="ns")}), contract={"v": "timestamp"})
+    assert only(run_checks(DatatypeValidation(frame, write_to=tmp_path / "a.parquet"))).samples[0]["row"] == 2
 
 
 def test_python_values_survive(tmp_path):
@@ -238,3 +244,24 @@ def test_a_blocked_report_raises_for_good_and_an_outage_for_a_retry(monkeypatch)
     with pytest.raises(UnreachableError) as outage:
         run_checks(sources=Table("t", conn_id="down", contract=ORDERS)).raise_if_blocked()
     assert not isinstance(outage.value, AirflowFailException)
+
+
+def test_a_tasks_output_is_fetched_once_and_never_rendered():
+    pulls = []
+
+    class Output:
+        def resolve(self, context):
+            pulls.append(rows := [{"id": 1, "note": "{{ secret }} {%"}])
+            return rows
+
+    frame = Frame(
+        Output(), name="notes", contract=Contract("notes", {"id": "int", "note": "enum('{{ secret }} {%')"})
+    )
+    with DAG("d"):
+        gate = DriftGateOperator(
+            task_id="gate", sources=frame, checks=ReferentialIntegrity(frame, frame, on="id")
+        )
+    gate.render_template_fields({})
+    checks, sources = gate.declared()
+    report = run_checks(checks, sources=sources)
+    assert (report.issues, list(report.manifest), len(pulls)) == ([], ["notes"], 1)
