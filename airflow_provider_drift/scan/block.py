@@ -243,7 +243,11 @@ class Inspection:
 
     @cached_property
     def _has_points(self) -> bool:
-        return spellings.all_start_with_points(self.block, self._whole_files.numbers)
+        settled, part = self._whole_files.with_points, self.block.parts[0]
+        found = part in settled or spellings.all_start_with_points(self.block, self._whole_files.numbers)
+        if found and self._is_piece:
+            settled.add(part)
+        return found
 
     @cached_property
     def _has_commas(self) -> bool:

@@ -143,6 +143,8 @@ class WholeFiles:
         self.expected = tuple(expected)
         fields = ((path, chain[-1]) for path, chain in descendants(struct_of(self.expected)))
         self.numbers = {path: field for path, field in fields if field.type.kind in NUMBERS}
+        # The files in which some block had a sure decimal point, which settles their mark.
+        self.with_points: set[int] = set()
         self._lock = threading.Lock()
         self._decided: dict[tuple[int, Hashable], Any] = {}
 
@@ -184,7 +186,7 @@ class Marks(NamedTuple):
 
 
 def has_byte(text: pa.Array, mark: str) -> bool:
-    return bool((text_bytes(text) == ord(mark)).any())
+    return ord(mark) in text_bytes(text).tobytes()
 
 
 def matching(text: pa.Array, pattern: str) -> Positions:
@@ -257,7 +259,7 @@ def _suspected(text: pa.Array, field: Field) -> Iterator[tuple[str, str]]:
     count = len(text) - text.null_count
     if data.max() > 127:
         yield "values padded with no-break spaces", "^[ \t]*\u00a0|\u00a0[ \t]*$"
-    if kind in INTEGERS and field.decimal_mark is None and (data == ord(".")).any():
+    if kind in INTEGERS and field.decimal_mark is None and has_byte(text, "."):
         yield "whole numbers with a decimal point, such as 3.0", "[.]"
     if kind is Kind.UUID and len(data) != 36 * count:
         yield "UUIDs after urn:uuid:", "urn:"

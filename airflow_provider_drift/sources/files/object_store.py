@@ -318,15 +318,18 @@ def _get_if_unchanged(fs: Any, path: str, etag: str, start: int, end: int) -> by
     bucket, _, key = path.partition("/")
     conditions = {"Range": f"bytes={start}-{end - 1}", **({"IfMatch": f'"{etag}"'} if etag else {})}
 
-    def attempt() -> bytes:
-        response = fs.call_s3("get_object", Bucket=bucket, Key=key, **conditions, **fs.req_kw)
+    async def content_of(response: Any) -> bytes:
         try:
             # Not every store that speaks S3 heeds the condition.
             if etag and response.get("ETag", etag).strip('"') != etag:
                 raise UnreadableError(CHANGED)
-            return cast("bytes", sync(fs.loop, response["Body"].read))
+            return cast("bytes", await response["Body"].read())
         finally:
-            fs.loop.call_soon_threadsafe(response["Body"].close)
+            response["Body"].close()
+
+    def attempt() -> bytes:
+        response = fs.call_s3("get_object", Bucket=bucket, Key=key, **conditions, **fs.req_kw)
+        return cast("bytes", sync(fs.loop, content_of, response))
 
     from aiohttp import ClientPayloadError
 
