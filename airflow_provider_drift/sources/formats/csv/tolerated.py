@@ -40,7 +40,9 @@ def oddities(
     values = (
         [data for column in table.columns for data in value_bytes(column)] if table and has_quotes else []
     )
-    is_regular = _is_only_cells(chunk, line_end, table) or _has_a_line_for_each(records, chunk, line_end, values)
+    is_regular = _is_only_cells(chunk, line_end, table) or _has_a_line_for_each(
+        records, chunk, line_end, values
+    )
     if is_regular and not (has_quotes and _may_have_odd_quotes(chunk, table, values)):
         return notes
     quotes = paired_quotes(chunk, delimiter.encode()) if has_quotes else NOWHERE
@@ -72,7 +74,7 @@ def _is_only_cells(chunk: bytes, line_end: bytes, table: pa.Table | None) -> boo
     if not table or line_end != b"\n" or b"\r" in chunk:
         return False
     size = sum(len(data) for column in table.columns for data in value_bytes(column))
-    return len(chunk) == size + table.num_rows * table.num_columns
+    return bool(len(chunk) == size + table.num_rows * table.num_columns)
 
 
 def _has_a_line_for_each(records: int, chunk: bytes, line_end: bytes, values: list[Bytes]) -> bool:
