@@ -59,8 +59,12 @@ _TYPES: dict[str, dict[Kind, str]] = {
         **dict.fromkeys((Kind.TIMESTAMP, Kind.TIMESTAMPTZ, Kind.DATETIME), "DATETIME(6)"),
         **dict.fromkeys(CONTAINERS | {Kind.JSON}, "JSON"),
     },
-    # Under any other name, SQLite would turn what looks like a number into a double.
-    "sqlite": {Kind.BINARY: "BLOB", **dict.fromkeys(CONTAINERS | FREEFORM | {Kind.UBIGINT}, "TEXT")},
+    "sqlite": {
+        Kind.BINARY: "BLOB",
+        # Under any other name, SQLite would turn what looks like a large number into a double.
+        **dict.fromkeys((Kind.ANY, Kind.UBIGINT), "TEXT"),
+        **dict.fromkeys(CONTAINERS | {Kind.JSON}, "JSON"),
+    },
     "duckdb": {Kind.BINARY: "BLOB", Kind.DATETIME: "TIMESTAMPTZ", Kind.ANY: "JSON"},
 }
 _UUID = "-".join("[0-9a-fA-F]" * size for size in (8, 4, 4, 4, 12))

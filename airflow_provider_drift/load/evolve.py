@@ -92,6 +92,25 @@ def fit_contract(
     creates: bool = True,
 ) -> TableFit:
     """:param creates: whether ``evolve`` makes a missing table."""
+    deadline = time.monotonic() + _LOCK_SECONDS
+    while True:
+        try:
+            return _fit(wanted, target, options, evolve, confirm, creates)
+        except UnreachableError as error:
+            # SQLite gives up after a few seconds behind another load.
+            if not (evolve and str(error).endswith("database is locked")) or time.monotonic() > deadline:
+                raise
+            time.sleep(_TURN_SECONDS / 4)
+
+
+def _fit(
+    wanted: Binding | Contract,
+    target: Table,
+    options: Options,
+    evolve: bool,
+    confirm: Collection[str],
+    creates: bool,
+) -> TableFit:
     place = str(target.conn_id), str(target.table)
 
     def planned(table: LiveTable) -> tuple[History, Plan, list[str]]:

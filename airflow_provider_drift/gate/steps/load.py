@@ -17,7 +17,7 @@ from airflow_provider_drift.model.contract import Contract
 from airflow_provider_drift.model.errors import ConfigError, UnreachableError
 from airflow_provider_drift.model.field_rules import with_default
 from airflow_provider_drift.model.literals import decoded_default
-from airflow_provider_drift.model.types import CONTAINERS, FREEFORM, TEXTS, Field
+from airflow_provider_drift.model.types import CONTAINERS, FREEFORM, TEXTS, Field, Kind
 from airflow_provider_drift.sources.base import Problem
 from airflow_provider_drift.sources.files.source import OpenedFiles
 from airflow_provider_drift.sources.sql.source import OpenedSql
@@ -68,6 +68,12 @@ class LoadStep(ValidationStep, kind=Load.kind):
             # SQLite keeps dates as text, and MariaDB booleans as numbers. The contract says which they are.
             if own.type.kind in column.stands_for - TEXTS - CONTAINERS - FREEFORM and not field.rules:
                 field = with_default(replace(field, type=own.type, default=None), decoded_default(field))
+            # MariaDB has no zones, so its DATETIME holds such a field in UTC.
+            is_zoned = (
+                own.type.kind in (Kind.TIMESTAMPTZ, Kind.DATETIME) and field.type.kind is Kind.TIMESTAMP
+            )
+            if is_zoned and opened.session and opened.session.driver.dialect.name == "mysql":
+                field = replace(field, type=own.type)
             if own.default is not None:
                 field = with_default(replace(field, generated=False), decoded_default(own))
             yield name, replace(field, name=own.name, sensitive=own.sensitive, lax=own.lax)
