@@ -61,26 +61,30 @@ class _Loader:
     def run(self) -> Outcome:
         self._fit_table()
         outcome, has_unasked = self._attempt(asks_target=False)
+        # A contract with auto_accept may have changed during that attempt.
+        if outcome.report.blocked and self._task.evolve and self._fit_table():
+            outcome, has_unasked = self._attempt(asks_target=False)
         # Only now is it worth asking the target which rows it refuses.
         if outcome.report.blocked and has_unasked and not outcome.report.unreachable:
             outcome, _ = self._attempt(asks_target=True)
         return outcome
 
-    def _fit_table(self) -> None:
+    def _fit_table(self) -> bool:
+        """Return whether the table was changed."""
         task = self._task
         if self._load.source.contract is None:
-            return
+            return False
         try:
             fit = fit_table(
                 self._load.source, task.target, self._options, evolve=task.evolve, confirm=task.confirm
             )
         except UnreachableError:
             # The gate reports it, or else finds that the table does not fit.
-            return
+            return False
         self._columns = fit.columns
-        self._facts = {
-            name: found for name, found in (("ddl", fit.applied), ("pending_ddl", fit.pending)) if found
-        }
+        facts = {"ddl": [*self._facts.get("ddl", ()), *fit.applied], "pending_ddl": fit.pending}
+        self._facts = {name: found for name, found in facts.items() if found}
+        return bool(fit.applied)
 
     def _attempt(self, *, asks_target: bool) -> tuple[Outcome, bool]:
         """Also return whether the target's constraints may explain a block."""

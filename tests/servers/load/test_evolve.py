@@ -16,6 +16,7 @@ from airflow_provider_drift import (
     Table,
     registry,
     run_checks,
+    run_load,
 )
 from airflow_provider_drift.gate.options import Options
 from airflow_provider_drift.load.evolve import fit_table
@@ -277,3 +278,10 @@ def test_a_change_that_waits_for_one_reader_lets_another_pass(request, server):
         assert pool.submit(database.execute, "SELECT * FROM t").result(20) == []
         reader.exec_driver_sql("COMMIT")
         assert change.result(20).applied
+
+
+def test_a_change_that_the_run_itself_accepts_ends_in_loaded_rows(database, tmp_path):
+    registry.register(Contract("c", {"at": "timestamptz", "tags": "list<int>"}), by="ann", auto_accept="safe")
+    (path := tmp_path / "a.jsonl").write_text('{"at": "2024-01-05T03:00:00+02:00", "tags": [1], "more": 5}\n')
+    run_load(Files(path, contract="c"), Table("t", conn_id=database.conn_id), evolve=True, persist=True)
+    assert database.execute("SELECT more FROM t WHERE at < '2024-01-05 02:00:00'") == [(5,)]
