@@ -132,6 +132,7 @@ def _write_xlsx(path: Path, records: list[dict]) -> None:
 WIDE = {f"c{n}": f"i + {n}" for n in range(995)}
 DEEP = "{'a': {'b': {'c': [{'sku': 'S' || i % 99, 'qty': i % 7}, {'sku': 'T', 'qty': 1}]}}}"
 FIELDS = {name: declared for name, (_, declared) in PLAIN.items()}
+RULES = {"sum": "amount + id >= 0", "ratio": "id = 0 OR weight / id < 1000", "name": "name LIKE 'C%' || id"}
 SHAPES = {
     "csv": validated("rows.csv"),
     "every_row_bad": validated("rows.csv", amount=WRONG["amount"]),
@@ -155,6 +156,7 @@ SHAPES = {
     "avro": converted("avro", 4),
     "xlsx": converted("xlsx", 20),
     "validators": validated("rows.csv", contract=Row, share=4),
+    "rules": validated("rows.csv", contract=Contract("rows", FIELDS, rules=RULES)),
     "split": split,
     "text_keys": joined({"k": ("'customer-' || i", "string")}),
     "uuid_keys": joined({"k": ("md5(i::TEXT)::UUID", "uuid")}),

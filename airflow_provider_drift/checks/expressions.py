@@ -6,8 +6,7 @@ import re
 from itertools import pairwise
 
 import sqlglot
-from sqlglot import exp
-from sqlglot.tokens import TokenType
+from sqlglot import TokenType, exp
 
 from airflow_provider_drift.dialects.base import Sql, fill
 from airflow_provider_drift.model.errors import ConfigError

@@ -18,11 +18,12 @@ from airflow_provider_drift.model.errors import ContractError, suggest
 from airflow_provider_drift.model.issue import CRITICAL, IssueKind, Severity
 from airflow_provider_drift.model.phrases import quoted
 from airflow_provider_drift.model.rule import Rule
-from airflow_provider_drift.model.types import Field, Kind, is_within
+from airflow_provider_drift.model.types import FREEFORM, Field, Kind, is_within
 
 Paths = Mapping[str, tuple[Field, ...]]
 # The numbers of ``BoundRule.reasons``.
 IS_FALSE, RAISES = 0, 1
+_ORDERS = (exp.LT, exp.LTE, exp.GT, exp.GTE, exp.Between)
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,6 +93,12 @@ def _bound(contract: Contract, name: str) -> BoundRule:
     tree, uses = _uses(contract, name)
     whole, paths = exp.paren(tree, copy=False), list(dict.fromkeys(path for _, path in uses))
     for used, path in uses:
+        kind = contract.paths[path][-1].type.kind
+        if kind in FREEFORM and isinstance(used.parent, _ORDERS):
+            raise ContractError(
+                f"{title_of(contract, name)} would order {path!r}, of type {kind}, as text, "
+                "where 10 is below 9. Give the field a type, or CAST it."
+            )
         # What follows the field reaches into JSON or a map.
         parts = [column(f"c{paths.index(path)}"), *used.parts[len(contract.paths[path]) :]]
         used.replace(exp.Dot.build(parts) if parts[1:] else parts[0])

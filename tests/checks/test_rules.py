@@ -130,6 +130,7 @@ def test_a_secret_is_masked(tmp_path):
         ("death <= confirmed", "unknown field 'death'. Did you mean 'deaths'"),
         ("deaths + confirmed", "must be true or false"),
         ("'deaths' <= 'confirmed'", "reads no column"),
+        ("note <= note", "Give the field a type"),
         ("deaths <=", "not valid SQL"),
         ("nosuch(deaths)", "cannot run"),
         ("deaths > 0; SELECT 1", "one expression"),
@@ -142,7 +143,7 @@ def test_a_secret_is_masked(tmp_path):
 )
 def test_a_bad_rule_is_an_error(tmp_path, sql, complaint):
     with pytest.raises(ConfigError, match=f"the rule 'r' .*{complaint}"):
-        checked(tmp_path / "t.csv", "id,deaths,confirmed\n", sql)
+        checked(tmp_path / "t.csv", "id,deaths,confirmed\n", sql, CASES | {"note": "any"})
 
 
 def test_a_model_takes_keys_and_rules_and_keeps_its_validators(tmp_path):

@@ -192,3 +192,10 @@ def test_a_terminal_gets_a_progress_bar_that_is_erased(monkeypatch):
         shown = os.fsdecode(stream.readline())
     assert "1 of 1 file, 2 rows" in shown
     assert shown.rstrip().endswith("\r\x1b[K")
+
+
+def test_a_rule_on_the_command_line(cli):
+    assert "fails the rule 'dear'" in cli(
+        "check good.csv --contract orders.yaml --rule dear 'price > 2 * id'", 1
+    )
+    assert "--contract" in cli("check good.csv --rule dear 'price > id'", 2)

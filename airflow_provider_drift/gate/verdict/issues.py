@@ -89,6 +89,7 @@ class SourceVerdict:
     def _schema(self, scan: Scan) -> Iterator[CheckedIssue]:
         writer = IssueWriter(scan)
         needed = {(check, path) for column, check in scan.plan.asked_by.items() for path in column.paths}
+        needed |= {(check, path) for check, rule in scan.plan.rules if rule.rejects for path in rule.needs}
 
         def weighed(finding_key: FindingKey, faults: SchemaFaults) -> CheckedIssue:
             issue = writer.schema(finding_key, faults)

@@ -256,3 +256,19 @@ def test_another_source_of_the_same_name_is_not_waived(tmp_path):
     gate(dev)
     waive_all()
     assert "another source of this name" in only(gate(prod)).not_waived
+
+
+def test_a_waiver_is_for_one_rule_and_never_for_a_column_that_it_needs(deliver):
+    def blocks(text, **rules):
+        contract = Contract("orders", {"id": "int", "qty": "int"}, rules=rules)
+        return gate(DatatypeValidation(deliver(text, contract=contract)), run_id="same").blocked
+
+    assert blocks("id,qty\n1,0\n", r="qty > id")
+    waive_all()
+    assert not blocks("id,qty\n1,0\n", r="qty > id")
+    assert blocks("id,qty\n1,-1\n", r="qty > id")
+    assert blocks("id,qty\n1,0\n", r="qty > id", s="qty > id")
+    assert blocks("id,qty\n1,0\n", r="qty = id")
+    assert blocks("id\n1\n", r="qty > id")
+    (missing,) = (issue.id for issue in store.fetch_issues() if issue.kind == "missing_field")
+    assert "the rule 'r'" in store.waiver_terms([missing], as_of=store.last_report_id())[missing]

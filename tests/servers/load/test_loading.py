@@ -17,6 +17,7 @@ from airflow_provider_drift import (
     Files,
     Query,
     ReferentialIntegrity,
+    Rule,
     Split,
     Table,
     checked_files,
@@ -325,3 +326,13 @@ def test_a_gate_writes_the_whole_batch_as_parquet_or_nothing(tmp_path):
     assert pq.read_table(path).to_pydict() == {"id": [1, 2]}
     assert gate("id\n" + "1\n" * 50 + "x\n").blocked
     assert list((tmp_path / "out").iterdir()) == []
+
+
+def test_a_rule_blocks_a_load_or_rejects_its_rows(shop, tmp_path):
+    rules = {"cheap": "amount < 10 * id", "known": Rule("customer IS NOT NULL", severity="medium")}
+    contract = Contract("a", {"id": "int", "customer": "int", "amount": "decimal(8,2)"}, rules=rules)
+    batch = source(tmp_path / "a.csv", f"{HEADER}2,,3\n3,1,30\n", contract)
+    assert run_load(batch, orders(shop)).blocked
+    split = Split(rejected=tmp_path / "rejected.csv", max_rejected_rows=1)
+    assert run_load(batch, orders(shop), split=split).loaded == 1
+    assert held(shop) == [(1, 1, 5), (2, None, 3)]

@@ -228,3 +228,13 @@ def test_a_frame_is_not_stored_nor_rechecked_and_its_waiver_covers_no_other_data
     assert "hunter2" not in repr([plan.rerun for plan in store.plan_rechecks(store.IssueFilter())])
     store.waive(issue.id, by="me", reason="known", until=timedelta(days=1))
     assert (is_blocked("hunter2"), is_blocked("other")) == (False, True)
+
+
+def test_a_rule_is_rechecked_and_only_a_run_of_it_resolves_its_issue():
+    contract = Contract("ids", {"id": "int", "top": "int"}, rules={"below": "id < top"})
+    (number,) = gate(DatatypeValidation(Files(write("a.csv", "id,top\n2,1\n"), contract=contract)))
+    assert recheck(number, by="me").remaining == [number]
+    write("a.csv", "id\n2\n")
+    assert recheck(number, by="me").resolved == []
+    write("a.csv", "id,top\n2,3\n")
+    assert number in recheck(number, by="me").resolved

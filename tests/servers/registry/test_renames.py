@@ -64,3 +64,11 @@ def test_what_was_left_out_of_a_derived_contract_is_not_propagated_again(propose
     assert registry.propagate("c", by="ada", accept=True).in_step
     assert list(registry.resolve("query").paths) == ["id", "qty", "price"]
     assert [ids(one.changes) for one in registry.proposals(state="ignored")] == [["add:tax"]]
+
+
+def test_a_stored_rule_follows_an_accepted_rename(tmp_path, gate):
+    registry.register(Contract("c", {"id": "bigint", "qty": "bigint"}, rules={"r": "qty > id"}), by="ada")
+    gate(write(tmp_path / "a.csv", "id,quantity\n2,1\n"), "c")
+    registry.accept(registry.proposals("c")[0].id, by="ada", base_version=1, confirm_unreadable=True)
+    assert ids(registry.diff("c@1", "c@2")) == ["rename:qty"]
+    assert registry.resolve("c").rules["r"].sql == "quantity > id"
