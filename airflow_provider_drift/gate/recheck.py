@@ -14,12 +14,14 @@ from airflow_provider_drift.gate.options import Options, Outcome
 from airflow_provider_drift.gate.recording import record
 from airflow_provider_drift.gate.run import run_gate
 from airflow_provider_drift.gate.serialize import Restored, restore
+from airflow_provider_drift.model.checks import Check, DatatypeValidation, Load
 from airflow_provider_drift.model.declaration import listed
 from airflow_provider_drift.model.errors import ConfigError, ResourceError, UnreachableError
 from airflow_provider_drift.model.issue import UNREAD_KINDS, Issue, IssueKind
 from airflow_provider_drift.model.phrases import clipped, counted, printable, some
 from airflow_provider_drift.model.report import Report
 from airflow_provider_drift.model.run import require_person
+from airflow_provider_drift.model.sources import Table
 
 _ABSENT = (IssueKind.CONNECTION, IssueKind.EMPTY_SOURCE)
 
@@ -123,7 +125,7 @@ def _repeat(gate: Restored, options: Options, earlier: Report) -> Outcome:
     """Run all of the gate's checks: alone, one would report anew what another had reported for both."""
     try:
         with chdir(gate.folder) if gate.folder else nullcontext():
-            outcome = run_gate(gate.checks, [], options)
+            outcome = run_gate([_as_now(check, earlier) for check in gate.checks], [], options)
     except OSError as error:
         raise ConfigError(f"{error.filename or 'a file'} cannot be used here: {error.strerror}") from None
     report = outcome.report
@@ -132,9 +134,32 @@ def _repeat(gate: Restored, options: Options, earlier: Report) -> Outcome:
     absent = [i for i in report.issues if i.kind in _ABSENT and (i.source, i.kind) not in known]
     shown = [issue for issue in report.issues if issue not in absent]
     absent += _moved_on(earlier, report)
+    absent += [issue for issue in earlier.issues if _came_from_writing(issue)]
     report = replace(report, issues=shown, filtered=report.filtered + len(absent))
     # With no sightings, it proposes nothing and records no baseline.
     return replace(outcome, report=report, hidden=[*outcome.hidden, *absent], sightings=[])
+
+
+def _as_now(check: Check, earlier: Report) -> Check:
+    """The batch may have been loaded since, and its own keys in the table are no fault of it."""
+    if not (isinstance(check, DatatypeValidation) and isinstance(check.inherit, Table)):
+        return check
+    if check.mode != "append":
+        return check
+    if not any(
+        issue.kind is IssueKind.DUPLICATE_KEY and "keys" not in issue.details for issue in earlier.issues
+    ):
+        return replace(check, mode="merge")
+    if isinstance(check, Load) and earlier.loaded:
+        raise ConfigError(f"its batch has been loaded, so all of its keys are now in {check.inherit.name}")
+    return check
+
+
+def _came_from_writing(issue: Issue) -> bool:
+    return issue.check.startswith(Load.kind) and issue.kind in (
+        IssueKind.NOT_LOADED,
+        IssueKind.REPEATED_BATCH,
+    )
 
 
 def _moved_on(earlier: Report, report: Report) -> list[Issue]:
@@ -157,6 +182,8 @@ def _doubt(issue: Issue, gate: Restored, outcome: Outcome) -> str:
     """Why an issue that was not found again may not have been resolved either."""
     if refusal := gate.refusals.get(issue.check):
         return refusal
+    if _came_from_writing(issue):
+        return "a recheck writes nothing, so only running the load again can tell"
     unread = [i for i in (*outcome.hidden, *outcome.report.issues) if i.kind in UNREAD_KINDS]
     unread.sort(key=lambda other: other.source != issue.source)
     return unread[0].message.rstrip(".") if unread else "the checks did not cover all that it is about"

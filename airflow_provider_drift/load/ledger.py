@@ -81,7 +81,8 @@ class Ledger:
         self._table = table.lower() if target.driver.title == "SQLite" else table
         caller, parts = delivery.caller, delivery.parts
         self._own = self._entry("caller", caller, delivery.content, delivery.shape)
-        self._content = self._entry("content", delivery.content)
+        # Two targets may share a table of rejects, so it names the target too.
+        self.batch = self._entry("content", delivery.content)
         self._parts = [self._entry("part", *part) for part in parts.items()]
         self._locations = [self._entry("location", caller, one) for one in parts] if caller else []
 
@@ -104,7 +105,7 @@ class Ledger:
 
     @property
     def _entries(self) -> Sequence[str]:
-        return [self._own, self._content, *self._parts, *self._locations]
+        return [self._own, self.batch, *self._parts, *self._locations]
 
     def earlier(self) -> Earlier:
         known = {
@@ -120,7 +121,7 @@ class Ledger:
         )
         return Earlier(
             known.get(self._own) if self._delivery.caller else None,
-            known.get(self._content),
+            known.get(self.batch),
             parts,
             locations,
         )
@@ -135,7 +136,7 @@ class Ledger:
             self._target.execute(f"DELETE FROM {self._name} WHERE {condition}")
         facts = {
             "target": self._table,
-            "batch": self._delivery.content,
+            "batch": self.batch,
             "loaded_by": self._delivery.caller,
             "loaded_at": f"{datetime.now(UTC):%Y-%m-%d %H:%M:%S} UTC",
             "row_count": str(rows),

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from airflow_provider_drift.contracts.ddl import column_for
-from airflow_provider_drift.model.errors import UnreadableError
+from airflow_provider_drift.model.errors import ConfigError, UnreadableError
 from airflow_provider_drift.model.sources import Table
 from airflow_provider_drift.model.types import STRING, Field
 from airflow_provider_drift.scan.batch import CheckedBatch
@@ -19,8 +19,8 @@ from airflow_provider_drift.targets.base import Target
 
 
 class RejectsTable:
-    def __init__(self, target: Target, table: Table, batch: CheckedBatch, content: str) -> None:
-        self._target, self._table, self._batch, self._content = target, table, batch, content
+    def __init__(self, target: Target, table: Table, batch: CheckedBatch, batch_id: str) -> None:
+        self._target, self._table, self._batch, self._batch_id = target, table, batch, batch_id
 
     def _blocks(self) -> Iterator[pa.Table]:
         for block in self._batch.rejects():
@@ -33,7 +33,7 @@ class RejectsTable:
                 # A row that is rejected again keeps its first origin, and gets the new reason.
                 first = {name: columns.pop(f"{name}_") for name in REJECT_COLUMNS if f"{name}_" in columns}
                 columns |= {name: first[name] for name in ("_file", "_row") if name in first}
-            yield pa.table({"_batch": pa.repeat(self._content, len(block))} | columns)
+            yield pa.table({"_batch": pa.repeat(self._batch_id, len(block))} | columns)
 
     def prepare(self) -> None:
         """Create it, or add the columns that it lacks."""
@@ -54,6 +54,8 @@ class RejectsTable:
             target.define(f"CREATE TABLE IF NOT EXISTS {target.qualified(parts)} ({columns})")
             parts, shape = target.described(self._table)
         self._name, known = target.qualified(parts), [column.field.name for column in shape.columns]
+        if self._name.lower() == target.name.lower():
+            raise ConfigError(f"{self._table.name} is the target itself. Rejects need a table of their own.")
         self._columns = {name: column_for(name, known) or name for name in names}
         for name in (name for name in self._columns.values() if name not in known):
             target.define(f"ALTER TABLE {self._name} ADD COLUMN {target.quoted(name)} {text}")
@@ -70,7 +72,7 @@ class RejectsTable:
                 raise UnreadableError(f"the rows of {self._table.name} changed while they were checked")
         else:
             # Those of an earlier merge or replacement with the same batch.
-            target.execute(f"DELETE FROM {self._name} WHERE {target.quoted('_batch')} = '{self._content}'")
+            target.execute(f"DELETE FROM {self._name} WHERE {target.quoted('_batch')} = '{self._batch_id}'")
         blocks = (
             block.rename_columns([self._columns[n] for n in block.column_names]) for block in self._blocks()
         )

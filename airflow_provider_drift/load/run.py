@@ -21,9 +21,10 @@ from airflow_provider_drift.model.errors import ConfigError, UnreachableError, U
 from airflow_provider_drift.model.issue import CRITICAL, WARNING, Issue, IssueKind
 from airflow_provider_drift.model.loads import LOAD_OPTIONS, LoadTask
 from airflow_provider_drift.model.phrases import short_name, stem
-from airflow_provider_drift.model.report import Loaded, Pinned, Report
+from airflow_provider_drift.model.report import Coverage, Loaded, Pinned, Report
 from airflow_provider_drift.model.sources import Table
 from airflow_provider_drift.scan.batch import CheckedBatch
+from airflow_provider_drift.scan.output_text import CannotHoldError
 from airflow_provider_drift.targets.base import DATABASES, open_target
 
 
@@ -107,11 +108,15 @@ class _Loader:
             except UnreachableError as error:
                 said = f"{error}. A retry is safe: it finds out whether the load was committed"
                 return self._concluded(outcome, {}, IssueKind.CONNECTION, said), False
-            except UnreadableError as error:
+            except (UnreadableError, CannotHoldError) as error:
                 cause = "the database's message may quote a sensitive value" if batch.is_sensitive else error
                 said = f"{self._task.target.name} did not take the batch: {cause}"
                 return self._concluded(outcome, {}, IssueKind.NOT_LOADED, said), batch.has_unasked
         facts = written.facts
+        if written.computed:
+            self._coverage(outcome)["notes"].append(
+                f"The table computes {', '.join(written.computed)} itself, so the batch's were left out."
+            )
         if "rows" in facts and (rejected := self._load.split.rejected) is not None:
             facts = facts | {"rejected": batch.rejected_rows}
             facts |= {"rejected_table": rejected.table} if isinstance(rejected, Table) else {}
@@ -119,14 +124,15 @@ class _Loader:
 
     def _name(self, outcome: Outcome) -> str:
         """Of the source, in the manifest."""
-        manifest = outcome.report.manifest.items()
-        return next(name for name, pinned in manifest if self._load.name in pinned["source"]["checks"])
+        manifest, check = outcome.report.manifest.items(), self._coverage(outcome)["check"]
+        return next(name for name, pinned in manifest if check in pinned["source"]["checks"])
+
+    def _coverage(self, outcome: Outcome) -> Coverage:
+        check = outcome.secrets.hide(self._load.name)
+        return next(entry for entry in outcome.report.coverage if entry["check"] == check)
 
     def _write(self, outcome: Outcome, batch: CheckedBatch) -> Written:
-        checked = next(
-            entry["rows"] for entry in outcome.report.coverage if entry["check"] == self._load.name
-        )
-        if batch.fields is None or batch.good_rows + batch.rejected_rows != checked:
+        if batch.fields is None or batch.good_rows + batch.rejected_rows != self._coverage(outcome)["rows"]:
             raise UnreadableError("not every row could be read in the table's types")
         pinned = outcome.report.manifest[self._name(outcome)]
         parts = (
@@ -167,7 +173,7 @@ class _Loader:
             )
             message = hide(f"{stem(source)}: {said}.")
             issue = Issue(
-                kind, WARNING if facts else CRITICAL, source, message, self._load.name, details=details
+                kind, WARNING if facts else CRITICAL, source, message, hide(self._load.name), details=details
             )
             issues = [*issues, issue] if facts else [issue, *issues]
         load = {"table": target.table, "conn_id": target.conn_id, "mode": self._task.mode, "rows": 0}

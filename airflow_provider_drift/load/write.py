@@ -14,10 +14,8 @@ from airflow_provider_drift.model.errors import ConfigError, UnreadableError
 from airflow_provider_drift.model.phrases import counted, some
 from airflow_provider_drift.model.sources import Table
 from airflow_provider_drift.scan.batch import CheckedBatch
-from airflow_provider_drift.targets.base import Fields, Target
+from airflow_provider_drift.targets.base import STAGED, Fields, Target
 from airflow_provider_drift.targets.constraints import merge_key
-
-_STAGED = "drift_staged"
 
 
 @dataclass(frozen=True)
@@ -26,10 +24,8 @@ class Written:
     facts: dict[str, Any] = default(default_factory=dict)
     # Why the batch repeats an earlier one, where that is worth a finding.
     repeat: str | None = None
-
-    @property
-    def is_refused(self) -> bool:
-        return not self.facts
+    # Columns of the batch that were left out, since the table computes them.
+    computed: Sequence[str] = ()
 
 
 def write_batch(
@@ -50,7 +46,7 @@ def write_batch(
     ledger, rejects = Ledger(target, delivery), None
     ledger.create()
     if isinstance(load.split.rejected, Table):
-        rejects = RejectsTable(target, load.split.rejected, batch, delivery.content)
+        rejects = RejectsTable(target, load.split.rejected, batch, ledger.batch)
         rejects.prepare()
     empties = load.mode == "replace" and not target.where
     if empties or not target.fetch(f"SELECT 1 FROM {target.name} LIMIT 1"):
@@ -60,13 +56,14 @@ def write_batch(
     if is_entered and (repeated := _repeated(ledger.earlier(), load.mode, delivery, labels, allow_repeat)):
         return repeated
     fields = {batch.columns[field.name]: field for field in batch.fields or ()}
+    computed = [name for name in target.computed() if fields.pop(name, None)]
     facts = {"append": _append, "merge": _merge, "replace": _replace}[load.mode](target, batch, fields)
     if rejects:
         rejects.write()
     if is_entered:
         ledger.record(batch.good_rows)
     target.commit()
-    return Written({"rows": batch.good_rows} | facts)
+    return Written({"rows": batch.good_rows} | facts, computed=computed)
 
 
 def _repeated(
@@ -107,11 +104,27 @@ def _require_all(written: int, batch: CheckedBatch, cause: str) -> None:
         )
 
 
-def _append(target: Target, batch: CheckedBatch, fields: Fields, into: str | None = None) -> dict[str, int]:
+def _stage(target: Target, batch: CheckedBatch, fields: Fields) -> str:
+    """Return the statement that copies the staged rows, as ``s``, into the table."""
+    columns = target.listed(fields)
+    target.execute(
+        f"CREATE TEMPORARY TABLE {STAGED} {target.on_commit} AS SELECT {columns} FROM {target.name} LIMIT 0"
+    )
+    target.insert(STAGED, batch.good(), fields)
+    return (
+        f"INSERT {target.or_abort} INTO {target.name} ({columns}) {target.overriding} "
+        f"SELECT {columns} FROM {STAGED} s"
+    )
+
+
+def _append(target: Target, batch: CheckedBatch, fields: Fields) -> dict[str, int]:
     if batch.good_rows:
-        _require_all(
-            target.insert(into or target.name, batch.good(), fields), batch, "A trigger may drop rows"
+        written = (
+            target.insert(target.name, batch.good(), fields)
+            if target.takes_bulk
+            else target.execute(_stage(target, batch, fields))
         )
+        _require_all(written, batch, "A trigger may drop rows")
     return {}
 
 
@@ -138,19 +151,14 @@ def _merge(target: Target, batch: CheckedBatch, fields: Fields) -> dict[str, int
     given = [name for name, field in fields.items() if field.name in batch.given]
     if (key := merge_key(target, given)) is None:
         raise ConfigError(f"A merge needs a primary or unique key of {target.table.name} that the batch has.")
-    columns = target.listed(fields)
-    target.execute(
-        f"CREATE TEMPORARY TABLE {_STAGED} {target.on_commit} AS SELECT {columns} FROM {target.name} LIMIT 0"
-    )
-    _append(target, batch, fields, _STAGED)
+    insert = _stage(target, batch, fields)
     keyless = " OR ".join(f"{target.quoted(name)} IS NULL" for name in key)
-    if target.fetch(f"SELECT 1 FROM {_STAGED} WHERE {keyless} LIMIT 1"):
+    if target.fetch(f"SELECT 1 FROM {STAGED} WHERE {keyless} LIMIT 1"):
         raise UnreadableError(f"a row has no {', '.join(key)}, so each merge would add it again")
     # A column that the batch lacks keeps its value.
-    updated = target.update_from(_STAGED, [name for name in given if name not in key] or key, key)
+    updated = target.update_from(STAGED, [name for name in given if name not in key] or key, key)
     inserted = target.execute(
-        f"INSERT INTO {target.name} ({columns}) {target.overriding} SELECT {columns} FROM {_STAGED} s "
-        f"WHERE NOT EXISTS (SELECT 1 FROM {target.name} t WHERE {target.same('t', key, 's')})"
+        f"{insert} WHERE NOT EXISTS (SELECT 1 FROM {target.name} t WHERE {target.same('t', key, 's')})"
     )
     _require_all(updated + inserted, batch, "Two rows may have keys that its collation finds equal")
     return {"updated": updated}

@@ -205,6 +205,11 @@ class Load(DatatypeValidation):
 
     kind: ClassVar[str] = "load"
 
+    @property
+    def name(self) -> str:
+        # A clean load into one table must not resolve what another refuses.
+        return f"{self.kind}({self.inherit.conn_id}:{self.inherit.name})"
+
 
 def _column(name: str, settings: Any) -> Column:
     if isinstance(settings, Column):

@@ -210,7 +210,7 @@ class Report:
             return f"Nothing was loaded into {load['table']}."
         if "before" in load:
             return f"Nothing was written: this batch was loaded into {load['table']} {load['before']}."
-        checked = next(entry["rows"] or 0 for entry in self.coverage if entry["check"] == "load")
+        checked = next(entry["rows"] or 0 for entry in self.coverage if entry["check"].startswith("load("))
         counts: dict[str, Any] = dict(load)
         others = [f"{counts[word]:,} {word}" for word in ("updated", "deleted", "rejected") if word in load]
         share = f"{load['rows']:,} of {counted(checked, 'checked row')}"

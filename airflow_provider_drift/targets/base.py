@@ -28,6 +28,8 @@ from airflow_provider_drift.sources.sql.statements import bound, marked, name_pa
 DATABASES = {"postgres": "PostgresTarget", "mysql": "MySqlTarget", "sqlite": "SqliteTarget"}
 # In ``Target.relation``, the place of a row, counted from 1.
 NUMBER = "drift_number"
+# A temporary table with the target's columns.
+STAGED = "drift_staged"
 # By the name of a column of the table, the field that its values were judged as.
 Fields = Mapping[str, Field]
 
@@ -53,6 +55,8 @@ class Target(ABC):
     shape: Shape
     # The clauses that end a temporary table with the transaction, and let an INSERT give an identity column.
     on_commit = overriding = ""
+    # Follows INSERT and UPDATE, where a table may have declared that a conflict replaces or skips a row.
+    or_abort = ""
 
     def __init__(self, table: Table, session: Session) -> None:
         self.table, self.session, self.driver = table, session, session.driver
@@ -71,6 +75,11 @@ class Target(ABC):
     @property
     def keys(self) -> list[tuple[str, ...]]:
         return [key for key in (self.shape.primary_key, *self.shape.unique) if key]
+
+    @property
+    def takes_bulk(self) -> bool:
+        """Whether ``insert`` can write to the table itself."""
+        return True
 
     def quoted(self, name: str) -> str:
         return self.driver.dialect.sql(exp.to_identifier(name, quoted=True))
@@ -121,7 +130,8 @@ class Target(ABC):
     def update_from(self, staged: str, columns: Sequence[str], key: Sequence[str]) -> int:
         values = ", ".join(f"{name} = s.{name}" for name in map(self.quoted, columns))
         return self.execute(
-            f"UPDATE {self.name} AS t SET {values} FROM {staged} s WHERE {self.same('t', key, 's')}"
+            f"UPDATE {self.or_abort} {self.name} AS t SET {values} "
+            f"FROM {staged} s WHERE {self.same('t', key, 's')}"
         )
 
     def commit(self) -> None:
@@ -135,6 +145,10 @@ class Target(ABC):
 
     @abstractmethod
     def foreign_keys(self) -> list[ForeignKey]: ...
+
+    @abstractmethod
+    def computed(self) -> list[str]:
+        """The columns that the table computes from others, and takes no value for."""
 
     @abstractmethod
     def cascades(self) -> list[str]:

@@ -56,6 +56,7 @@ _ENGINE = f"""
 SELECT engine FROM information_schema.tables JOIN information_schema.engines USING (engine)
 WHERE {_HERE} AND transactions <> 'YES'
 """
+_COMPUTED = f"SELECT column_name FROM information_schema.columns WHERE {_HERE} AND generation_expression > ''"
 _TYPES = f"SELECT column_name, column_type, collation_name FROM information_schema.columns WHERE {_HERE}"
 # What JSON_TABLE reads for a type that it does not take.
 _READ_AS = {
@@ -80,6 +81,9 @@ class MySqlTarget(Target):
             (name, self.name if is_own else self.qualified([schema, parent]), column, theirs)
             for name, schema, parent, column, theirs, is_own in self._about_table(_FOREIGN_KEYS)
         )
+
+    def computed(self) -> list[str]:
+        return [name for (name,) in self._about_table(_COMPUTED)]
 
     def cascades(self) -> list[str]:
         return [name for (name,) in self._about_table(_CASCADES)]

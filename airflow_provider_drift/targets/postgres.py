@@ -46,6 +46,10 @@ _CASCADES = """
 SELECT DISTINCT CAST(CAST(conrelid AS regclass) AS TEXT) FROM pg_constraint
 WHERE confrelid = CAST(%s AS regclass) AND conrelid <> confrelid AND confdeltype IN ('c', 'n', 'd')
 """
+_COMPUTED = "SELECT attname FROM pg_attribute WHERE attrelid = CAST(%s AS regclass) AND attgenerated <> ''"
+_REFUSES_COPY = """
+SELECT 1 FROM pg_class WHERE oid = CAST(%s AS regclass) AND (relkind = 'v' OR row_security_active(oid))
+"""
 # A cast to a domain would raise an error for the very rows that are sought.
 _TYPES = """
 SELECT attname,
@@ -65,6 +69,13 @@ class PostgresTarget(Target):
         ((own,),) = self.fetch("SELECT CAST(CAST(%s AS regclass) AS TEXT)", [self.name])
         keys = foreign_keys_of(self.fetch(_FOREIGN_KEYS, [self.name]))
         return [key._replace(parent=self.name) if key.parent == own else key for key in keys]
+
+    @property
+    def takes_bulk(self) -> bool:
+        return not self.fetch(_REFUSES_COPY, [self.name])
+
+    def computed(self) -> list[str]:
+        return [name for (name,) in self.fetch(_COMPUTED, [self.name])]
 
     def cascades(self) -> list[str]:
         return [name for (name,) in self.fetch(_CASCADES, [self.name])]

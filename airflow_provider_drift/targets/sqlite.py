@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Iterable, Iterator
 from decimal import Decimal
 from itertools import pairwise
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import sqlglot
 from sqlglot import TokenType
 
@@ -16,6 +18,7 @@ from airflow_provider_drift.model.errors import UnreadableError
 from airflow_provider_drift.model.types import TEXTS, Field
 from airflow_provider_drift.targets.base import (
     NUMBER,
+    STAGED,
     CheckConstraint,
     Fields,
     ForeignKey,
@@ -35,10 +38,17 @@ SELECT DISTINCT m.name FROM sqlite_master m, pragma_foreign_key_list(m.name) k
 WHERE k."table" = ?1 COLLATE NOCASE AND m.name <> ?1 COLLATE NOCASE
     AND k.on_delete IN ('CASCADE', 'SET NULL', 'SET DEFAULT')
 """
+_COMPUTED = "SELECT name FROM pragma_table_xinfo(?) WHERE hidden > 1"
+_TYPES = "SELECT name, type FROM pragma_table_xinfo(?)"
+# A column of any other type turns text that spells a number into that number.
+_KEEPS_TEXT = re.compile(r"(?!.*int)(?:.*(?:char|clob|text|blob).*|)", re.I)
+_NUMBER = r"^\s*[+-]?(?:[0-9]+[.]?[0-9]*|[.][0-9]+)(?:[eE][+-]?[0-9]+)?\s*$"
 _DEFINITION = "SELECT sql FROM sqlite_master WHERE type = 'table' AND name = ? COLLATE NOCASE"
 
 
 class SqliteTarget(Target):
+    or_abort = "OR ABORT"
+
     def checks(self) -> list[CheckConstraint]:
         return [one for (sql,) in self.fetch(_DEFINITION, self.parts[-1:]) for one in _checks_in(sql)]
 
@@ -49,6 +59,9 @@ class SqliteTarget(Target):
             for number, parent, *columns in self.fetch(_FOREIGN_KEYS, self.parts[-1:])
             if None not in columns
         )
+
+    def computed(self) -> list[str]:
+        return [name for (name,) in self.fetch(_COMPUTED, self.parts[-1:])]
 
     def cascades(self) -> list[str]:
         return [name for (name,) in self.fetch(_CASCADES, self.parts[-1:])]
@@ -69,14 +82,30 @@ class SqliteTarget(Target):
     def _insert(self, into: str, rows: pa.Table, fields: Fields) -> int:
         texts = {c.field.name for c in self.shape.columns if c.field.type.kind in TEXTS}
         columns = [_values(rows[name], field, is_text=name in texts) for name, field in fields.items()]
-        # A table may have declared that a repeated key replaces its row.
         statement = (
             f"INSERT OR ABORT INTO {into} ({self.listed(fields)}) VALUES ({', '.join('?' * len(fields))})"
         )
         return int(self.driver.connection.executemany(statement, zip(*columns, strict=True)).rowcount)
 
     def insert(self, into: str, blocks: Iterable[pa.Table], fields: Fields) -> int:
-        return self.session.run(lambda: sum(self._insert(into, rows, fields) for rows in blocks))
+        own = self.fetch(_TYPES, self.parts[-1:]) if into in (self.name, STAGED) else []
+        numeric = [name for name, type_ in own if name in fields and not _KEEPS_TEXT.fullmatch(type_)]
+
+        def inserted(rows: pa.Table) -> int:
+            for name in (name for name in numeric if pa.types.is_string(rows[name].type)):
+                _require_kept(rows[name], fields[name])
+            return self._insert(into, rows, fields)
+
+        return self.session.run(lambda: sum(map(inserted, blocks)))
+
+
+def _require_kept(texts: pa.ChunkedArray, field: Field) -> None:
+    for text in texts.filter(pc.match_substring_regex(texts, _NUMBER)).to_pylist():
+        stored = _number(Decimal(text), field)
+        if field.type.kind in TEXTS and str(stored) != text:
+            raise UnreadableError(
+                f"SQLite would store a text of {field.name} as a number, like 007 as 7. Make the column TEXT"
+            )
 
 
 def _values(column: pa.ChunkedArray, field: Field, *, is_text: bool) -> list[Any]:
@@ -92,7 +121,7 @@ def _values(column: pa.ChunkedArray, field: Field, *, is_text: bool) -> list[Any
 
 
 def _number(value: Decimal, field: Field) -> int | float:
-    if value == int(value) and abs(value) < 2**63:
+    if abs(value) < 2**63 and value == int(value):
         return int(value)
     if Decimal(repr(float(value))) != value:
         raise UnreadableError(

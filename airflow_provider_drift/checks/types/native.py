@@ -129,6 +129,8 @@ CHARACTER_SETS = {
     "latin1": (rf"[\x00-\x7f{_CP1252}" + "\x81\x8d\x8f\x90\x9d\xa0-\xff]*",),
 }
 TEXT_BYTES = {"tinytext": 2**8 - 1, "text": 2**16 - 1, "mediumtext": 2**24 - 1}
+# PostgreSQL shortens these without an error.
+_CUT_TO_BYTES = {"name": 63, '"char"': 1}
 _ESCAPED = {"''": "'", "\\\\": "\\", "\\n": "\n", "\\r": "\r", "\\0": "\0"}
 
 
@@ -149,6 +151,8 @@ def demand_of(native: str) -> Demand:
         return Demand(f"{' or '.join(filter(None, faults))}, which the column refuses", patterns, room)
     if native in ("text", "bpchar"):
         return Demand("text with a NUL character, which PostgreSQL refuses", (WITHOUT_NUL,))
+    if room := _CUT_TO_BYTES.get(native):
+        return Demand(f"longer than {native} keeps", (WITHOUT_NUL,), room)
     if (known := "range" if native.endswith("range") else native) in _PATTERNS:
         return Demand(invalid, _PATTERNS[known])
     name, sizes = native.partition("(")[0], [int(size) for size in re.findall("[0-9]+", native)]

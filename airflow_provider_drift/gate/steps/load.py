@@ -17,9 +17,19 @@ from airflow_provider_drift.model.contract import Contract
 from airflow_provider_drift.model.errors import ConfigError, UnreachableError
 from airflow_provider_drift.model.field_rules import with_default
 from airflow_provider_drift.model.literals import decoded_default
-from airflow_provider_drift.model.types import CONTAINERS, FREEFORM, TEXTS, Field, Kind
+from airflow_provider_drift.model.types import (
+    CONTAINERS,
+    FREEFORM,
+    JSON,
+    STRING,
+    TEXTS,
+    DataType,
+    Field,
+    Kind,
+)
 from airflow_provider_drift.sources.base import Problem
 from airflow_provider_drift.sources.files.source import OpenedFiles
+from airflow_provider_drift.sources.sql.columns import SqlColumn
 from airflow_provider_drift.sources.sql.source import OpenedSql
 
 
@@ -65,9 +75,8 @@ class LoadStep(ValidationStep, kind=Load.kind):
                 if contract is None or field.must_exist or name in (self.check.columns or ()):
                     yield name, field
                 continue
-            # SQLite keeps dates as text, and MariaDB booleans as numbers. The contract says which they are.
-            if own.type.kind in column.stands_for - TEXTS - CONTAINERS - FREEFORM and not field.rules:
-                field = with_default(replace(field, type=own.type, default=None), decoded_default(field))
+            if type_ := _type_meant(own, field, column):
+                field = with_default(replace(field, type=type_, default=None), decoded_default(field))
             # MariaDB has no zones, so its DATETIME holds such a field in UTC.
             is_zoned = (
                 own.type.kind in (Kind.TIMESTAMPTZ, Kind.DATETIME) and field.type.kind is Kind.TIMESTAMP
@@ -103,4 +112,20 @@ class LoadStep(ValidationStep, kind=Load.kind):
         if isinstance(scan.opened, OpenedFiles):
             if (contents := scan.opened.contents(self._cancel)) is None:
                 raise UnreachableError("a file changed or went away while it was checked")
-            self._batch.files = dict(zip(scan.opened.files.paths, contents, strict=True))
+            # Two sheets of a workbook are two batches.
+            within = "".join(f"[{part}]" for part in scan.opened.source.within)
+            self._batch.files = {
+                path + within: content + within
+                for path, content in zip(scan.opened.files.paths, contents, strict=True)
+            }
+
+
+def _type_meant(own: Field, field: Field, column: SqlColumn) -> DataType | None:
+    """SQLite keeps dates as text, and MariaDB booleans as numbers. The contract says which they are."""
+    kind, is_text = own.type.kind, field.type == STRING
+    if kind in CONTAINERS | {Kind.JSON}:
+        return JSON if is_text and not field.rules.keys() - {"native"} else None
+    # Text is also where SQLite keeps a decimal that it must not round.
+    is_exact = kind is Kind.DECIMAL and is_text and Kind.DATE in column.stands_for
+    is_meant = is_exact or kind in column.stands_for - TEXTS - FREEFORM
+    return own.type if is_meant and not field.rules else None

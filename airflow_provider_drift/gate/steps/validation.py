@@ -136,5 +136,7 @@ class ValidationStep(Step[DatatypeValidation], kind=DatatypeValidation.kind):
         unasked = self._constraints.unjudged if self._constraints else {}
         for cause in dict.fromkeys(unasked.values()):
             names = ", ".join(name for name, own in unasked.items() if own == cause)
-            notes.append(f"A constraint of the target on {names} was not checked: {cause}.")
+            # The database's message may quote a value.
+            why = "" if pass_.plan.sensitive else f": {cause}"
+            notes.append(f"A constraint of the target on {names} was not checked{why}.")
         return Covered(fields, notes, unjudged=list(unjudged | unasked))

@@ -58,35 +58,40 @@ class Splitting:
     @property
     def _partly_omitted(self) -> set[str]:
         """The written columns in which an omission would become a null that is wrong there."""
-        can_omit = format_of(self.validation.check.split.good or "") == "jsonl"
+        check = self.validation.check
+        can_omit = format_of(check.split.good or "") == "jsonl" and not isinstance(check, Load)
+        # A merge would put it over the value that the table has.
+        overwrites = isinstance(check, Load) and check.mode == "merge"
         return {
             field.name
             for field in self.validation.contract.fields
-            if field.is_left_out and field.default is None and not (can_omit and field.required)
+            if overwrites
+            or (field.is_left_out and field.default is None and not (can_omit and field.required))
         }.intersection([*self.result.columns, *self.validation.transforms])
 
     def weigh(self, found: CheckedIssue) -> CheckedIssue:
         """Rows that were set aside do not block, unless they are too many."""
-        issue = found.issue
+        issue, check = found.issue, self.validation.check
         if issue.kind is IssueKind.RULE_FAILED and issue.severity is not CRITICAL:
             return found
-        if found.check is not self.validation.check:
-            is_set_aside = (
-                issue.check in self.validation.rejects_for and issue.source == self.scan.plan.source.name
-            )
-            return self._set_aside(found) if is_set_aside and issue.kind.is_about_rows else found
-        if issue.kind is IssueKind.EXTRA_FIELD and isinstance(found.check, Load):
-            return self._without_column(found)
-        if issue.kind is IssueKind.TYPE_CHANGED and issue.severity is CRITICAL:
-            # Its values did not convert, so at a lower severity they would load as nulls.
-            return replace(found, is_pinned=True)
-        if issue.kind is IssueKind.MISSING_FIELD and issue.field in self._partly_omitted:
+        is_about_source = issue.source == self.scan.plan.source.name
+        # In a load, the contract's own checks say what is absent.
+        is_about_output = found.check is check or (isinstance(check, Load) and is_about_source)
+        if is_about_output and issue.kind is IssueKind.MISSING_FIELD and issue.field in self._partly_omitted:
             advice = (
                 "Other rows have it, so these would get a null unless the output leaves it out. "
                 "Give it to all rows or to none, or check the two kinds apart."
             )
             blocking = replace(issue, severity=CRITICAL, message=f"{issue.message} {advice}")
             return replace(found, issue=blocking, is_pinned=True)
+        if found.check is not check:
+            is_set_aside = issue.check in self.validation.rejects_for and is_about_source
+            return self._set_aside(found) if is_set_aside and issue.kind.is_about_rows else found
+        if issue.kind is IssueKind.EXTRA_FIELD and isinstance(found.check, Load):
+            return self._without_column(found)
+        if issue.kind is IssueKind.TYPE_CHANGED and issue.severity is CRITICAL:
+            # Its values did not convert, so at a lower severity they would load as nulls.
+            return replace(found, is_pinned=True)
         if not issue.kind.is_about_rows:
             return found
         return self._set_aside(found) if self.rejects else replace(found, is_pinned=True)

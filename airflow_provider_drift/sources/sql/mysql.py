@@ -7,6 +7,7 @@ import socket
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import replace
+from decimal import Decimal
 from functools import partial
 from typing import Any
 
@@ -249,7 +250,10 @@ def _demanded(name: str, type_name: str, characters: str) -> Field:
         return native_text(name, type_name.split()[0], None if is_signed else type_name)
     if base in ("inet4", "inet6"):
         return native_text(name, base)
-    if field.type == ANY or _GEOMETRY.fullmatch(base) or re.match(r"(?:float|double)\(", type_name):
+    if places := re.match(r"(?:float|double)\([0-9]+,([0-9]+)", type_name):
+        # It rounds to these without an error.
+        return replace(field, multiple_of=f"{Decimal(1).scaleb(-int(places[1])):f}", unjudged=type_name)
+    if field.type == ANY or _GEOMETRY.fullmatch(base):
         return replace(field, unjudged=type_name)
     if base in ("set", "year") or type_name == "tinyint(1)":
         return replace(field, native="year" if base == "year" else type_name)

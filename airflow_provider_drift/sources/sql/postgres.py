@@ -91,7 +91,9 @@ SELECT format_type(id, size), is_array, not_null, has_default, checked,
 FROM walk JOIN pg_type ON oid = id WHERE typtype <> 'd' AND typcategory <> 'A' ORDER BY place
 """
 # The types that ``checks.types.native`` judges wholly, and those in which it finds only some faults.
-_JUDGED = re.compile(r"interval|inet|macaddr8?|money|time with time zone|bit(?: varying)?(?:\([0-9]{1,2}\))?")
+_JUDGED = re.compile(
+    r'interval|inet|macaddr8?|money|name|"char"|time with time zone|bit(?: varying)?(?:\([0-9]{1,2}\))?'
+)
 _PARTLY_JUDGED = re.compile(r"interval|cidr|(?:int[48]|num|ts|tstz|date)range")
 # A snapshot sees no row in a table that was truncated, rewritten or made after it. The catalog's row is
 # the snapshot's, and the functions tell of today. A new index hides no row.
