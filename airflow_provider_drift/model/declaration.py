@@ -69,4 +69,5 @@ def listed(value: Any) -> list[Any]:
     if isinstance(value, set | frozenset):
         return sorted(value, key=str)
     is_one = isinstance(value, str | bytes | dict) or is_pending(value) or not hasattr(value, "__iter__")
-    return [value] if is_one else list(value)
+    # A data frame would pass for the list of its columns' names.
+    return [value] if is_one or hasattr(type(value), "columns") else list(value)

@@ -119,36 +119,31 @@ def number_type(digits: pa.Array) -> DataType:
 
 @dataclass
 class Fractions:
-    """Tells amounts from measurements. ``12.50`` beside ``7.25`` shows a writer that rounds to two places."""
+    """Tells amounts from measurements: ``12.50`` beside ``7.25`` shows a writer that rounds to cents.
 
-    scales: set[int] = default(default_factory=set)
-    whole_digits: int = 0
+    Other fixed widths prove less. A feed that pads coordinates to four places may send six tomorrow.
+    """
+
+    are_cents: bool = True
+    longest: int = 0
     count: int = 0
-    # No program prints a float with a zero at the end of two or more places.
+    # No program prints a float with a zero in its second and last place.
     is_padded: bool = False
 
     def add(self, text: pa.Array) -> None:
-        numbers = pc.utf8_trim(text.drop_null(), grammar.PADDING)
-        if not len(numbers) or len(self.scales) > 1 or 0 in self.scales:
-            return
-        halves = pc.extract_regex(numbers, "^[+-]?(?P<whole>[0-9]*)[.](?P<fraction>[0-9]+)$")
-        if halves.null_count:
-            self.scales.add(0)
-            return
-        whole, fraction = map(pc.binary_length, halves.flatten())
-        self.scales.update(fraction.unique().to_pylist())
-        self.whole_digits = max(self.whole_digits, pc.max(whole).as_py())
-        self.count += len(numbers)
-        self.is_padded |= pc.any(pc.ends_with(numbers, "0")).as_py()
+        if self.are_cents:
+            numbers = pc.utf8_trim(text.drop_null(), grammar.PADDING)
+            self.are_cents = pc.all(pc.match_substring_regex(numbers, "^[+-]?[0-9]*[.][0-9]{2}$")).as_py()
+            self.longest = max(self.longest, pc.max(pc.binary_length(numbers)).as_py())
+            self.count += len(numbers)
+            self.is_padded |= pc.any(pc.ends_with(numbers, "0")).as_py()
 
     @property
     def decimal(self) -> DataType | None:
         """With room for numbers a million times as large."""
-        if len(self.scales) != 1 or not 2 <= (scale := max(self.scales)) <= 9:
+        if not (self.are_cents and self.is_padded and self.count >= 3):
             return None
-        precision = 18 if self.whole_digits + scale <= 12 else MAX_PRECISION
-        is_sure = self.is_padded and self.count >= 3
-        return DataType(Kind.DECIMAL, precision=precision, scale=scale) if is_sure else None
+        return DataType(Kind.DECIMAL, precision=18 if self.longest <= 13 else MAX_PRECISION, scale=2)
 
 
 @dataclass
@@ -174,7 +169,7 @@ class Seen:
         if run.values is None or _is_blank(run):
             return
         if run.typing is Typing.TYPED:
-            self.fractions.scales.add(0)
+            self.fractions.are_cents = False
         elif run.typing is not Typing.JSON_OTHER:
             self.fractions.add(run.values)
         if all(type_.kind in INTEGERS for type_ in types):

@@ -104,6 +104,7 @@ def test_a_key_needs_more_than_distinct_values(tmp_path, name, column, values, i
         ("12.5 7.25 0.99", "double"),
         ("12.51 7.25 0.99", "double"),
         ("12.0 7.5 1.0", "double"),
+        ("30.9756 36.0000 43.0000", "double"),
         ("12.50 7.25 0.99 3", "double"),
     ],
 )

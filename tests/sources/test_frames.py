@@ -41,7 +41,7 @@ KINDS = {
     "generator": iter,
     "pages": lambda rows: [rows[:1], [], rows[1:]],
     "pandas": pd.DataFrame,
-    "several frames": lambda rows: [pd.DataFrame(rows[:1]), pd.DataFrame(rows[1:])],
+    "several frames": lambda rows: [pd.DataFrame(rows[:1]), pd.DataFrame(), pd.DataFrame(rows[1:])],
     "polars": pl.DataFrame,
     "lazy": pl.LazyFrame,
     "arrow": pa.Table.from_pylist,
@@ -232,6 +232,8 @@ def test_a_declaration_never_shows_or_copies_its_data():
     assert copy.deepcopy(frame) == frame != Frame([{"card": "4111"}], name="cards")
     with pytest.raises(ConfigError, match=r"not a dict\.$"):
         Frame({"card": "4111"})
+    with pytest.raises(ConfigError, match=r"use Frame\(data\)"):
+        run_checks(sources=pd.DataFrame(GOOD))
 
 
 def test_a_blocked_report_raises_for_good_and_an_outage_for_a_retry(monkeypatch):

@@ -121,7 +121,9 @@ def _pieces(data: Any) -> list[Piece]:
         return [table_of(data)]
     items = list(data)
     if items and all(map(is_frame, items)):
-        return list(map(table_of, items))
+        tables: list[Piece] = [table for table in map(table_of, items) if table.size]
+        # An empty page has no columns either, and that is no drift.
+        return tables or [table_of(items[0])]
     is_paged = all(isinstance(item, list) for item in items)
     return [json_texts((record for page in items for record in page) if is_paged else items)]
 
