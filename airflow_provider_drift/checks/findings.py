@@ -11,6 +11,7 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from airflow_provider_drift.checks.drift import TypeChange
+from airflow_provider_drift.checks.health.profile import Measures
 from airflow_provider_drift.checks.severity import OF_FAULTY_ROWS, of_absent_field
 from airflow_provider_drift.model.issue import IssueKind, Sample, Severity
 
@@ -101,6 +102,7 @@ class Findings:
     schema: dict[FindingKey, SchemaFaults] = default(default_factory=dict)
     problems: dict[IssueKind, Problems] = default(default_factory=dict)
     rows_read: int = 0
+    measures: Measures = default(default_factory=Measures)
     # Whether some types had to be judged by values, because no schema states them.
     has_text: bool = False
     has_json: bool = False
@@ -116,6 +118,7 @@ class Findings:
     def add(self, later: Findings) -> None:
         """Add what a scan of later parts found."""
         self.rows_read += later.rows_read
+        self.measures.add(later.measures)
         self.has_text |= later.has_text
         self.has_json |= later.has_json
         self.shows_fields |= later.shows_fields

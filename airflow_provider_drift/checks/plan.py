@@ -181,6 +181,12 @@ class SourcePlan:
     digests_faults: bool = False
     # Whether a check judges the batch as a whole, so that every row must be read.
     judges_batch: bool = False
+    # Whether the scan measures a profile, and whether that needs every column's nulls, and a digest.
+    keeps_profile: bool = False
+    compares_columns: bool = False
+    compares_content: bool = False
+    # The columns that folder names give.
+    folder_columns: frozenset[str] = frozenset()
     # The parts whose rows are read. None: all.
     parts: Sequence[int] | None = None
     # Whether a text is certainly a valid value of a field.

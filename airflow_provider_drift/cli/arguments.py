@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 import getpass
-import re
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
 from datetime import datetime, timedelta
@@ -12,11 +11,11 @@ from typing import Any, NoReturn
 
 from airflow_provider_drift.cli.output import Printer, complain, note
 from airflow_provider_drift.model.errors import ConfigError
+from airflow_provider_drift.model.run import span_of
 from airflow_provider_drift.model.sources import FORMATS, Files
 
 BLOCKED, COULD_NOT_RUN = 1, 2
 Handler = Callable[[argparse.Namespace, Printer], int | None]
-_UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 _TEXT_OPTIONS = {
     "name": "names the source in reports and in the store",
     "records": "where the records lie in each JSON document, such as data.items",
@@ -85,9 +84,7 @@ def _person(arguments: argparse.Namespace) -> str:
 
 def time_or_span(text: str) -> datetime | timedelta:
     try:
-        if span := re.fullmatch(r"(\d{1,5})([mhdw])", text):
-            return timedelta(**{_UNITS[span[2]]: int(span[1])})
-        return datetime.fromisoformat(text)
+        return datetime.fromisoformat(text) if (span := span_of(text)) is None else span
     except ValueError:
         raise argparse.ArgumentTypeError(
             f"{text!r} is neither a span, such as 30m, 12h, 7d or 2w, nor a time in ISO 8601"

@@ -8,6 +8,7 @@ from decimal import Decimal, InvalidOperation
 from functools import partial
 from typing import Any
 
+from airflow_provider_drift.cli import health
 from airflow_provider_drift.cli.arguments import (
     BLOCKED,
     COULD_NOT_RUN,
@@ -18,6 +19,7 @@ from airflow_provider_drift.cli.arguments import (
 )
 from airflow_provider_drift.cli.output import Printer, progress_bar
 from airflow_provider_drift.model.checks import (
+    BatchHealth,
     Check,
     CrossSourceConsistency,
     DatatypeValidation,
@@ -64,6 +66,11 @@ def register(commands: Any) -> None:
     group.add_argument("--compare", action="append", metavar="NAME[=THEIRS]", help="must agree; repeatable")
     group.add_argument("--tolerance", type=_number, help="the largest difference between numbers that agree")
     group.add_argument("--complete", action="store_true", help="every row of the reference needs a partner")
+
+    group = parser.add_argument_group("the batch as a whole")
+    group.add_argument("--health", action="store_true", help="compare it with earlier ones; needs --persist")
+    group.add_argument("--allow-repeat", action="store_true", help="let another date's content pass")
+    health.add_limits(group)
 
     group = parser.add_argument_group("the verdict")
     group.add_argument(
@@ -145,15 +152,25 @@ def _checks(source: Source, arguments: Namespace) -> list[Check]:
         raise ConfigError(f"--{idle[0].replace('_', '-')} needs --reference.")
     if arguments.reference and not arguments.on:
         raise ConfigError("--reference needs --on, which names the key.")
-    if not (source.contract or arguments.reference or arguments.schema_only):
+    if arguments.health and not arguments.persist:
+        raise ConfigError("--health needs --persist, since the store keeps the earlier batches.")
+    if arguments.allow_repeat and not arguments.health:
+        raise ConfigError("--allow-repeat needs --health.")
+    limits = health.limits_of(arguments)
+    if not (source.contract or arguments.reference or arguments.schema_only or arguments.health or limits):
         raise ConfigError(
-            "Give --contract or --reference. With --schema-only, the files are compared with each other."
+            "Give --contract or --reference, or --health. "
+            "With --schema-only, the files are compared with each other."
         )
     rows, checks = _row_options(arguments), list[Check]()
     if source.contract or arguments.schema_only:
         checks.append(SchemaDrift(source, allow_empty=arguments.allow_empty))
     if source.contract and not arguments.schema_only:
         checks.append(DatatypeValidation(source, **rows))
+    if arguments.health or limits:
+        checks.append(
+            BatchHealth(source, learn=arguments.health, allow_repeat=arguments.allow_repeat, **limits, **rows)
+        )
     if arguments.reference:
         reference = Files(
             arguments.reference,

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from contextlib import redirect_stdout
 
 from airflow_provider_drift import __version__
-from airflow_provider_drift.cli import check, contracts, db, infer, issues
+from airflow_provider_drift.cli import check, contracts, db, health, infer, issues
 from airflow_provider_drift.cli.arguments import COULD_NOT_RUN, Parser
 from airflow_provider_drift.cli.output import PROGRAM, Printer, complain
 from airflow_provider_drift.model.errors import DriftError
@@ -23,7 +23,7 @@ def build_parser() -> Parser:
     parser = Parser(prog=PROGRAM, description="Check data against contracts, and look after what was found.")
     parser.add_argument("--version", action="version", version=f"{PROGRAM} {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for module in (check, infer, issues, contracts, db):
+    for module in (check, infer, issues, health, contracts, db):
         module.register(commands)
     return parser
 

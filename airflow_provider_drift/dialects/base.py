@@ -60,6 +60,7 @@ OPERATIONS = {
 #   without_exponent: spares an engine the many steps of ``checks.types.conversion.without_exponent``.
 #   midnight: the start of a day, for an engine whose cast fails on its own earliest one.
 #   meant_by_float: the double with the fewest digits that rounds to a float.
+#   digest: of text, a hash of 32 bits, as a number.
 #   shown_binary: any bytes as text.
 #   short_key: stands for a long text where distinct ones are counted, since many would fill the memory.
 #   stored, lookup_key: for an engine that joins quickly only on short, plain columns. The first makes it

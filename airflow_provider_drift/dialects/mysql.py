@@ -54,6 +54,7 @@ def _dialect(collation: str, group_sign: str, **own: str) -> Dialect:
             "lookup_key": "CAST(UNHEX(SHA2(:x, 256)) AS BINARY(32))",
             "stored": "SELECT * FROM :query AS whole LIMIT 18446744073709551615",
             "trim": r"REGEXP_REPLACE(:x, CONCAT('^[', :characters, ']+|[', :characters, ']+\\z'), '')",
+            "digest": "CAST(CONV(LEFT(SHA2(:x, 256), 8), 16, 10) AS UNSIGNED)",
             "characters": "CHAR_LENGTH(:x)",
             "text_of": text(":x"),
             "text_of_boolean": "CASE WHEN :x THEN 'true' WHEN NOT :x THEN 'false' END",

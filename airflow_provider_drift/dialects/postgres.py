@@ -35,6 +35,7 @@ POSTGRES = Dialect(
         "contains": ':x COLLATE "C" ~ :pattern',
         "group": """COALESCE((REGEXP_MATCH(:x COLLATE "C", :pattern))[:number], '')""",
         "exact": ':x COLLATE "C"',
+        "digest": "CAST(CAST('x' || LEFT(MD5(:x), 8) AS BIT(32)) AS BIGINT)",
         "trim": "BTRIM(:x, :characters)",
         "text_of_timestamptz": "CAST(:x AS TEXT) || 'Z'",
         "text_of_binary": f"CASE WHEN ENCODE(:x, 'hex') ~ '{_UTF8}' THEN CONVERT_FROM(:x, 'UTF8') END",

@@ -6,6 +6,7 @@ of full width, which sorts as they do.
 
 from __future__ import annotations
 
+import hashlib
 import math
 import re
 import struct
@@ -35,6 +36,7 @@ SQLITE = Dialect(
         "contains": "drift_contains(:x, :pattern)",
         "group": "drift_group(:x, :pattern, :number)",
         "exact": ":x COLLATE BINARY",
+        "digest": "drift_digest(CAST(:x AS BLOB))",
         "stored": "SELECT * FROM :query LIMIT -1 OFFSET 0",
         # SQLite counts only up to the first NUL.
         "characters": "CASE WHEN INSTR(:x, CHAR(0)) THEN drift_characters(:x) ELSE LENGTH(:x) END",
@@ -145,6 +147,7 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "contains": lambda text, pattern: _compiled(pattern).search(text) is not None,
     "group": _group,
     "characters": len,
+    "digest": lambda data: int.from_bytes(hashlib.blake2b(data, digest_size=4).digest()),
     "text": _text,
     "decoded": _decoded,
     "double": float,

@@ -19,7 +19,7 @@ from airflow_provider_drift.model.errors import ConfigError, StoreError, suggest
 from airflow_provider_drift.model.issue import Issue
 from airflow_provider_drift.model.options import GATE_OPTIONS, GateOptions
 from airflow_provider_drift.model.report import Report
-from airflow_provider_drift.model.run import OnProgress, RunRef, instant
+from airflow_provider_drift.model.run import OnProgress, RunRef, instant, zone_name
 from airflow_provider_drift.model.secrets import Secrets
 from airflow_provider_drift.model.stored import Sighting
 
@@ -73,6 +73,8 @@ class Options(GateOptions):
     logical_date: datetime = default(default_factory=lambda: datetime.now(UTC))
     # The end of the run's data interval, from which freshness is measured. None: the logical date.
     interval_end: datetime | None = None
+    # The DAG's time zone, in which batches keep their weekdays and hours.
+    zone: str = "UTC"
     # Whether a caller outside any DAG gave it. Otherwise all its calls of one day are about one batch.
     is_dated: bool = False
     # The id of the stored report whose checks these repeat. Such a run writes no output.
@@ -95,6 +97,7 @@ class Options(GateOptions):
         return cls(
             **stated,
             logical_date=date or datetime.now(UTC),
+            zone=zone_name(date and date.tzinfo),
             is_dated=date is not None,
             cancel=cancel or threading.Event(),
         )

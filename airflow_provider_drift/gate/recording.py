@@ -6,9 +6,11 @@ import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
+from zoneinfo import ZoneInfo
 
 from airflow_provider_drift.gate.options import Options, Outcome
 from airflow_provider_drift.gate.serialize import describe
+from airflow_provider_drift.model.batches import History
 from airflow_provider_drift.model.errors import StoreError
 from airflow_provider_drift.model.issue import Issue
 from airflow_provider_drift.model.report import Identity, Pinned
@@ -63,6 +65,12 @@ def last_passed_columns(identity: Identity, source: Source, options: Options) ->
     batches = passed_batches(identity, **_reporter(options))
     known = (one["columns"] for one in batches if "columns" in one and one["conn_id"] == source.conn_id)
     return next(known, ())
+
+
+def history_of(identity: Identity, digest: str | None, options: Options) -> History:
+    from airflow_provider_drift.store import batch_history
+
+    return batch_history(identity, digest, zone=ZoneInfo(options.zone), **_reporter(options))
 
 
 def accepts_drift(outcome: Outcome, options: Options) -> bool:

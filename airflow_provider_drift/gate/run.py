@@ -25,6 +25,7 @@ from airflow_provider_drift.gate.steps import Pass, Step
 from airflow_provider_drift.gate.verdict import issues as verdict
 from airflow_provider_drift.gate.verdict.column_order import Moved, compare_orders
 from airflow_provider_drift.gate.verdict.coverage import awaits_whole_sources, coverage_of, with_held_check
+from airflow_provider_drift.gate.verdict.health import profiles_of, unexplained, with_waiver
 from airflow_provider_drift.gate.verdict.proposals import sightings
 from airflow_provider_drift.gate.verdict.rules import settle_rules, with_spared
 from airflow_provider_drift.gate.verdict.splits import Splitting
@@ -104,6 +105,8 @@ class _Execution:
             pass_.plan.label = labels.get(pass_.bound.opened, pass_.plan.label)
             pass_.bound.opened.is_sensitive = bool(pass_.plan.sensitive)
             pass_.plan.counts_as_whole = self._counts_as_whole
+            pass_.plan.keeps_profile = self._options.persist and pass_.plan.reads_rows
+            pass_.plan.folder_columns = pass_.bound.opened.folder_columns
             # A digest of secrets would give them away to whoever tries all values.
             is_table = isinstance(pass_.bound.opened, OpenedSql)
             pass_.plan.digests_faults = self._options.persist and is_table and not pass_.plan.sensitive
@@ -116,6 +119,7 @@ class _Execution:
             with self._writing(self._planner.passes[0].plan, output.path):
                 output.publish()
         self._compare_orders()
+        self._compare_profiles()
         return self._conclude()
 
     @contextmanager
@@ -206,6 +210,15 @@ class _Execution:
                 usual, self._moves[scan] = compare_orders(scan, tuple(earlier))
                 self._columns[scan.opened] = [name for name in usual if plan.shown_name(name) == name]
 
+    def _compare_profiles(self) -> None:
+        self._profiles = profiles_of(self._planner.passes, self._options)
+        for step in self._planner.steps:
+            if profile := self._profiles.get(opened := step.passes[0].bound.opened):
+                try:
+                    step.compare(self._identities[opened], profile)
+                except StoreError as error:
+                    self._store_failure = error
+
     def _set_bad_rows_aside(self, pass_: Pass, queries: KeyQueries) -> None:
         """Find duplicate keys and run the splits. Joins come later, and see only the good rows."""
         scan, repeats = pass_.scan, {}
@@ -250,7 +263,8 @@ class _Execution:
                 for step in self._steps_of(*passes)
                 for issue in step.issues()
             ]
-            for found in (*verdict.SourceVerdict(scans, checks, weigh, self._moves).found(), *of_batch):
+            of_rows = verdict.SourceVerdict(scans, checks, weigh, self._moves).found()
+            for found in (*of_rows, *unexplained(of_batch, of_rows)):
                 details = found.issue.details | {"source_key": own["key"]}
                 yield (
                     data,
@@ -297,8 +311,7 @@ class _Execution:
         coverage = [entry for place, entry in enumerate(entries) if entry not in entries[:place]]
         published = self._published(pins, blocked=blocked) if options.recheck_of is None else pins.items()
         manifest = masks.manifest(
-            (opened, pinned | {"columns": self._columns[opened]} if opened in self._columns else pinned)
-            for opened, pinned in published
+            (opened, self._for_later_batches(opened, pinned, issues)) for opened, pinned in published
         )
         blocked, shown = blocked or bool(self._unwritten), [*map(masks.issue, self._unwritten), *shown]
         report = Report(
@@ -321,6 +334,14 @@ class _Execution:
             self._store_failure,
             [step.name for step in steps],
         )
+
+    def _for_later_batches(self, opened: Opened, pinned: Pinned, issues: Sequence[Issue]) -> Pinned:
+        pinned = pinned.copy()
+        if opened in self._columns:
+            pinned["columns"] = self._columns[opened]
+        if profile := self._profiles.get(opened):
+            pinned["profile"] = with_waiver(profile, pinned["source"], issues)
+        return pinned
 
     def _published(self, pins: dict[Opened, Pinned], *, blocked: bool) -> Iterator[tuple[Opened, Pinned]]:
         for opened, pinned in pins.items():

@@ -217,8 +217,8 @@ def _described(outcome: Outcome, options: Options) -> dict[str, Any]:
         for location in pinned["location"]
     )
     stated = gate_options(vars(options))
-    if any(isinstance(check, BatchHealth) and check.fresh for check in outcome.checks):
-        stated["interval_end"] = options.interval_end or options.logical_date
+    if any(isinstance(check, BatchHealth) for check in outcome.checks):
+        stated |= {"interval_end": options.interval_end or options.logical_date, "zone": options.zone}
     return {
         "checks": checks,
         "options": Serializer().plain(stated | {"base_dir": os.path.abspath(options.base_dir or "")}),

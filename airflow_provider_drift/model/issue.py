@@ -75,6 +75,7 @@ class IssueKind(StrEnum):
 
 # A source with one of these no longer has the shape of its contract.
 DRIFT_KINDS = (IssueKind.MISSING_FIELD, IssueKind.EXTRA_FIELD, IssueKind.TYPE_CHANGED)
+HEALTH_KINDS = (IssueKind.VOLUME, IssueKind.NULL_SHARE, IssueKind.STALE, IssueKind.REPEATED_BATCH)
 # With one of these, what a check did not find may still be there.
 UNREAD_KINDS = (IssueKind.CONNECTION, IssueKind.UNREADABLE, IssueKind.EMPTY_SOURCE)
 
@@ -120,6 +121,11 @@ class Issue:
     def not_waived(self) -> str | None:
         """Why a waiver of such a fault does not cover this one."""
         return self.details.get("not_waived")
+
+    @property
+    def is_about_health(self) -> bool:
+        """Whether it judges one date's batch as a whole."""
+        return self.kind in HEALTH_KINDS and self.check != "load"
 
     def blocks(self, fail_on: Severity) -> bool:
         """Whether it stops the load at a gate with this ``fail_on``."""

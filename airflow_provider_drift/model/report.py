@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any, Literal, NotRequired, TypedDict
 
 from airflow_provider_drift import compat
@@ -88,6 +89,25 @@ class Loaded(TypedDict):
     pending_ddl: NotRequired[list[str]]
 
 
+class Profile(TypedDict):
+    """What a batch was like. It holds nothing of a sensitive field's values."""
+
+    rows: int
+    # By path, for the columns that were read: the rows without a value, and the first and last time in UTC.
+    nulls: dict[str, int]
+    times: dict[str, list[str]]
+    # True if the batch may have columns that ``nulls`` lacks.
+    partial: NotRequired[bool]
+    # Equal for the same rows, whatever their order and their files.
+    digest: NotRequired[str]
+    # The end of the data interval, where it is not the logical date.
+    interval_end: NotRequired[str]
+    # The fewest and most rows that ``BatchHealth`` let pass. None: no limit.
+    expected: NotRequired[list[int | None]]
+    # True if it passed only by a waiver of its volume, nulls or content.
+    waived: NotRequired[bool]
+
+
 class Pinned(TypedDict):
     """The exact state of one source that was checked."""
 
@@ -111,6 +131,8 @@ class Pinned(TypedDict):
     # The order of a text source's columns, which the next batch must keep.
     columns: NotRequired[list[str]]
     load: NotRequired[Loaded]
+    # In a recorded run that read every row.
+    profile: NotRequired[Profile]
 
 
 @dataclass(frozen=True)
@@ -245,6 +267,11 @@ def _shortened(pinned: Pinned) -> Pinned:
     short["location"] = pinned["location"][:MAX_LISTED_FILES]
     if "columns" in pinned:
         short["columns"] = pinned["columns"][:MAX_LISTED_FIELDS]
+    if profile := pinned.get("profile"):
+        short["profile"] = profile | {
+            "nulls": dict(islice(profile["nulls"].items(), MAX_LISTED_FIELDS)),
+            "times": dict(islice(profile["times"].items(), MAX_LISTED_FIELDS)),
+        }
     if len(pinned.get("files", ())) > MAX_LISTED_FILES:
         short["files"], short["truncated"] = pinned["files"][:MAX_LISTED_FILES], True
     # Escaped, such a path would lead nowhere. The store has it as it is.

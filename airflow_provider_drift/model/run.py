@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, timedelta
 from typing import Any, NamedTuple
 
 from airflow_provider_drift.model.errors import ConfigError
 
 # A gate pushes an XCom of this key once its report is in the store.
 STORED_KEY = "drift_stored"
+_UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 
 
 class Progress(NamedTuple):
@@ -58,3 +60,25 @@ def instant(argument: str, value: Any) -> datetime | None:
     except (TypeError, ValueError):
         raise ConfigError(f"{argument} is a datetime or ISO 8601 text, not {value!r}.") from None
     return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+
+
+def zone_name(zone: object) -> str:
+    """A fixed offset has no summer time, so UTC serves for it."""
+    return getattr(zone, "key", None) or "UTC"
+
+
+def span_of(text: str) -> timedelta | None:
+    """Read text such as 30m, 12h, 7d or 2w."""
+    span = re.fullmatch(r"(\d{1,5})([mhdw])", text)
+    return timedelta(**{_UNITS[span[2]]: int(span[1])}) if span else None
+
+
+def ages_of(texts: Iterable[str]) -> dict[str, timedelta]:
+    """Read ``fresh`` from texts such as ordered=1d."""
+    ages = {}
+    for text in texts:
+        name, _, span = text.rpartition("=")
+        if not name or (age := span_of(span.strip())) is None:
+            raise ConfigError(f"{text!r} is not a column with an age, such as ordered=1d or seen=90m.")
+        ages[name] = age
+    return ages

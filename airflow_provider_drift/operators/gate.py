@@ -22,7 +22,7 @@ from airflow_provider_drift.model.errors import ConfigError, DriftError, Unreach
 from airflow_provider_drift.model.options import GateOptions, gate_options
 from airflow_provider_drift.model.phrases import portable, printable
 from airflow_provider_drift.model.report import Report
-from airflow_provider_drift.model.run import STORED_KEY, instant
+from airflow_provider_drift.model.run import STORED_KEY, instant, zone_name
 from airflow_provider_drift.model.secrets import Secrets
 from airflow_provider_drift.model.sources import as_source
 from airflow_provider_drift.operators.base import REPORT_KEY, BaseDriftOperator, logical_date_of, run_of
@@ -211,6 +211,7 @@ class BaseGateOperator(BaseDriftOperator):
             persist=self.persist,
             run=run_of(context),
             logical_date=logical_date_of(context),
+            zone=zone_name(context["dag"].timezone),
             interval_end=instant("data_interval_end", context.get("data_interval_end")),
             cancel=self._cancel,
         )

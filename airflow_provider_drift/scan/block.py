@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from airflow_provider_drift.checks.findings import Difference, FindingKey
+from airflow_provider_drift.checks.health.profile import Measures
 from airflow_provider_drift.checks.types.spelling import may_be_respelled
 from airflow_provider_drift.checks.validation import MISFIT, without_rules
 from airflow_provider_drift.model.issue import IssueKind
@@ -147,6 +148,7 @@ class Inspection:
         self.row_faults: list[RowFault] = []
         self.schema_faults: list[SchemaFault] = []
         self.problems = list(block.problems)
+        self.measures: Measures | None = None
         # The paths that some record of the block has.
         self.seen: set[str] = set()
         # By grain, the kept columns.

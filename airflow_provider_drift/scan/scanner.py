@@ -26,6 +26,7 @@ from airflow_provider_drift.scan.base import Repeats, Scan, SplitResult, Workspa
 from airflow_provider_drift.scan.block import Inspection
 from airflow_provider_drift.scan.drift import DriftWalk
 from airflow_provider_drift.scan.keys import KeyWalk, take_column
+from airflow_provider_drift.scan.profile import measure
 from airflow_provider_drift.scan.row_numbers import Places
 from airflow_provider_drift.scan.rules import run_rules
 from airflow_provider_drift.scan.spellings import WholeFiles
@@ -59,6 +60,8 @@ def request_of(plan: SourcePlan) -> ReadRequest:
     kept = {one.chain[0].name for one in plan.kept_columns}
 
     def reads(found: Field) -> bool:
+        if plan.compares_columns:
+            return True
         is_flat_member = "." in found.name
         return (
             found.name in kept or is_flat_member or any(step.tests_values(found) for step in plan.validations)
@@ -167,6 +170,8 @@ class EmbeddedScan(Scan):
         for name, kept in self.plan.kept.items():
             columns = take_column(inspection, inspection.views.get(kept.view or "", records), kept, name)
             inspection.kept.setdefault(kept.grain, {}).update(columns)
+        if self.plan.keeps_profile:
+            inspection.measures = measure(records, self.plan, self.findings.rows_read)
         inspection.report_aliases(gate_writes_rows=bool(self._splitters))
         return inspection
 

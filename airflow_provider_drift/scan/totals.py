@@ -70,6 +70,8 @@ class Tally:
         if block.records is None:
             return placed
         self._findings.rows_read += block.records.size
+        if inspection.measures:
+            self._findings.measures.add(inspection.measures)
         self._findings.has_text |= block.records.typing is Typing.TEXT
         self._findings.has_json |= block.records.typing in JSON_TYPINGS
         self._findings.shows_fields |= bool(block.records.names)

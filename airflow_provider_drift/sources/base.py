@@ -177,6 +177,11 @@ class Opened(ABC):
         """Whether a file written to this path would be part of the source."""
         return False
 
+    @property
+    def folder_columns(self) -> frozenset[str]:
+        """The columns that the names of folders give, such as ``day`` in ``day=2026-03-02``."""
+        return frozenset()
+
     def label(self, part: int) -> str:
         return self.parts[part]
 

@@ -16,6 +16,13 @@ from airflow_provider_drift.store.actions import (
 )
 from airflow_provider_drift.store.database import DEFAULT_CONN_ID, upgrade, why_absent
 from airflow_provider_drift.store.filters import IssueFilter
+from airflow_provider_drift.store.profiles import (
+    SourceBatches,
+    batch_history,
+    declare_normal,
+    source_batches,
+    withdraw_normal,
+)
 from airflow_provider_drift.store.pruning import prune
 from airflow_provider_drift.store.queries import (
     fetch_issues,
@@ -72,6 +79,7 @@ __all__ = [
     "Recheck",
     "Recorded",
     "RefusedError",
+    "SourceBatches",
     "SourceDay",
     "SourceState",
     "State",
@@ -81,7 +89,9 @@ __all__ = [
     "acknowledge",
     "act_on",
     "add_note",
+    "batch_history",
     "clear",
+    "declare_normal",
     "fetch_issues",
     "find_waivers",
     "former_names",
@@ -100,6 +110,7 @@ __all__ = [
     "record_report",
     "reopen",
     "run_reports",
+    "source_batches",
     "source_history",
     "source_states",
     "summary",
@@ -109,4 +120,5 @@ __all__ = [
     "waiver_terms",
     "weigh_waivers",
     "why_absent",
+    "withdraw_normal",
 ]

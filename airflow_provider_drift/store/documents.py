@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import zlib
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -57,9 +58,15 @@ def attach(connection: sa.Connection, report_id: int, packed: Mapping[str, bytes
 
 
 def load(connection: sa.Connection, digest: str) -> Any:
-    parts = sa.select(documents.c.data).where(documents.c.digest == digest).order_by(documents.c.part)
-    data = b"".join(connection.scalars(parts))
-    return json.loads(zlib.decompress(data)) if data else None
+    return load_all(connection, [digest]).get(digest)
+
+
+def load_all(connection: sa.Connection, digests: Iterable[str]) -> dict[str, Any]:
+    parts = defaultdict(list)
+    query = sa.select(documents).order_by(documents.c.part)
+    for row in rows_among(connection, query, documents.c.digest, digests):
+        parts[row.digest].append(row.data)
+    return {digest: json.loads(zlib.decompress(b"".join(data))) for digest, data in parts.items()}
 
 
 def keep_long_names(connection: sa.Connection, names: Iterable[str | None]) -> None:

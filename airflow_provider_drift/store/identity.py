@@ -147,7 +147,7 @@ class Scopes:
         findings: Sequence[Issue],
         checks: Iterable[tuple[str, str]] = (),
     ) -> None:
-        self._connection, self._manifest = connection, manifest
+        self._connection, self._manifest, self._slot = connection, manifest, reporter.slot
         by_subject = defaultdict(list)
         for issue in findings:
             by_subject[self.subject(issue)].append(issue)
@@ -196,7 +196,13 @@ class Scopes:
         aliases = self._aliases[subject]
         return next((self._known[alias] for alias in aliases if alias in self._known), aliases[0])
 
+    def of_delivery(self, subject: Subject) -> str:
+        """The same bytes on another date are another delivery, since the date decides what is healthy."""
+        return fingerprint("delivery", subject.check, subject.key, self._slot)
+
     def of(self, issue: Issue) -> str:
+        if issue.is_about_health:
+            return self.of_delivery(self.subject(issue))
         return (self.of_batch if issue.kind.is_about_rows else self.of_source)(self.subject(issue))
 
     def identity(self, issue: Issue) -> str:

@@ -18,6 +18,7 @@ from airflow_provider_drift.store.columns import fingerprint
 from airflow_provider_drift.store.database import change_among, insert_all, rows_among, writing
 from airflow_provider_drift.store.events import Act, log, move
 from airflow_provider_drift.store.identity import Reporter, Scopes, find_reporter, merged
+from airflow_provider_drift.store.profiles import content_marks
 from airflow_provider_drift.store.queries import load_issues
 from airflow_provider_drift.store.reports import outline, stored_findings
 from airflow_provider_drift.store.resolution import Proof, withdraw_mended
@@ -66,6 +67,7 @@ def record_report(
         if not pinned.get("truncated")
     }
     packed |= {fingerprint(value): documents.pack(value) for value in (summary, rerun) if value is not None}
+    packed |= content_marks(report)
     row: dict[str, Any] = {
         "blocked": report.blocked,
         "is_recheck": recheck_of is not None,
@@ -284,7 +286,7 @@ class _Recording:
             scope_of(subject): subject[:2]
             for subject in self.scopes.subjects
             if subject[:2] in ended
-            for scope_of in (self.scopes.of_source, self.scopes.of_batch)
+            for scope_of in (self.scopes.of_source, self.scopes.of_batch, self.scopes.of_delivery)
         }
         # The scope of an old issue may also hold those of a namesake.
         old = {

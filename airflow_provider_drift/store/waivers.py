@@ -15,6 +15,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from airflow_provider_drift.checks.health.limits import is_no_worse
 from airflow_provider_drift.model.issue import MASK, UNREAD_KINDS, Issue, IssueKind, Sample
 from airflow_provider_drift.model.phrases import counted, shape, some
 from airflow_provider_drift.model.report import Pinned
@@ -61,6 +62,8 @@ class Fault:
             if (old := then.details.get(name)) != (new := now.details.get(name)):
                 differs = f"{name.replace('_', ' ')}: {old or 'none'} then, {new or 'none'} now"
                 return f"it is for another fault ({differs})"
+        if then.is_about_health:
+            return None if is_no_worse(then, now) else "this batch is further off than the one it is for"
         if now.count > then.count:
             return f"it is for {self._extent}, and this is about {now.count:,}"
         if then.kind in UNREAD_KINDS:
@@ -91,6 +94,8 @@ class Fault:
         finding, details = self.finding, self.finding.details
         if held := details.get("holds_back"):
             return f"Nothing: this fault stands in the way of {held}, and a waiver never lifts another check."
+        if finding.is_about_health:
+            return "This one batch, in a rerun of this run, if it is no further off. It sets no new normal."
         if finding.kind in UNREAD_KINDS:
             unread = " What cannot be read is not checked." if finding.kind is IssueKind.UNREADABLE else ""
             where = "in this table" if self._is_live else "while the data is unchanged"
@@ -308,10 +313,9 @@ class LiveWaivers:
                 objection = "it is only for the DAGs that had reported the fault"
             elif held := finding.details.get("holds_back"):
                 objection = f"this fault stands in the way of {held}, and a waiver never lifts another check"
-            elif row.identity != identity and not objection:
-                objection = (
-                    f"it is for another {'batch' if finding.kind.is_about_rows else 'source of this name'}"
-                )
+            elif row.identity != identity and (finding.is_about_health or not objection):
+                is_of_batch = finding.kind.is_about_rows or finding.is_about_health
+                objection = f"it is for another {'batch' if is_of_batch else 'source of this name'}"
             if objection is None:
                 return Waiver(row.issue_id, row.actor, row.reason, row.granted_at, row.expires_at)
             distance = (self._reporter.dag_id not in row.dag_ids, row.identity != identity)

@@ -18,6 +18,7 @@ from airflow_provider_drift.ui.access import admit
 from airflow_provider_drift.ui.contracts import routes as contract_routes
 from airflow_provider_drift.ui.issues import routes as issue_routes
 from airflow_provider_drift.ui.rendering import as_json, page, with_notice
+from airflow_provider_drift.ui.sources import routes as source_routes
 from airflow_provider_drift.ui.store_notice import ADVICE, note_store
 
 HEADERS = {
@@ -27,7 +28,11 @@ HEADERS = {
     "Referrer-Policy": "same-origin",
     "Cache-Control": "no-store",
 }
-ROUTERS = [router for part in (routes, issue_routes, contract_routes) for router in (part.api, part.pages)]
+ROUTERS = [
+    router
+    for part in (routes, source_routes, issue_routes, contract_routes)
+    for router in (part.api, part.pages)
+]
 _STATUS = {NotFoundError: 404, RefusedError: 409, StoreError: 503, DriftError: 422}
 
 

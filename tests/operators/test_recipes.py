@@ -33,7 +33,7 @@ def env(tmp_path_factory):
     home = tmp_path_factory.mktemp("recipes")
     shutil.copytree(EXAMPLES / "data", home / "dags" / "data")
     shutil.copytree(EXAMPLES / "inbox", home / "dags" / "inbox")
-    for name in RECIPES:
+    for name in (*RECIPES, "watch_feed"):
         shutil.copy(EXAMPLES / f"{name}.py", home / "dags")
     with chdir(home), closing(sqlite3.connect(":memory:")) as database:
         database.executescript((EXAMPLES / "data" / "replica.sql").read_text())
@@ -70,3 +70,11 @@ def test_the_bad_sample_is_blocked_as_the_manual_shows(env, name):
         assert subprocess.run(command, env=env, capture_output=True).returncode == 0
         with closing(sqlite3.connect(f"{env['AIRFLOW_HOME']}/shop.db")) as shop:
             assert shop.execute("SELECT COUNT(*), COUNT(coupon) > 0 FROM orders").fetchall() == [(5, 1)]
+
+
+def test_a_feed_loads_once(env):
+    assert "loading" in airflow_command(env, "dags", "test", "watch_feed", "2026-03-02")
+    command = [sys.executable, "-m", "airflow", "dags", "test", "watch_feed", "2026-03-03"]
+    done = subprocess.run(command, env=env, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+    assert done.returncode != 0
+    assert findings_shown("watch_feed")[0].removesuffix(" ...") in done.stdout

@@ -1,12 +1,14 @@
-"""The limits that a person states: a number of rows, and the age of the newest time."""
+"""The faults of a batch as a whole, and the stated limits: on rows, and on the age of the newest time."""
 
 from __future__ import annotations
 
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
 
-from airflow_provider_drift.model.issue import IssueKind
+from airflow_provider_drift.model.issue import Issue, IssueKind
 from airflow_provider_drift.model.phrases import counted
+
+_TOO_FEW = "too few rows"
 
 
 class Fault(NamedTuple):
@@ -19,7 +21,7 @@ class Fault(NamedTuple):
 
 
 def wrong_volume(rows: int, *, is_low: bool, because: str, limit: int) -> Fault:
-    details = {"rows": rows, "found": "too few rows" if is_low else "too many rows", "limit": limit}
+    details = {"rows": rows, "found": _TOO_FEW if is_low else "too many rows", "limit": limit}
     return Fault(IssueKind.VOLUME, None, f"{counted(rows, 'row')}; {because}", details)
 
 
@@ -29,6 +31,11 @@ def beyond_limits(rows: int, min_rows: int | None, max_rows: int | None) -> Faul
     if max_rows is not None and rows > max_rows:
         return wrong_volume(rows, is_low=False, because=f"max_rows is {max_rows:,}", limit=max_rows)
     return None
+
+
+def horizon(end: datetime) -> datetime:
+    """Later times do not count, or one placeholder such as 9999-12-31 would keep a source fresh."""
+    return max(end, datetime.now(UTC)) + timedelta(days=2)
 
 
 def age_of(newest: datetime, end: datetime, limit: timedelta, *, is_date: bool) -> timedelta | None:
@@ -52,6 +59,18 @@ def stale(
     sentence = f"the newest is {spelled_time(newest)}, {spelled_age(age)} before {until}"
     details = {"newest": newest.isoformat(), "age_seconds": int(age.total_seconds())}
     return Fault(IssueKind.STALE, path, f"{sentence}; fresh allows {spelled_age(limit)}", details)
+
+
+def is_no_worse(then: Issue, now: Issue) -> bool:
+    """Whether a finding about one date's batch is within the one that a person saw."""
+    old, new = then.details, now.details
+    if then.kind is IssueKind.VOLUME:
+        return bool(new["rows"] >= old["rows"] if old["found"] == _TOO_FEW else new["rows"] <= old["rows"])
+    if then.kind is IssueKind.NULL_SHARE:
+        return bool(new["nulls"] * old["rows"] <= old["nulls"] * new["rows"])
+    if "newest" in old and "newest" in new:
+        return bool(new["newest"] >= old["newest"])
+    return then.message == now.message and old.get("digest") == new.get("digest")
 
 
 def spelled_time(moment: datetime) -> str:

@@ -10,11 +10,13 @@ from typing import Any
 import pyarrow as pa
 
 from airflow_provider_drift.checks.findings import FindingKey, Findings
+from airflow_provider_drift.checks.health.profile import Measures
 from airflow_provider_drift.checks.keys import AT
 from airflow_provider_drift.checks.plan import SourcePlan, Validation
 from airflow_provider_drift.checks.rules import listed_values
 from airflow_provider_drift.dialects.base import Sql
 from airflow_provider_drift.engines.base import Engine
+from airflow_provider_drift.engines.database.profile import measure
 from airflow_provider_drift.engines.database.queries import KEY, Probe, Queries, SourceQueries
 from airflow_provider_drift.engines.embedded.engine import EmbeddedEngine
 from airflow_provider_drift.model.errors import ConfigError
@@ -48,6 +50,9 @@ class SqlScan(Scan):
         self._check_schema()
         if self.plan.reads_rows and self.opened.parts:
             self._check_rows()
+        if self.plan.compares_columns and (rows := self.findings.rows_read):
+            engine = self.engine
+            self.findings.measures = measure(self.plan, self.selection(), engine.dialect, engine.fetch, rows)
 
     def _check_schema(self) -> None:
         """The embedded engine's own walks do it, on no rows."""
@@ -57,7 +62,7 @@ class SqlScan(Scan):
             self.findings = embedded.scan(self.plan, schema).findings
         finally:
             embedded.close()
-        self.findings.rows_read = 0
+        self.findings.rows_read, self.findings.measures = 0, Measures()
 
     def _check_rows(self) -> None:
         keys = list(

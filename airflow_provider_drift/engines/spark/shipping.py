@@ -148,6 +148,7 @@ class _DataOnly(pickle.Unpickler):
     _ALLOWED = re.compile(
         r"collections:Counter|airflow_provider_drift\.("
         r"checks\.findings:(Findings|FindingKey|RowFaults|Difference|SchemaFaults|Problems)"
+        r"|checks\.health\.profile:Measures"
         r"|checks\.drift:TypeChange|model\.issue:(IssueKind|Severity)|model\.errors:\w+Error"
         r"|engines\.spark\.executor:PartitionResult|sources\.files\.storage:File)"
     )

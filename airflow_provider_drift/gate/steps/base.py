@@ -15,6 +15,7 @@ from airflow_provider_drift.gate.plan.sources import BoundSource, BoundSources
 from airflow_provider_drift.model.checks import Check
 from airflow_provider_drift.model.errors import ConfigError
 from airflow_provider_drift.model.issue import Issue
+from airflow_provider_drift.model.report import Identity, Profile
 from airflow_provider_drift.scan.base import Scan
 
 Declared = TypeVar("Declared", bound=Check)
@@ -79,6 +80,9 @@ class Step(ABC, Generic[Declared]):
 
     def run(self, queries: KeyQueries, steps: Sequence[Step[Any]]) -> None:
         """Query the kept columns, once every source is scanned."""
+
+    def compare(self, identity: Identity, profile: Profile) -> None:
+        """Judge the batch of its source by earlier ones. Called only in a recorded run that read it all."""
 
     def issues(self) -> Sequence[Issue]:
         """What it found about its source's batch as a whole. Other findings are the scan's."""

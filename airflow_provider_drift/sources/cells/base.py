@@ -159,6 +159,9 @@ class Structs(Run):
             self._members[name, flat] = found
         return self._members[name, flat]
 
+    def member_if_read(self, name: str) -> Cells | None:
+        return self._members.get((name, False))
+
     def raw(self, position: int) -> dict[str, Any]:
         members = ((name, self.member(name)) for name in self.names_at(position))
         return {name: cells.raw(position) for name, cells in members if cells}

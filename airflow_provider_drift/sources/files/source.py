@@ -148,6 +148,10 @@ class OpenedFiles(Opened):
             "files": self.files.pinned(),
         }
 
+    @property
+    def folder_columns(self) -> frozenset[str]:
+        return frozenset(_partition_values(self.parts[0]) if self.parts else ())
+
     def content(self, cancel: threading.Event) -> str | None:
         digests = self.contents(cancel)
         return digest_of(sorted(digests)) if digests else None
