@@ -17,8 +17,10 @@ def counting_loads() -> Iterator[Callable[[Callable[[], dict]], dict]]:
     from tests.support.services import running_postgres
 
     with running_postgres() as server:
-        url = server.url.set(drivername="postgresql")
-        os.environ["AIRFLOW_CONN_BENCH"] = url.render_as_string(hide_password=False).replace(" ", "%20")
+        # dlt does not escape the password that the tests use.
+        server.execute("CREATE USER bench SUPERUSER PASSWORD 'bench'")
+        url = server.url.set(drivername="postgresql", username="bench", password="bench")
+        os.environ["AIRFLOW_CONN_BENCH"] = url.render_as_string(hide_password=False)
 
         def counted(run: Callable[[], dict]) -> dict:
             server.execute("DROP SCHEMA IF EXISTS bench CASCADE", "CREATE SCHEMA bench", TABLE, "CHECKPOINT")
