@@ -202,7 +202,7 @@ def test_every_value_arrives_as_it_was(database, tmp_path):
         f"CREATE TABLE orders (id int, {', '.join(map(' '.join, zip(names, types, strict=True)))})"
     )
     rng = random.Random(7)
-    pieces = ["", "'", '"', "\\", "\\.", "\\N", "NULL", "\n", "\r\n", ",", "%s", "é", "😀", " ", "');--"]
+    pieces = ["", "'", '"', "\\", "\\.", "\\N", "NULL", "\n", "\r\t", ",", "%s", "é", "😀", " ", "');--"]
     rows = [
         [
             "".join(rng.choices(pieces, k=rng.randrange(4))),
