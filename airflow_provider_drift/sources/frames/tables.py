@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
 from decimal import Decimal
-from typing import Any
+from typing import Any, TypeAlias
 
 import pyarrow as pa
 
@@ -16,10 +16,10 @@ from airflow_provider_drift.sources.cells.arrow import check_names, check_values
 from airflow_provider_drift.sources.frames.values import json_texts
 
 # Arrow keeps these exactly. Given others, or several, it may cut off a time or assume a zone.
-_EXACT = ({str}, {bool}, {int}, {float}, {bytes}, {date}, {Decimal}, set())
+_EXACT: tuple[set[type], ...] = ({str}, {bool}, {int}, {float}, {bytes}, {date}, {Decimal}, set())
 _NO_ARROW_TYPE = (pa.ArrowException, TypeError, ValueError, OverflowError)
 # An Arrow column, or the JSON of each value where they share no type.
-Column = pa.ChunkedArray | list[bytes]
+Column: TypeAlias = pa.ChunkedArray | list[bytes]
 
 
 @dataclass(frozen=True)

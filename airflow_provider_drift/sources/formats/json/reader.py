@@ -141,7 +141,7 @@ def _envelope_lines(file_pass: FilePass, part: int, chunks: Iterable[bytes | byt
     rest, number = b"", 0
     for chunk in chain(chunks, [b"\n"]):
         *lines, rest = (rest + chunk).split(b"\n")
-        elements, causes = [], []
+        elements, causes = list[msgspec.Raw](), list[str]()
         for line in lines:
             number += 1
             try:
