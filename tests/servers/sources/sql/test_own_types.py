@@ -186,6 +186,7 @@ def test_a_key_repeats_where_the_table_finds_that_it_does(request, kind, type_, 
         f"CREATE TABLE t (k {type_} UNIQUE)", "CREATE TABLE s (k text)", f"INSERT INTO s VALUES ('{rows}')"
     )
     assert [is_taken(database, "k", text) for text in texts] == [True, False, True]
+    database.execute("DELETE FROM t")
     target, staged = (Table(name, conn_id=database.conn_id) for name in "ts")
     for batch in (staged, source(tmp_path / "a.parquet", {"k": texts})):
         assert found(run_checks(DatatypeValidation(batch, inherit=target))) == [("duplicate_key", "k", 2)]
