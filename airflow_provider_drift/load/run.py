@@ -17,6 +17,7 @@ from airflow_provider_drift.gate.run import run_gate
 from airflow_provider_drift.load.evolve import fit_table
 from airflow_provider_drift.load.ledger import Delivery, rows_digest
 from airflow_provider_drift.load.write import Written, write_batch
+from airflow_provider_drift.model.checks import BatchHealth
 from airflow_provider_drift.model.errors import ConfigError, UnreachableError, UnreadableError
 from airflow_provider_drift.model.issue import CRITICAL, WARNING, Issue, IssueKind
 from airflow_provider_drift.model.loads import LOAD_OPTIONS, LoadTask
@@ -56,6 +57,13 @@ class _Loader:
     def __init__(self, task: LoadTask, options: Options) -> None:
         self._task, self._options, self._started = task, options, time.monotonic()
         self._load, self._checks, self._sources = task.planned()
+        if task.allow_repeat:
+            self._checks = [
+                replace(one, allow_repeat=True)
+                if isinstance(one, BatchHealth) and one.source == self._load.source
+                else one
+                for one in self._checks
+            ]
         self._facts: dict[str, Any] = {}
         self._columns: dict[str, str] = {}
 
@@ -175,6 +183,9 @@ class _Loader:
             issue = Issue(
                 kind, WARNING if facts else CRITICAL, source, message, hide(self._load.name), details=details
             )
+            if kind is IssueKind.REPEATED_BATCH:
+                # BatchHealth has let it pass, so the table's own account of the repeat is the one to act on.
+                issues = [one for one in issues if (one.kind, one.source) != (kind, source)]
             issues = [*issues, issue] if facts else [issue, *issues]
         load = {"table": target.table, "conn_id": target.conn_id, "mode": self._task.mode, "rows": 0}
         pinned = report.manifest[name] | {"load": cast(Loaded, hide(load | facts | self._facts))}

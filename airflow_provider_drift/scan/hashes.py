@@ -100,7 +100,7 @@ def _of_texts(texts: pa.Array) -> Hashes:
     starts, left = ends[:-1] - ends[0], np.diff(ends)
     padded = np.concatenate((data, np.zeros(8, np.uint8)))
     words: Any = np.ndarray(len(data) + 1, "<u8", padded, strides=(1,))
-    hashes = (left + 1).astype(np.uint64) * _ODD
+    hashes: Hashes = (left + 1).astype(np.uint64) * _ODD
     if left.max() > _LONG:
         for row in np.flatnonzero(left > _LONG).tolist():
             hashes[row] ^= np.uint64(zlib.crc32(data[starts[row] : starts[row] + left[row]].data))

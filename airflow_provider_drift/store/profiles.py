@@ -104,7 +104,7 @@ class _Series:
             start = starts.pop(row.logical_date, None)
             profile = _profile(outlines[row.outline], row.source_key)
             is_later_try = start is None or not row.blocked
-            normal = start and start.normal
+            normal = start.normal if start else None
             found.append(
                 Batch(row.id, row.logical_date, row.blocked, profile, normal) if is_later_try else start
             )
@@ -154,7 +154,7 @@ def batch_history(
             sa.select(reports.c.logical_date).where(reports.c.id.in_(marked)).limit(500)
         )
         alike = [row for row in series.rows(reports.c.logical_date.in_(set(dates))) if not row.blocked]
-        digests = {one.report_id: (one.profile or {}).get("digest") for one in series.batches(alike)}
+        digests = {one.report_id: one.profile and one.profile.get("digest") for one in series.batches(alike)}
         twins = [row for row in alike if digests[row.id] == digest]
         # What has passed for this date stays the original, even if a copy was let through since.
         return History(date, earlier, twins[0].logical_date if twins and all(map(is_other, twins)) else None)

@@ -103,7 +103,7 @@ def bands(batches: Sequence[Batch]) -> list[list[int | None] | None]:
             found.append(batch.profile["expected"])
         else:
             band = expected_rows(batches[:place], batch.logical_date)
-            found.append(band and [band.low, band.high])
+            found.append([band.low, band.high] if band else None)
     return found
 
 

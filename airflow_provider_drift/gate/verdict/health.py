@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from airflow_provider_drift.checks.plan import is_within
 from airflow_provider_drift.gate.options import Options
 from airflow_provider_drift.gate.steps import Pass
 from airflow_provider_drift.gate.verdict.issues import CheckedIssue
 from airflow_provider_drift.model.issue import Issue, IssueKind
 from airflow_provider_drift.model.report import Identity, Profile
+from airflow_provider_drift.model.types import is_within
 from airflow_provider_drift.sources.base import Opened
 
 

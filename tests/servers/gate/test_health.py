@@ -12,8 +12,10 @@ from airflow_provider_drift import (
     Contract,
     DatatypeValidation,
     Files,
+    Table,
     recheck,
     run_checks,
+    run_load,
     store,
 )
 from airflow_provider_drift.cli.main import main
@@ -164,3 +166,21 @@ def test_stated_limits_on_the_command_line(capsys):
     assert check("--health", "--persist") == 0
     assert check("--health", "--persist", date="2026-03-04") == 1
     assert "repeated_batch" in capsys.readouterr().out
+
+
+@in_workplace
+def test_a_load_reports_a_repeat_once(sqlite):
+    sqlite.execute("CREATE TABLE orders (id int, ordered date, email text)")
+
+    def load(day, **options):
+        Path(f"{day}.csv").write_text("".join(lines(0, 10)))
+        source, date = Files(f"{day}.csv", name="orders"), MONDAY + timedelta(days=day)
+        options |= {"checks": [BatchHealth(source)], "persist": True, "logical_date": date}
+        report = run_load(source, Table("orders", conn_id=sqlite.conn_id), **options)
+        return kinds(report), report.loaded
+
+    assert load(0) == ([], 10)
+    assert load(1) == (["repeated_batch"], 0)
+    waive_all()
+    assert load(1) == (["repeated_batch"], 0)
+    assert load(1, allow_repeat=True) == ([], 10)
