@@ -30,18 +30,24 @@ def parse_expression(what: str, sql: str, error: type[ConfigError] = ConfigError
     try:
         statements = sqlglot.parse(sql, dialect="duckdb")
         tree = statements[0] if len(statements) == 1 else None
-        # These tokens are what runs, however the author spelled a call.
-        tokens = sqlglot.tokenize(tree.sql("duckdb"), "duckdb") if tree else []
+        call = outside_call(tree) if tree else None
     except sqlglot.errors.SqlglotError as cause:
         raise error(f"{what} is not valid SQL: {str(cause).splitlines()[0]}") from None
     except RecursionError:
         raise error(f"{what} is nested too deeply.") from None
     if not isinstance(tree, exp.Condition | exp.Paren) or tree.find(*_BEYOND_A_ROW):
         raise error(f"{what} must be one expression over the columns of one row.")
-    for name, following in pairwise(tokens):
-        if following.token_type is TokenType.L_PAREN and _OUTSIDE.fullmatch(name.text):
-            raise error(f"{what} may read only the columns of one row, so it cannot call {name.text}().")
+    if call:
+        raise error(f"{what} may read only the columns of one row, so it cannot call {call}().")
     return tree
+
+
+def outside_call(tree: Sql) -> str | None:
+    """The name of a function in it that reaches beyond the data."""
+    # These tokens are what runs, however the author spelled a call.
+    tokens = pairwise(sqlglot.tokenize(tree.sql("duckdb"), "duckdb"))
+    calls = (name.text for name, following in tokens if following.token_type is TokenType.L_PAREN)
+    return next(filter(_OUTSIDE.fullmatch, calls), None)
 
 
 def columns_in(sql: str) -> list[str]:

@@ -115,6 +115,8 @@ class Validation:
     rules: tuple[BoundRule, ...] = ()
     # The reasons of faults for which its split rejects no row. Known once the rows are counted.
     spared: frozenset[str] = frozenset()
+    # The paths that its contract's queries of all rows read.
+    queried: frozenset[str] = frozenset()
 
     @cached_property
     def ruled(self) -> frozenset[str]:

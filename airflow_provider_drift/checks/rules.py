@@ -152,12 +152,12 @@ def rules_after(contract: Contract, moved: Callable[[str], str], paths: Paths) -
                     used.parts[0].meta["start"],
                     used.parts[len(contract.paths[path]) - 1].meta["end"],
                 )
-                sql = sql[:start] + ".".join(_spelled(f.name) for f in paths[moved(path)]) + sql[end + 1 :]
+                sql = sql[:start] + ".".join(sql_name(f.name) for f in paths[moved(path)]) + sql[end + 1 :]
         rules[name] = replace(rule, sql=sql)
     return rules
 
 
-def _spelled(name: str) -> str:
+def sql_name(name: str) -> str:
     dialect = Dialect.get_or_raise("duckdb")
     is_plain = re.fullmatch(r"[A-Za-z_]\w*", name) and name.upper() not in dialect.tokenizer_class.KEYWORDS
     return exp.to_identifier(name, quoted=not is_plain).sql(dialect)

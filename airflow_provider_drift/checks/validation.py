@@ -20,6 +20,7 @@ from airflow_provider_drift.checks.types.native import UNBOUNDED, Demand, demand
 from airflow_provider_drift.checks.types.spelling import ANY_CLOCK
 from airflow_provider_drift.dialects.base import Dialect, Sql, all_of, column, fill, only_if
 from airflow_provider_drift.model import grammar
+from airflow_provider_drift.model.patterns import formats_in
 from airflow_provider_drift.model.phrases import clipped, some
 from airflow_provider_drift.model.types import FLOATS, NUMBERS, STRING, TEXTS, DataType, Field, Kind
 
@@ -65,7 +66,7 @@ def reasons(field: Field) -> list[str]:
     if field.type.kind is Kind.VARCHAR:
         misfit = f"too long for {field.type}"
     elif field.format:
-        misfit += f" in the format {field.format.removesuffix(ANY_CLOCK)}"
+        misfit += f" in the format {' or '.join(formats_in(field.format.removesuffix(ANY_CLOCK)))}"
     elif field.decimal_mark == ",":
         misfit += " with a decimal comma"
     return [misfit, *(broken(rule, limit) for rule, limit in value_rules(field).items())]

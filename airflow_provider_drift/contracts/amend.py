@@ -19,6 +19,7 @@ from airflow_provider_drift.contracts.diff import (
     partners,
     renamed_paths,
 )
+from airflow_provider_drift.contracts.quality.renames import quality_after
 from airflow_provider_drift.model.aliases import known_as
 from airflow_provider_drift.model.contract import Contract, Relationship
 from airflow_provider_drift.model.errors import ConfigError, ContractError, suggest
@@ -75,9 +76,11 @@ def amended(old: Contract, new: Contract, only: Collection[str] | None, renames:
     taken = renamed_paths(change for change in changes if change.id in only)
     kept = with_keys_of(old, fields, taken)
     rules: dict[str, Any] = {rule: getattr(new if rule in only else kept, rule) for rule in CONTRACT_RULES}
+    # The new rules spell the new names, of which some may not have been taken.
+    back = {moved(ours, proposed): moved(ours, taken) for ours in old.paths}
+    if "quality" in only:
+        rules["quality"] = quality_after(new, lambda path: back.get(path, path), kept.paths)
     if "rules" in only:
-        # The new rules spell the new names, of which some may not have been taken.
-        back = {moved(ours, proposed): moved(ours, taken) for ours in old.paths}
         rules["rules"] = dict(new.rules) | rules_after(new, lambda path: back.get(path, path), kept.paths)
     result = Contract(old.name, fields, **rules)
     bound_rules(result)
@@ -154,6 +157,7 @@ def with_keys_of(
         relationships=[Relationship(*link) for link in links if all(link)],
         closed=contract.closed,
         rules=rules_after(contract, lambda path: moved(path, renames), paths),
+        quality=quality_after(contract, lambda path: moved(path, renames), paths),
     )
 
 

@@ -11,6 +11,7 @@ from airflow_provider_drift.checks.drift import likely_renames
 from airflow_provider_drift.checks.rules import rules_after
 from airflow_provider_drift.checks.types.matrix import Matrix, Rule
 from airflow_provider_drift.checks.validation import value_rules
+from airflow_provider_drift.contracts.quality.renames import quality_after
 from airflow_provider_drift.model.contract import Contract
 from airflow_provider_drift.model.literals import literal_value
 from airflow_provider_drift.model.type_notation import spell_field
@@ -27,7 +28,7 @@ from airflow_provider_drift.model.types import (
     is_within,
 )
 
-CONTRACT_RULES = ("primary_key", "unique", "relationships", "closed", "rules")
+CONTRACT_RULES = ("primary_key", "unique", "relationships", "closed", "rules", "quality")
 # From old paths to new ones, both below the old name of their parent. None: guess from the names.
 Renames = Mapping[str, str] | None
 
@@ -78,9 +79,12 @@ def diff_contracts(old: Contract, new: Contract, renames: Renames = None) -> lis
     # A rule that only follows a rename has not changed.
     followed = rules_after(old, lambda path: moved(path, renames), new.paths)
     old = replace(old, rules={**old.rules, **followed}) if old.rules else old
+    if old.quality:
+        still = {moved(path, renames) for path in old.paths}
+        old = replace(old, quality=tuple(quality_after(old, lambda path: moved(path, renames), still)))
     for rule in CONTRACT_RULES:
         before, after = (_promises(c, rule, r) for c, r in ((old, renames), (new, {})))
-        if rule == "rules":
+        if rule in ("rules", "quality"):
             before, after = before - after, after - before
         if before != after:
             was, now = (", ".join(sorted(side)) or None for side in (before, after))
@@ -107,6 +111,8 @@ def _promises(contract: Contract, rule: str, renames: dict[str, str]) -> set[str
 
     if rule == "rules":
         return {f"{name}: {one!r}" for name, one in contract.rules.items()}
+    if rule == "quality":
+        return {f"{one.field or ''} {one}".lstrip() for one in contract.quality}
     if rule == "closed":
         return {"closed"} if contract.closed else set()
     if rule == "relationships":

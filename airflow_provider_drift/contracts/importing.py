@@ -7,9 +7,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from airflow_provider_drift.contracts.odcs.text import parse, plain
+from airflow_provider_drift.contracts.odcs.text import dump, parse, plain
 from airflow_provider_drift.model.declaration import listed
 from airflow_provider_drift.model.errors import ContractError
+from airflow_provider_drift.model.quality import Quality
 
 
 @contextmanager
@@ -27,21 +28,16 @@ def document_of(given: Any, notation: str) -> Iterator[dict[str, Any]]:
         raise ContractError(f"{origin}: it is not a well-formed {notation} ({error!r}).") from None
 
 
-class Unenforced:
-    """Gathers the rules that we cannot enforce, so that one error names them all."""
+class Kept:
+    """Gathers the rules that no option of a field states, but for those that the caller ignores."""
 
     def __init__(self, ignore: Any) -> None:
         self._ignore = listed(ignore)
-        self._found: dict[str, str] = {}
+        self.quality: list[Quality] = []
 
-    def add(self, rule: str, place: str) -> None:
-        if rule not in self._ignore:
-            self._found.setdefault(rule, place)
+    def add(self, rule: str, quality: Quality) -> None:
+        if rule not in self._ignore and quality not in self.quality:
+            self.quality.append(Quality(parse(dump(quality.entry)), quality.field))
 
-    def refuse(self) -> None:
-        if self._found:
-            rules = ", ".join(f"{rule} on {place}" for rule, place in self._found.items())
-            raise ContractError(
-                f"these rules cannot be enforced: {rules}. "
-                f"To leave them to another tool, pass ignore={list(self._found)}."
-            )
+    def unchecked(self, rule: str, place: str) -> None:
+        self.add(rule, Quality.unchecked(f"{rule} on {place}"))

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import inspect
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from datetime import date
@@ -38,6 +39,7 @@ from airflow_provider_drift.model.types import (
     DataType,
     Field,
     Kind,
+    descendants,
     struct_of,
 )
 
@@ -191,7 +193,9 @@ def contract_from_model(model: type[BaseModel]) -> Contract:
     except (PydanticUndefinedAnnotation, PydanticUserError, ContractError) as error:
         raise ContractError(f"Model {model.__name__}: {str(error).splitlines()[0]}") from None
     if whole.type.kind is not Kind.STRUCT:
-        raise ContractError(f"Model {model.__name__} describes a {whole.type}. Give the model of one row.")
+        raise ContractError(
+            f"Model {model.__name__} describes a value of type {whole.type}. Give the model of one row."
+        )
     return Contract(
         model.__name__,
         whole.type.fields,
@@ -252,6 +256,8 @@ class _Reader:
             return self.struct(schema, place)
         if kind in ("list", "set", "frozenset", "deque", "tuple", "dict"):
             return self.collection(schema, place)
+        if kind in ("union", "tagged-union") and not place.depth:
+            return self.variants(schema, place)
         if kind == "union":
             return self.union(schema, place)
         if kind in SCALARS:
@@ -358,6 +364,19 @@ class _Reader:
             declared = DataType(Kind.LIST, fields=(item,))
         return self.ruled(Field(place.name, declared, required=True), lengths, is_complete)
 
+    def variants(self, schema: Schema, place: _Place) -> Field:
+        """A row that is one of several models has the fields of them all. Only pydantic knows which it is."""
+        given = schema["choices"].values() if schema["type"] == "tagged-union" else schema["choices"]
+        rows = [self.field(choice[0] if isinstance(choice, tuple) else choice, place) for choice in given]
+        if any(row.type.kind is not Kind.STRUCT for row in rows):
+            return self.opaque(schema, place)
+        self.needs_model, by_name = True, defaultdict(list)
+        for member in (member for row in rows for member in row.type.fields):
+            by_name[member.name].append(member)
+        members = tuple(_common(alike, is_in_all=len(alike) == len(rows)) for alike in by_name.values())
+        closed = all(row.closed for row in rows) or None
+        return Field(place.name, struct_of(members), required=True, closed=closed)
+
     def union(self, schema: Schema, place: _Place) -> Field:
         choices = [choice[0] if isinstance(choice, tuple) else choice for choice in schema["choices"]]
         if all(choice["type"] == "literal" for choice in choices):
@@ -368,6 +387,24 @@ class _Reader:
         if is_numeric and {self.field(choice, place) for choice in choices} == numbers:
             return Field(place.name, DOUBLE, required=True)
         return self.opaque(schema, place)
+
+
+def _common(alike: list[Field], *, is_in_all: bool) -> Field:
+    """The field that takes whatever one of these does."""
+    first, types = alike[0], {field.type for field in alike}
+    if is_in_all and len(set(alike)) == 1:
+        return first
+    is_typed = len(types) == 1 and first.type.kind not in CONTAINERS
+    is_secret = any(one.sensitive for _, chain in descendants(struct_of(tuple(alike))) for one in chain)
+    is_listed = is_typed and is_in_all and all(field.allowed for field in alike)
+    return Field(
+        first.name,
+        first.type if is_typed else ANY,
+        required=is_in_all and all(field.required and field.must_exist for field in alike),
+        allowed=tuple(value for field in alike for value in field.allowed or ()) if is_listed else None,
+        sensitive=is_secret,
+        lax=any(field.lax for field in alike),
+    )
 
 
 def _default(schema: Schema, field: Field) -> Any:

@@ -16,6 +16,7 @@ from airflow_provider_drift.model.declaration import listed
 from airflow_provider_drift.model.errors import ContractError, suggest
 from airflow_provider_drift.model.field_rules import UNSTATED, check_aliases, check_depth, checked
 from airflow_provider_drift.model.limits import MAX_COLUMNS
+from airflow_provider_drift.model.quality import Quality
 from airflow_provider_drift.model.rule import Rule, named_rules
 from airflow_provider_drift.model.type_notation import parse_field, spell_field
 from airflow_provider_drift.model.types import (
@@ -130,6 +131,7 @@ class Contract:
     :param unique: further groups of fields that are unique together.
     :param closed: whether an undeclared field is a critical issue.
     :param rules: from name to a SQL condition on the columns of one row, or to a ``Rule``.
+    :param quality: the further rules that an import kept.
     """
 
     name: str
@@ -139,6 +141,7 @@ class Contract:
     relationships: tuple[Relationship, ...]
     closed: bool
     rules: Mapping[str, Rule] = default(hash=False)
+    quality: tuple[Quality, ...]
     # A pydantic model whose own validators must run too.
     model: Any
 
@@ -152,6 +155,7 @@ class Contract:
         relationships: Iterable[Relationship] = (),
         closed: bool = False,
         rules: Mapping[str, str | Rule] | None = None,
+        quality: Iterable[Quality] = (),
         model: Any = None,
     ) -> None:
         if not (isinstance(name, str) and name.strip()):
@@ -173,6 +177,7 @@ class Contract:
                 relationships=tuple(sorted(set(map(_relationship, listed(relationships))))),
                 closed=closed,
                 rules=named_rules(rules),
+                quality=tuple(sorted(quality, key=lambda one: (one.field or "", one.is_service_level))),
                 model=model,
             )
             self._check_paths()
@@ -219,6 +224,11 @@ class Contract:
     def sensitive_paths(self) -> list[str]:
         return [path for path, chain in self.paths.items() if chain[-1].sensitive]
 
+    @property
+    def unchecked(self) -> dict[str, str]:
+        """The imported rules that no gate can check, each with the reason."""
+        return dict(_above("gate.plan.quality").plan_quality(self).unchecked)
+
     def forbids_extra(self, path: str) -> bool:
         """Whether the undeclared field at this path is refused. The nearest parent that says so decides."""
         parents = [known for known in self.paths if path.startswith(f"{known}.")]
@@ -244,13 +254,13 @@ class Contract:
     def from_dbt(cls, document: Any, name: str | None = None, *, ignore: Any = ()) -> Contract:
         """Read a source's table or a model from a dbt property file, given as a path or a dict.
 
-        :param ignore: tests that cannot be enforced here and are left to dbt.
+        :param ignore: tests that are left to dbt, so that coverage need not name them.
         """
         return cast(Contract, _above("contracts.dbt").read_dbt(document, name=name, ignore=ignore))
 
     @classmethod
     def from_json_schema(cls, document: Any, name: str | None = None, *, ignore: Any = ()) -> Contract:
-        """:param ignore: keywords that cannot be enforced here and are left to another tool."""
+        """:param ignore: keywords that are left to another tool, so that coverage need not name them."""
         read = _above("contracts.json_schema").read_json_schema
         return cast(Contract, read(document, name=name, ignore=ignore))
 
@@ -270,7 +280,7 @@ class Contract:
 
     def __repr__(self) -> str:
         stated = [repr(self.name), repr({field.name: spell_field(field) for field in self.fields})]
-        options = ("primary_key", "unique", "relationships", "closed", "rules")
+        options = ("primary_key", "unique", "relationships", "closed", "rules", "quality")
         stated += [f"{option}={value!r}" for option in options if (value := getattr(self, option))]
         if self.model is not None:
             # The module of a class in a DAG file has a name that depends on where the file lies.

@@ -4,6 +4,9 @@ from __future__ import annotations
 
 import re
 from collections import Counter
+from contextlib import suppress
+from datetime import UTC, datetime
+from itertools import permutations
 
 from airflow_provider_drift.model.errors import ContractError
 from airflow_provider_drift.model.types import CALENDAR, Kind
@@ -35,6 +38,8 @@ _NOT_IN_RE2 = {
 }
 _REFUSED = [(re.compile(shape), what) for shape, what in _NOT_IN_RE2.items()]
 DIRECTIVES = "YymdbBHIpMSfz%"
+# Not strptime's: it separates the formats of a source that has several.
+OR = "%|"
 _MEANINGS = {"y": "Y", "b": "m", "B": "m", "I": "H"}
 
 
@@ -77,9 +82,28 @@ def _outlined(part: str) -> str:
 
 def check_format(spelling: str, kind: Kind) -> None:
     """Refuse a strptime format that some engine lacks, or that cannot yield the type without loss."""
-    used = [letter for letter in re.findall(r"%(.?)", spelling, re.DOTALL) if letter != "%"]
-    if problem := _format_problem(used, kind):
-        raise ContractError(f"the format {spelling!r} {problem}.")
+    for one in (choices := formats_in(spelling)):
+        used = [letter for letter in re.findall(r"%(.?)", one, re.DOTALL) if letter != "%"]
+        if problem := _format_problem(used, kind):
+            raise ContractError(f"the format {one!r} {problem}.")
+    for one, other in permutations(choices, 2):
+        if text := _read_differently(one, other):
+            raise ContractError(f"the formats {one!r} and {other!r} would read {text!r} differently.")
+
+
+def formats_in(spelling: str) -> list[str]:
+    """The formats that a value may choose from."""
+    return re.findall(r"(?:\A|%\|)((?:%[^|]|%\Z|[^%])*)", spelling)
+
+
+def _read_differently(one: str, other: str) -> str | None:
+    # Each part of these could be taken for any other.
+    for moment in (datetime(2001, 2, 3, 4, 5, 6, tzinfo=UTC), datetime(1011, 12, 10, 9, 8, 7, tzinfo=UTC)):
+        with suppress(ValueError):
+            text = moment.strftime(one)
+            if datetime.strptime(text, one) != datetime.strptime(text, other):
+                return text
+    return None
 
 
 def _format_problem(used: list[str], kind: Kind) -> str | None:

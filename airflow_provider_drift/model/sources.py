@@ -16,6 +16,7 @@ from typing import Any, ClassVar
 
 from airflow_provider_drift.model.declaration import Declaration, is_pending, label_of, listed
 from airflow_provider_drift.model.errors import ConfigError, suggest
+from airflow_provider_drift.model.patterns import OR
 from airflow_provider_drift.model.phrases import is_plain_name, shape
 from airflow_provider_drift.model.run import instant
 from airflow_provider_drift.model.secrets import URL_WORDS
@@ -38,7 +39,8 @@ class Source(Declaration):
     :param name: names the source in reports and in the store. It defaults to the unrendered location,
         which stays the same from run to run.
     :param sensitive: fields whose values are masked wherever they are reported.
-    :param date_format: how text spells dates, in strptime's notation, where a field does not say.
+    :param date_format: how text spells dates, in strptime's notation, where a field does not say. With a
+        list, each value may follow any of them.
     :param timestamp_format: the same for timestamps.
     :param decimal_mark: ``"."`` or ``","``, where a field does not say.
     """
@@ -50,8 +52,8 @@ class Source(Declaration):
     conn_id: str | None = None
     name: str = ""
     sensitive: Any = ()
-    date_format: str | None = None
-    timestamp_format: str | None = None
+    date_format: Any = None
+    timestamp_format: Any = None
     decimal_mark: str | None = None
     # Set by the operators: a digest of the unrendered location, and the folder of the bundle that it is in.
     origin: str | None = default(default=None, repr=False, compare=False)
@@ -60,6 +62,11 @@ class Source(Declaration):
     def __post_init__(self) -> None:
         if self.decimal_mark not in (None, ".", ","):
             raise ConfigError(f"decimal_mark is '.' or ',', not {self.decimal_mark!r}.")
+        for option in ("date_format", "timestamp_format"):
+            formats = listed(getattr(self, option))
+            if not all(isinstance(one, str) for one in formats):
+                raise ConfigError(f"{option} is a format such as '%d/%m/%Y', or a list of them.")
+            self._set(**{option: OR.join(formats) if formats else None})
         if not self.name:
             self._set(name=self._default_name())
         self._set(sensitive=tuple(listed(self.sensitive)))

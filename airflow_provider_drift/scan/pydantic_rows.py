@@ -90,8 +90,12 @@ def _failures(validation: Validation, record: dict[str, Any], discreet: bool) ->
 
 def _path(location: tuple[int | str, ...], validation: Validation) -> str | None:
     """The longest start of pydantic's location that is a field. The rest names union members and the like."""
-    path = ""
-    for step in location:
+    path, model = "", validation.contract.model
+    # For a row that is one of several models, it starts with the name of that one.
+    is_variant = (
+        model.__pydantic_root_model__ and len(location) > 1 and location[1] in validation.contract.paths
+    )
+    for step in location[is_variant:]:
         below = (f"{path}[]", f"{path}{{value}}", f"{path}.{step}" if path else str(step))
         if not (known := next((choice for choice in below if choice in validation.contract.paths), None)):
             break

@@ -18,6 +18,7 @@ from airflow_provider_drift.checks.portable_rules import portable
 from airflow_provider_drift.checks.rules import IS_FALSE, RAISES, BoundRule, title_of
 from airflow_provider_drift.dialects.base import Sql, column, fill
 from airflow_provider_drift.dialects.duckdb import DUCKDB
+from airflow_provider_drift.model.contract import Contract
 from airflow_provider_drift.model.errors import ContractError
 from airflow_provider_drift.model.issue import IssueKind
 from airflow_provider_drift.model.types import (
@@ -39,15 +40,15 @@ from airflow_provider_drift.sources.cells.arrow import storage_type
 from airflow_provider_drift.sources.cells.base import Cells, Positions, Scalars, Structs, where
 
 
-def check_rules(validation: Validation) -> None:
+def check_rules(contract: Contract, rules: Sequence[BoundRule]) -> None:
     """Refuse a rule that does not fit the types of its columns, before any row is read."""
-    if not validation.rules:
+    if not rules:
         return
     import duckdb
 
     with closing(connect_confined()) as connection:
-        for rule in validation.rules:
-            title = title_of(validation.contract, rule.name)
+        for rule in rules:
+            title = title_of(contract, rule.name)
             for path, (*_, field) in rule.columns.items():
                 if field.type.kind is Kind.DECIMAL and sum(field.type.digits) > MAX_PRECISION:
                     raise ContractError(f"{title} cannot read {path!r}, of more than {MAX_PRECISION} digits.")

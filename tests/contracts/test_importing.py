@@ -1,13 +1,13 @@
 import copy
 import random
 from datetime import date
-from typing import Literal
+from typing import Annotated, Literal
 from uuid import UUID
 
 import jsonschema
 import pytest
 import yaml
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, RootModel
 
 from airflow_provider_drift import Contract, ContractError, Relationship, run_checks
 from tests.support.gates import source, write
@@ -97,41 +97,84 @@ def test_the_json_schema_of_a_pydantic_model(tmp_path):
 @pytest.mark.parametrize(
     ("member", "complaint"),
     [
-        ({"type": "array", "uniqueItems": True}, "uniqueItems on x"),
         ({"type": ["string", "integer"]}, "type on x"),
         ({"oneOf": [{"type": "string"}, {"type": "integer"}]}, "oneOf on x"),
         ({"type": "string", "format": "duration"}, "format on x"),
+        ({"type": "string", "pattern": "(?!a)"}, "pattern on x"),
         ({"type": "string", "minLenght": 1}, "minLenght on x"),
         ({"minimum": 1}, "minimum on x"),
-        ({"type": "string", "allOf": [{"type": "integer"}]}, "both string and integer"),
-        ({"$ref": "#"}, "nested deeper"),
-        ({"$ref": "#/properties/x"}, "nested deeper"),
-        ({"$ref": "other.json"}, "nothing is fetched"),
-        ({"$ref": "#/nowhere"}, "nowhere"),
+        ({"$ref": "#"}, "$ref on x"),
+        ({"$ref": "#/properties/x"}, "$ref on x"),
+        ({"$ref": "other.json"}, "$ref on x"),
     ],
 )
 def test_json_schema_rules_that_cannot_be_enforced(member, complaint):
+    schema = {"properties": {"x": member}, "self": {"vendor": "v"}, "example": {}}
+    assert [name.partition(",")[0] for name in Contract.from_json_schema(schema).unchecked] == [complaint]
+    assert not Contract.from_json_schema(schema, ignore=[complaint.split()[0]]).unchecked
+
+
+@pytest.mark.parametrize(
+    ("member", "complaint"),
+    [
+        ({"type": "string", "allOf": [{"type": "integer"}]}, "both string and integer"),
+        ({"$ref": "#/nowhere"}, "nowhere"),
+        ({"$ref": "gone.json"}, "no such file"),
+    ],
+)
+def test_json_schemas_that_are_broken(tmp_path, member, complaint):
     with pytest.raises(ContractError, match=complaint):
-        Contract.from_json_schema({"properties": {"x": member}})
+        Contract.from_json_schema(write(tmp_path / "s.json", {"properties": {"x": member}}))
+
+
+def test_json_schemas_merge_with_their_neighbours(tmp_path):
+    base = {"properties": {"id": {"$ref": "#/$defs/id"}}, "required": ["id"]}
+    write(tmp_path / "common" / "base.json", base | {"$defs": {"id": {"type": "integer", "minimum": 0}}})
+    own = {"properties": {"id": {"minimum": 1}, "next": {"$ref": "common/base.json#/$defs/id"}}}
+    path = write(tmp_path / "s.json", {"allOf": [{"$ref": "common/base.json"}, own]})
+    expected = {"id": "bigint not null >= 1", "next": "bigint not null omittable >= 0"}
+    assert Contract.from_json_schema(path, "s") == Contract("s", expected)
 
 
 @pytest.mark.parametrize("keyword", ["minItems", "maxItems"])
 def test_a_limit_on_the_number_of_records_is_not_dropped(keyword):
     records = {"type": "array", "items": {"properties": {"id": {"type": "integer"}}}}
-    assert list(Contract.from_json_schema(records | {"minItems": 1}).paths) == ["id"]
-    with pytest.raises(ContractError, match=f"{keyword} on the file"):
-        Contract.from_json_schema(records | {keyword: 2})
+    assert not Contract.from_json_schema(records | {"minItems": 1}).unchecked
+    assert list(Contract.from_json_schema(records | {keyword: 2}).unchecked) == [f"{keyword} on the file"]
 
 
-def test_a_second_dbt_test_of_one_kind_does_not_replace_the_first():
-    def read(name, *arguments):
-        column = {"name": "n", "data_tests": [{name: one} for one in arguments]}
-        return Contract.from_dbt({"models": [{"name": "m", "columns": [column]}]}).fields[0]
+def dbt_column(*tests, **column):
+    return Contract.from_dbt(
+        {"models": [{"name": "m", "columns": [{"name": "n", "tests": tests, **column}]}]}
+    )
 
-    bounded = read("dbt_utils.accepted_range", {"min_value": 0}, {"max_value": 9})
-    assert (float(bounded.minimum), float(bounded.maximum)) == (0, 9)
-    with pytest.raises(ContractError, match="a second accepted_values on n"):
-        read("accepted_values", {"values": ["a"]}, {"values": ["a", "b"]})
+
+@pytest.mark.parametrize("suffix", ["parquet", "jsonl", "csv"])
+@pytest.mark.parametrize(
+    ("tests", "good", "bad"),
+    [
+        ([{"dbt_utils.accepted_range": {"min_value": 0, "max_value": 9}}], 9, 10),
+        ([{"dbt_utils.accepted_range": {"min_value": "2024-01-02"}}], "2024-01-02", "2024-01-01"),
+        ([{"accepted_values": {"values": [True]}}], True, False),
+        ([{"accepted_values": {"values": [1, 2]}}], 2, 3),
+        ([{"accepted_values": {"values": ["a", "b"]}}, {"accepted_values": {"values": ["a"]}}], "a", "b"),
+    ],
+)
+def test_dbt_tests_on_a_column_without_a_type(tmp_path, suffix, tests, good, bad):
+    for value, expected in ((good, []), (bad, [1])):
+        content = {
+            "parquet": {"n": [value, None]},
+            "jsonl": [{"n": value}, {"n": None}],
+            "csv": f"n\n{value}\n",
+        }
+        report = run_checks(sources=source(tmp_path / f"t.{suffix}", content[suffix], dbt_column(*tests)))
+        assert [issue.count for issue in report.issues] == expected, str(report)
+
+
+@pytest.mark.parametrize("data_type", ["bignumeric", "geography", "super"])
+def test_a_dbt_type_that_only_its_database_knows(tmp_path, data_type):
+    report = run_checks(sources=source(tmp_path / "t.csv", "n\n1\n", dbt_column(data_type=data_type)))
+    assert (report.blocked, report.coverage[-1]["unjudged"]) == (False, ["n"])
 
 
 def test_a_dbt_source(tmp_path):
@@ -147,8 +190,11 @@ def test_a_dbt_source(tmp_path):
 
 def test_a_dbt_model_names_what_it_must_leave_to_dbt(tmp_path):
     path = write(tmp_path / "models.yml", DBT)
-    with pytest.raises(ContractError, match=r"ignore=\['check', 'unique with where'\]"):
-        Contract.from_dbt(path, "customers")
+    whole = Contract.from_dbt(path, "customers")
+    assert list(whole.unchecked) == ["unique with where on credit"]
+    assert Contract.from_odcs(whole.to_odcs()) == whole
+    report = run_checks(sources=source(tmp_path / "t.csv", "id,credit\n1,0\n2,5\n", whole))
+    assert [(issue.field, issue.count) for issue in report.issues] == [("check on credit", 1)]
     with pytest.raises(ContractError, match=r"Choose from: customers, shop\.orders"):
         Contract.from_dbt(path)
     contract = Contract.from_dbt(path, "customers", ignore=["check", "unique with where"])
@@ -181,6 +227,40 @@ def test_damaged_documents_give_a_contract_or_a_clear_error(seed):
         except ContractError as error:
             outcomes.add(type(error))
     assert outcomes == {Contract, ContractError}
+
+
+@pytest.mark.parametrize("suffix", ["jsonl", "csv"])
+def test_a_row_that_is_one_of_several_models(tmp_path, suffix):
+    class Sale(BaseModel):
+        kind: Literal["sale"]
+        amount: int = Field(gt=0)
+
+    class Visit(BaseModel):
+        kind: Literal["visit"]
+        page: str
+
+    rows = [{"kind": "sale", "amount": 1}, {"kind": "visit", "page": "/"}, {"kind": "sale", "amount": 0}]
+    content = rows if suffix == "jsonl" else "kind,amount,page\nsale,1,\nvisit,,/\nsale,0,\n"
+    event = RootModel[Annotated[Sale | Visit, Field(discriminator="kind")]]
+    report = run_checks(sources=source(tmp_path / f"t.{suffix}", content, event))
+    assert [(issue.field, issue.count) for issue in report.issues] == [("amount", 1)], str(report)
+
+
+def test_a_source_with_several_formats(tmp_path):
+    formats, rows = (
+        ["%m/%d/%Y %H:%M", "%Y-%m-%dT%H:%M:%S"],
+        "at\n1/22/2020 17:00\n2020-02-01T19:43:03\nsoon\n",
+    )
+    times = source(tmp_path / "t.csv", rows, {"at": "timestamp <= '2020-01-31'"}, timestamp_format=formats)
+    assert [sample["values"]["at"] for sample in run_checks(sources=times).issues[0].samples] == rows.split(
+        "\n"
+    )[2:4]
+    declared = Contract("t", {"at": {"type": "timestamp", "format": times.timestamp_format}})
+    assert Contract.from_odcs(declared.to_odcs()) == declared
+    with pytest.raises(ContractError, match="would read '02/03/2001' differently"):
+        run_checks(
+            sources=source(tmp_path / "t.csv", rows, {"at": "date"}, date_format=["%m/%d/%Y", "%d/%m/%Y"])
+        )
 
 
 def test_an_avro_schema(tmp_path):

@@ -45,6 +45,14 @@ def quality(rule):
         ("logicalType: date, physicalType: 'varchar(10)'", "date"),
         ("logicalType: date, physicalType: timestamp", "timestamp"),
         ("physicalType: uuid", "uuid"),
+        ("physicalType: VARCHAR2(20 BYTE)", "varchar(20)"),
+        ("logicalType: number, physicalType: 'float(3,2)'", "float"),
+        ("logicalType: string, physicalType: enum", "string"),
+        ("physicalType: banana", "any unjudged 'banana'"),
+        ("logicalType: number, physicalType: 'decimal(50,2)'", "any unjudged 'decimal(50,2)'"),
+        (options("string", "format: date"), "date"),
+        (options("date", "format: date-time"), "datetime"),
+        (options("date", "format: dd.MM.yyyy HH:mm"), "datetime format '%d.%m.%Y %H:%M'"),
         ("required: true", "any not null"),
         ("logicalType: timestamp", "datetime"),
         ("logicalType: object, physicalType: record", "any"),
@@ -119,25 +127,8 @@ def test_text_formats(name, good, bad):
         (document("logicalType: string, items: {}"), "items cannot stand here"),
         (document("required: yes"), "not of type 'boolean'"),
         (document("required: true, required: false"), "'required' stands twice"),
-        (document("physicalType: banana"), "'banana' is unknown"),
-        (document("logicalType: number, physicalType: 'decimal(50,2)'"), "from 1 to 38"),
         (document(options("string", "minimum: 1")), "unknown key 'minimum'"),
-        (document(options("boolean", "minimum: 1")), "minimum cannot be enforced"),
-        (document(options("array", "uniqueItems: true")), "uniqueItems cannot be enforced"),
-        (document(options("string", "format: ipv6")), "'ipv6' cannot be enforced"),
-        (document(options("string", "format: email, pattern: a")), "cannot both be enforced"),
-        (document(options("string", "pattern: '(?!a)'")), "look-ahead"),
-        (document(options("string", "pattern: '[z-a]'")), "RE2 refuses"),
-        (document(options("date", "format: EEE yyyy")), "has EEE"),
-        (document(options("time", "timezone: true")), "time zone cannot be enforced"),
-        (document(options("timestamp", "defaultTimezone: Europe/Oslo")), "defaultTimezone"),
-        (document(quality("metric: nullValues, mustBeLessThan: 1, unit: percent")), "tolerates some"),
-        (document(quality("metric: nullValues, mustBe: 0, severity: warning")), "severity warning"),
-        (document(quality("metric: invalidValues, mustBe: 0, arguments: {valid: [a]}")), "argument 'valid'"),
-        (document(quality("metric: missingValues, mustBe: 0, arguments: {missingValues: [x]}")), "forbids"),
         (document("customProperties: [{property: driftPresnt, value: true}]"), "'driftPresent'"),
-        (document("relationships: [{to: t.g}]"), "t has no property 'g'"),
-        (document("relationships: [{to: 'other.yaml#/schema/a/properties/b'}]"), "no such file"),
         (document("required: true", "- {name: u}"), "2 schema objects"),
         (document("required: true").replace("1.0.0", "1.0"), "Put it in quotes"),
         (document("required: true").replace("v3.2.0", "v2.2.0"), "not supported"),
@@ -154,6 +145,38 @@ def test_text_formats(name, good, bad):
 def test_refusals(text, complaint):
     with pytest.raises(ContractError, match=re.escape(complaint)):
         Contract.from_odcs(text)
+
+
+@pytest.mark.parametrize(
+    ("keys", "named"),
+    [
+        (options("boolean", "minimum: 1"), "f: minimum 1"),
+        (options("string", "format: ipv6"), "f: format ipv6"),
+        (options("string", "pattern: '(?!a)'"), "f: invalidValues"),
+        (options("date", "format: EEE yyyy"), "f: format EEE yyyy"),
+        (options("time", "timezone: true"), "f: timezone"),
+        (options("timestamp", "defaultTimezone: Europe/Oslo"), "f: defaultTimezone Europe/Oslo"),
+        (options("vector", "dimensions: 3, normalized: true"), "f: normalized"),
+        ("relationships: [{to: t.g}]", "f: the relationship to t.g"),
+        ("relationships: [{to: 'other.yaml#/schema/a/properties/b'}]", "f: the relationship to other.yaml"),
+    ],
+)
+def test_what_cannot_be_enforced_is_kept_and_named(keys, named):
+    contract = Contract.from_odcs(document(keys))
+    assert [name[: len(named)] for name in contract.unchecked] == [named]
+    assert Contract.from_odcs(contract.to_odcs()) == contract
+
+
+def test_documentation_need_not_be_valid():
+    servers = "servers: [{server: s, type: api, location: x, unheardOf: 1}, {type: snowflake}]"
+    assert Contract.from_odcs(document("logicalType: date", servers)) == Contract("t", {"f": "date"})
+
+
+def test_the_exclusive_bounds_of_3_0_are_flags():
+    text = document(
+        options("integer", "minimum: 0, exclusiveMinimum: true, maximum: 9, exclusiveMaximum: false")
+    )
+    assert Contract.from_odcs(text.replace("v3.2.0", "v3.0.2")) == Contract("t", {"f": "bigint > 0 <= 9"})
 
 
 LINKED = f"""{HEAD}schema:
@@ -283,16 +306,7 @@ def test_damaged_documents_are_refused_or_understood():
         assert_refused_or_understood(parsed)
 
 
-REFUSED_EXAMPLES = {
-    "full-example#tbl": "rowCount mustBeGreaterThan 1000000",
-    "all-data-types#transactions_tbl": "latest_txns: uniqueItems",
-    "column-accuracy#Air_Quality": "quality rule 'sql'",
-    "column-custom#Air_Quality": "needs soda",
-    "column-validity#Air_Quality": "invalidValues mustBeLessOrEqualTo 5",
-}
-
-
-def test_the_official_examples_load_or_name_the_rule(shared_data):
+def test_the_official_examples_load(shared_data):
     folder = shared_data / "formats" / "odcs"
     for file, expected in json.loads((folder / "expected.json").read_text()).items():
         if not expected["objects"]:
@@ -303,19 +317,19 @@ def test_the_official_examples_load_or_name_the_rule(shared_data):
             # Validating all of a long document again for each of its objects would take a minute.
             alone = parsed | {"schema": [parsed["schema"][position]]}
             declared = alone if len(expected["objects"]) > 5 and position else f"{file}#{one['name']}"
-            label = f"{file.rpartition('/')[2].removesuffix('.odcs.yaml')}#{one['name']}"
-            if complaint := REFUSED_EXAMPLES.get(label, None if one["properties"] else "no fields"):
-                with pytest.raises(ContractError, match=complaint):
+            if not one["properties"]:
+                with pytest.raises(ContractError, match="no fields"):
                     load_contract(declared, base_dir=folder)
                 continue
             contract = load_contract(declared, base_dir=folder)
+            assert not contract.quality or Contract.from_odcs(contract.to_odcs()) == contract
             assert [
                 (field.name, field.required, field.name in contract.primary_key) for field in contract.fields
             ] == [
                 (
-                    prop["name"],
-                    bool(prop.get("required") or prop.get("primaryKey")),
+                    own.get("physicalName", prop["name"]),
+                    bool(prop.get("required") or prop.get("primaryKey") or "nullValues" in str(own)),
                     bool(prop.get("primaryKey")),
                 )
-                for prop in one["properties"]
+                for prop, own in zip(one["properties"], parsed["schema"][position]["properties"], strict=True)
             ]

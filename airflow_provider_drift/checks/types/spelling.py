@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 from sqlglot import exp
 
 from airflow_provider_drift.dialects.base import Dialect, Sql, fill, only_if
 from airflow_provider_drift.model.errors import ConfigError
+from airflow_provider_drift.model.patterns import formats_in
 from airflow_provider_drift.model.types import CALENDAR, NUMBERS, Field, Kind
 
 _MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
@@ -94,6 +95,9 @@ def standard_text(text: Sql, field: Field, dialect: Dialect) -> Sql:
         return only_if(fill("NOT :x LIKE '%.%'", x=text), fill("REPLACE(:x, ',', '.')", x=text))
     if field.format is None:
         return text
+    if len(choices := formats_in(field.format)) > 1:
+        first, *others = (standard_text(text, replace(field, format=one), dialect) for one in choices)
+        return exp.Coalesce(this=first, expressions=others)
     format_ = compile_format(field.format)
     found = {
         directive: dialect.call("group", x=text, pattern=format_.pattern, number=number)

@@ -28,7 +28,7 @@ def read_custom(element: Mapping[str, Any], *known: str) -> dict[str, Any]:
     """Return our custom properties. A misspelt one is an error, since it would be a rule ignored."""
     ours: dict[str, Any] = {}
     for entry in element.get("customProperties", ()):
-        name = entry["property"]
+        name = str(entry.get("property"))
         if name.startswith("drift") and name[5:6].isupper():
             if name not in known or name in ours:
                 raise ContractError(f"the custom property {name} cannot stand here. {suggest(name, known)}")

@@ -5,15 +5,21 @@ from __future__ import annotations
 import io
 import re
 from collections.abc import Mapping, MutableMapping
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import msgspec
 from ruamel.yaml import YAML
 from ruamel.yaml.util import load_yaml_guess_indent
 
+from airflow_provider_drift.contracts.diff import moved
 from airflow_provider_drift.contracts.odcs.properties import name_in_data
-from airflow_provider_drift.contracts.odcs.reader import read_odcs
+from airflow_provider_drift.contracts.odcs.quality import unique_group
+from airflow_provider_drift.contracts.odcs.reader import read_odcs, walk
+from airflow_provider_drift.contracts.odcs.rules import read_rule
 from airflow_provider_drift.contracts.odcs.text import parse
+from airflow_provider_drift.contracts.quality.renames import respelled
 from airflow_provider_drift.model.contract import Contract
 from airflow_provider_drift.model.errors import ContractError
 
@@ -34,8 +40,23 @@ def edited_odcs(text: str, old: Contract, new: Contract, renames: Mapping[str, s
     read = parse if is_json else yaml.load
     document = read(body)
     version = "3.2" if str(document["apiVersion"]).startswith("v3.2") else "3.1"
-    before, after = (read(contract.to_odcs(version=version))["schema"][0] for contract in (old, new))
-    _edit(next(one for one in document["schema"] if one["name"] == old.name), before, after, "", renames)
+    node, move = (
+        next(one for one in document["schema"] if one["name"] == old.name),
+        partial(moved, renames=renames),
+    )
+    # The file's own rules get the new names in place, since it may spell them otherwise than we do.
+    for owner in (node, *(prop for _, _, prop in walk(node))):
+        for entry in owner.get("quality", ()):
+            if not read_rule(entry) and not unique_group(entry):
+                entry.update(respelled(entry, old, move))
+    kept = (replace(one, entry={**one.entry, **respelled(one.entry, old, move)}) for one in old.quality)
+    followed = replace(old, quality=tuple(kept))
+    before, after = (read(contract.to_odcs(version=version))["schema"][0] for contract in (followed, new))
+    _edit(node, before, after, "", renames)
+    for level in document.get("slaProperties", ()):
+        owner, _, path = level.get("element", "").partition(".")
+        if owner == old.name and path in old.paths:
+            level["element"] = f"{owner}.{moved(path, renames)}"
     result = _as_json(document, body) if is_json else _as_yaml(yaml, document, body)
     try:
         is_right = read_odcs(result, name=old.name, base_dir=folder) == read_odcs(new.to_odcs())
@@ -75,8 +96,10 @@ def _edit(node: Any, before: Any, after: Any, path: str, renames: Mapping[str, s
         elif key == "items" and was and now and key in node:
             _edit(node[key], was, now, f"{path}[]", renames)
         elif key in _SHARED:
-            theirs = [entry for entry in node.get(key, ()) if not any(_says(entry, e) for e in was or ())]
-            _put(node, key, theirs + list(now or ()) or None)
+            # What stays is left alone, since the file may say it in other words.
+            gone = [entry for entry in was or () if entry not in (now or ())]
+            theirs = [entry for entry in node.get(key, ()) if not any(_says(entry, e) for e in gone)]
+            _put(node, key, theirs + [entry for entry in now or () if entry not in (was or ())] or None)
         else:
             _put(node, key, now)
 

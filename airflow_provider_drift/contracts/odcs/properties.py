@@ -4,17 +4,16 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
-from airflow_provider_drift.contracts.odcs.custom import FIELD_OPTIONS, read_custom
-from airflow_provider_drift.contracts.odcs.quality import metric_of, with_allowed, with_pattern, with_quality
+from airflow_provider_drift.contracts.odcs.custom import FIELD_OPTIONS, is_enforced, read_custom
+from airflow_provider_drift.contracts.odcs.quality import with_allowed, with_pattern, with_quality
 from airflow_provider_drift.contracts.odcs.types import Property, from_java, typed
-from airflow_provider_drift.contracts.re2 import re2_complaint
 from airflow_provider_drift.model.errors import ContractError
 from airflow_provider_drift.model.field_rules import check_depth, checked
 from airflow_provider_drift.model.literals import literal_value
+from airflow_provider_drift.model.quality import Quality
 from airflow_provider_drift.model.type_notation import parse_type
 from airflow_provider_drift.model.types import (
     ANY,
@@ -47,17 +46,6 @@ TEXT_FORMATS = {
 }
 
 
-class Refusals(list[str]):
-    """Every rule that cannot be enforced, so that one error names them all."""
-
-    @contextmanager
-    def about(self, place: str) -> Iterator[None]:
-        try:
-            yield
-        except ContractError as error:
-            self.append(f"{place}: {re.sub(r'^Field .*?: ', '', str(error), count=1)}")
-
-
 def name_in_data(prop: Property) -> str:
     return str(prop.get("physicalName") or prop["name"])
 
@@ -72,46 +60,68 @@ def children(prop: Property) -> Iterator[tuple[Kind, str, Property]]:
         yield from ((Kind.MAP, side, prop["map"][side]) for side in ("key", "value"))
 
 
-def read_property(prop: Property, name: str, path: str, refusals: Refusals, depth: int = 1) -> Field:
+def read_property(prop: Property, name: str, path: str, kept: list[Quality], depth: int = 1) -> Field:
+    """:param kept: takes the rules that the field's options cannot state."""
     check_depth(depth, path)
     inside = tuple(
-        read_property(child, child_name, child_path(path, kind, child_name), refusals, depth + 1)
+        read_property(child, child_name, child_path(path, kind, child_name), kept, depth + 1)
         for kind, child_name, child in children(prop)
     )
-    field = None
-    with refusals.about(path):
-        field = _field(prop, name, inside)
-    for rule in prop.get("quality", ()):
-        with refusals.about(path):
-            if metric_of(rule) and field is not None:
-                field = checked(with_quality(field, rule))
-    if field is None:
-        return Field(name, ANY)
-    if field.pattern is not None and (complaint := re2_complaint(field.pattern)):
-        refusals.append(f"{path}: RE2 refuses {field.pattern!r}: {complaint}.")
+    try:
+        field, left = _field(prop, name, inside)
+        entries = list(filter(is_enforced, prop.get("quality", ())))
+    except ContractError as error:
+        raise ContractError(f"{path}: {re.sub(r'^Field .*?: ', '', str(error), count=1)}") from None
+    for option, value in left.items():
+        kept.append(as_quality(option, value, path))
+    for entry in entries:
+        if ruled := with_quality(field, entry):
+            field = ruled
+        else:
+            kept.append(Quality(entry, path))
     return field
 
 
-def _field(prop: Property, name: str, inside: tuple[Field, ...]) -> Field:
+def as_quality(option: str, value: Any, path: str) -> Quality:
+    """Keep an option that its field cannot take, as a quality rule that says the same if there is one."""
+    if option == "uniqueItems":
+        query = "SELECT COUNT(*) FROM {object} WHERE len(list_distinct({property})) < list_count({property})"
+        return Quality({"description": option, "type": "sql", "query": query, "mustBe": 0}, path)
+    if option == "format" and str(value) in TEXT_FORMATS:
+        option, value = "pattern", TEXT_FORMATS[value]
+    if argument := {"enum": "validValues", "pattern": "pattern"}.get(option):
+        return Quality({"metric": "invalidValues", "mustBe": 0, "arguments": {argument: value}}, path)
+    if option == "unique":
+        return Quality({"metric": "duplicateValues", "mustBe": 0}, path)
+    return Quality.unchecked(option if value is True else f"{option} {value}", path, {option: value})
+
+
+def _field(prop: Property, name: str, inside: tuple[Field, ...]) -> tuple[Field, dict[str, Any]]:
+    """Return the field, and the options that it cannot take."""
     options = dict(prop.get("logicalTypeOptions", {}))
     field = typed(prop, options)
+    type_ = _filled(field.type, prop, inside, options)
     field = replace(
-        field,
+        field if type_ == field.type else Field(name, type_, required=field.required),
         name=name,
-        type=_filled(field.type, prop, inside, options),
         required=field.required or prop.get("required", False),
-        unique=field.unique or prop.get("unique", False),
         sensitive=field.sensitive or prop.get("classification", "").strip().lower() not in _NOT_SENSITIVE,
         description=prop.get("description"),
     )
-    custom = read_custom(prop, *FIELD_OPTIONS)
-    field = replace(field, **{FIELD_OPTIONS[key]: value for key, value in custom.items()})
     if "enum" in prop:
-        field = with_allowed(field, [entry["value"] for entry in prop["enum"]])
-    field = _with_options(field, options)
-    if options:
-        raise ContractError(f"{' and '.join(options)} cannot be enforced on a {field.type.kind}.")
-    return checked(field)
+        options["enum"] = [entry["value"] for entry in prop["enum"]]
+    options["unique"] = prop.get("unique", False)
+    field, left = checked(field), {}
+    # A stated pattern goes before that of a format.
+    for option in sorted(options, key=lambda option: option == "format"):
+        try:
+            field = (
+                field if options[option] is False else checked(_with_option(field, option, options[option]))
+            )
+        except ContractError:
+            left[option] = options[option]
+    custom = read_custom(prop, *FIELD_OPTIONS)
+    return checked(replace(field, **{FIELD_OPTIONS[key]: value for key, value in custom.items()})), left
 
 
 def _filled(
@@ -141,30 +151,26 @@ def _filled(
     return declared
 
 
-def _with_options(field: Field, options: dict[str, Any]) -> Field:
-    """Take from ``options`` those that have a rule."""
+def _with_option(field: Field, option: str, value: Any) -> Field:
     word = LENGTH_WORDS.get(field.type.kind, "Length")
-    names = NUMERIC_OPTIONS | {f"min{word}": "min_length", f"max{word}": "max_length"}
-    for option, rule in names.items():
-        if option in options:
-            field = _tightened(field, rule, options.pop(option))
-    if options.get("uniqueItems") is False:
-        del options["uniqueItems"]
-    if "pattern" in options:
-        field = with_pattern(field, options.pop("pattern"))
-    if "format" not in options:
-        return field
-    spelling = str(options.pop("format"))
-    if field.type.kind in TEMPORAL:
-        return replace(field, format=from_java(spelling))
-    if spelling == "password":
-        return replace(field, sensitive=True)
-    if spelling in ("binary", "byte") and field.type.kind is Kind.BINARY:
-        return field
-    if spelling not in TEXT_FORMATS:
-        known = ", ".join(["uuid", "password", *TEXT_FORMATS])
-        raise ContractError(f"the format {spelling!r} cannot be enforced. Use a pattern, or one of: {known}.")
-    return with_pattern(field, TEXT_FORMATS[spelling])
+    if rule := (NUMERIC_OPTIONS | {f"min{word}": "min_length", f"max{word}": "max_length"}).get(option):
+        return _tightened(field, rule, value)
+    if option == "unique":
+        return replace(field, unique=True)
+    if option == "enum":
+        return with_allowed(field, value)
+    if option == "pattern":
+        return with_pattern(field, str(value))
+    if option == "format":
+        if field.type.kind in TEMPORAL:
+            return replace(field, format=from_java(str(value)))
+        if value == "password":
+            return replace(field, sensitive=True)
+        if value in ("binary", "byte") and field.type.kind is Kind.BINARY:
+            return field
+        if str(value) in TEXT_FORMATS:
+            return with_pattern(field, TEXT_FORMATS[value])
+    raise ContractError(f"{option} cannot be enforced on a {field.type.kind}.")
 
 
 def _tightened(field: Field, rule: str, value: Any) -> Field:

@@ -1,77 +1,70 @@
-"""Reads ODCS quality rules as rules of fields, where they apply to every row."""
+"""Reads ODCS quality rules as options of fields and as keys, where they block on any bad row."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from airflow_provider_drift.contracts.odcs.custom import ENFORCE, is_enforced
+from airflow_provider_drift.contracts.quality.entries import arguments_of, severity_of, tolerated
+from airflow_provider_drift.contracts.re2 import re2_complaint
 from airflow_provider_drift.model.errors import ContractError
 from airflow_provider_drift.model.field_rules import checked
+from airflow_provider_drift.model.issue import CRITICAL
+from airflow_provider_drift.model.patterns import check_pattern
+from airflow_provider_drift.model.quality import Quality
 from airflow_provider_drift.model.types import TEXTS, Field
 
-Rule = Mapping[str, Any]
-
-_ADVISORY = ("info", "warn", "warning", "low", "minor", "medium")
-_ARGUMENTS = {
-    "nullValues": (),
-    "missingValues": ("missingValues",),
-    "invalidValues": ("validValues", "pattern"),
-    "duplicateValues": (),
-}
+Entry = Mapping[str, Any]
 
 
-def with_quality(field: Field, rule: Rule) -> Field:
-    """Add a property's rule, which has a metric, to its field."""
-    metric = rule["metric"]
-    if metric not in _ARGUMENTS:
-        raise _refusal(rule, "belongs to the schema object")
-    _check_strictness(rule)
-    arguments = _arguments(rule, *_ARGUMENTS[metric])
+def _is_strict(entry: Entry) -> bool:
+    return "metric" in entry and severity_of(entry) is CRITICAL and tolerated(Quality(entry)) == {}
+
+
+def with_quality(field: Field, entry: Entry) -> Field | None:
+    """The field with a property's rule. None if its options cannot say the same."""
+    try:
+        ruled = _ruled(field, entry["metric"], arguments_of(entry)) if _is_strict(entry) else None
+        return ruled and checked(ruled)
+    except ContractError:
+        return None
+
+
+def _ruled(field: Field, metric: str, arguments: Entry) -> Field | None:
     if metric == "nullValues":
         return replace(field, required=True)
-    if metric == "duplicateValues":
+    if metric == "duplicateValues" and not arguments:
         return replace(field, unique=True)
     if metric == "missingValues":
         missing = arguments.get("missingValues", [None, ""])
         if any(value not in (None, "") for value in missing):
-            raise _refusal(rule, "forbids values other than null and empty text")
+            return None
         if "" in missing and field.type.kind in TEXTS:
             field = replace(field, min_length=field.min_length or 1)
         return replace(field, required=field.required or None in missing)
-    if not arguments:
-        raise _refusal(rule, "gives neither validValues nor a pattern")
-    if len(arguments) > 1:
-        raise _refusal(rule, "gives both validValues and a pattern, and does not say how they combine")
-    if "pattern" in arguments:
-        return with_pattern(field, arguments["pattern"])
-    return with_allowed(field, arguments["validValues"])
-
-
-def unique_group(rule: Rule) -> list[str] | None:
-    """Return the properties that a schema object's rule makes unique together, if it does."""
-    metric = metric_of(rule)
-    if metric is None:
+    if metric != "invalidValues" or not arguments:
         return None
-    if metric == "rowCount":
-        _arguments(rule)
-        # A source without rows is an issue already.
-        if _threshold(rule) in [("mustBeGreaterThan", 0), ("mustBeGreaterOrEqualTo", 1), ("mustNotBe", 0)]:
-            return None
-        raise _refusal(rule, "is about the number of rows")
-    if metric != "duplicateValues":
-        raise _refusal(rule, "belongs to a property")
-    _check_strictness(rule)
-    names = _arguments(rule, "properties").get("properties")
-    if not names:
-        raise _refusal(rule, "does not list its properties")
-    return [str(name) for name in names]
+    if "pattern" in arguments:
+        field = with_pattern(field, arguments["pattern"])
+    return with_allowed(field, arguments["validValues"]) if "validValues" in arguments else field
+
+
+def unique_group(entry: Entry) -> list[str]:
+    """Return the properties that a schema object's rule makes unique together, if it does."""
+    with suppress(ContractError):
+        if _is_strict(entry) and entry["metric"] == "duplicateValues":
+            return [str(name) for name in arguments_of(entry).get("properties", ())]
+    return []
 
 
 def with_pattern(field: Field, pattern: str) -> Field:
     if field.pattern not in (None, pattern):
-        raise ContractError("two patterns, or a pattern and a format, cannot both be enforced. Keep one.")
+        raise ContractError("a field has one pattern.")
+    check_pattern(pattern)
+    if complaint := re2_complaint(pattern):
+        raise ContractError(f"RE2 refuses {pattern!r}: {complaint}.")
     return replace(field, pattern=pattern)
 
 
@@ -81,45 +74,3 @@ def with_allowed(field: Field, values: list[Any]) -> Field:
     allowed = checked(unruled).allowed or ()
     earlier = set(field.allowed or allowed)
     return replace(field, allowed=tuple(value for value in allowed if value in earlier))
-
-
-def metric_of(rule: Rule) -> str | None:
-    """Return the metric, or nothing for prose and for a rule that is left to another tool."""
-    if not is_enforced(rule):
-        return None
-    if rule.get("type") in ("sql", "custom"):
-        raise _refusal(rule, f"needs {rule.get('engine', 'a database')} to run")
-    return rule.get("metric")
-
-
-def _threshold(rule: Rule) -> tuple[str, Any]:
-    return next((key, value) for key, value in rule.items() if key.startswith("must"))
-
-
-def _check_strictness(rule: Rule) -> None:
-    tolerates_none = [("mustBe", 0), ("mustBeLessOrEqualTo", 0)]
-    if rule.get("unit", "rows") == "rows":
-        tolerates_none.append(("mustBeLessThan", 1))
-    if _threshold(rule) not in tolerates_none:
-        raise _refusal(rule, "tolerates some bad rows, and a contract's rules hold for every row")
-    if rule.get("severity", "").lower() in _ADVISORY:
-        raise _refusal(rule, f"has the severity {rule['severity']}, and a contract's rules block the load")
-
-
-def _arguments(rule: Rule, *known: str) -> Mapping[str, Any]:
-    arguments: Mapping[str, Any] = rule.get("arguments", {})
-    for name, value in arguments.items():
-        if name not in known:
-            raise _refusal(rule, f"has the unknown argument {name!r}")
-        if not isinstance(value, str if name == "pattern" else list):
-            raise _refusal(rule, f"has a malformed {name}")
-    return arguments
-
-
-def _refusal(rule: Rule, reason: str) -> ContractError:
-    what = f"{rule['metric']} {' '.join(map(str, _threshold(rule)))}" if "metric" in rule else rule["type"]
-    named = f" ({rule.get('name') or rule['id']})" if rule.get("name") or rule.get("id") else ""
-    return ContractError(
-        f"the quality rule '{what}'{named} cannot be enforced: it {reason}. "
-        f"If another tool checks it, give it the custom property {ENFORCE}: false."
-    )

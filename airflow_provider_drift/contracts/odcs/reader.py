@@ -6,13 +6,17 @@ import json
 import os
 import re
 from collections.abc import Callable, Iterator, Mapping
-from functools import cache
+from contextlib import suppress
+from dataclasses import replace
+from functools import cache, reduce
 from importlib.resources import files
+from operator import getitem
 from pathlib import Path
 from typing import Any
 
 from jsonschema import Draft201909Validator, ValidationError
 
+from airflow_provider_drift.checks.rules import bound_rules
 from airflow_provider_drift.contracts.odcs.custom import (
     CLOSED,
     MODEL,
@@ -20,19 +24,28 @@ from airflow_provider_drift.contracts.odcs.custom import (
     is_enforced,
     read_custom,
 )
-from airflow_provider_drift.contracts.odcs.properties import Refusals, children, name_in_data, read_property
+from airflow_provider_drift.contracts.odcs.freshness import read_freshness
+from airflow_provider_drift.contracts.odcs.legacy import upgrade
+from airflow_provider_drift.contracts.odcs.properties import children, name_in_data, read_property
 from airflow_provider_drift.contracts.odcs.quality import unique_group
 from airflow_provider_drift.contracts.odcs.rules import read_rule
-from airflow_provider_drift.contracts.odcs.text import parse, plain
+from airflow_provider_drift.contracts.odcs.text import dump, parse, plain
 from airflow_provider_drift.contracts.odcs.types import Property, logical_type
+from airflow_provider_drift.contracts.quality.entries import arguments_of
+from airflow_provider_drift.contracts.quality.sql import portable
 from airflow_provider_drift.model.contract import Contract, Relationship
 from airflow_provider_drift.model.declaration import listed
 from airflow_provider_drift.model.errors import ContractError, suggest
 from airflow_provider_drift.model.limits import MAX_RECORD_BYTES
+from airflow_provider_drift.model.quality import Quality
 from airflow_provider_drift.model.types import Kind, child_path
 
 Document = Mapping[str, Any]
 _STUB = {"name": "", "logicalType": "boolean"}
+_DOCUMENTATION = (
+    *("servers", "team", "roles", "support", "price", "context", "description", "tags"),
+    *("authoritativeDefinitions", "customProperties", "contractCreatedTs"),
+)
 _UNKNOWN_KEY = ("additionalProperties", "unevaluatedProperties")
 
 
@@ -110,18 +123,23 @@ def _follow(document: Document, steps: list[str]) -> tuple[str, str]:
     return owner["name"], path_of(".".join(prop["name"] for prop in properties), owner)
 
 
-def validate(document: Any) -> None:
+def validated(document: Any) -> Document:
+    """The document in the latest version's terms. Only the parts that a gate reads must be valid."""
     if not isinstance(document, dict):
         raise ContractError("it is no ODCS document, which has the keys apiVersion, kind, id and version.")
-    if str(document.get("apiVersion")).startswith("v2"):
-        raise ContractError(f"ODCS {document['apiVersion']} is not supported. Use v3.1.0 or v3.2.0.")
-    for definition, part, place in _parts(document, "", ""):
+    if (version := str(document.get("apiVersion"))).startswith("v2"):
+        raise ContractError(f"ODCS {version} is not supported. Use v3.1.0 or v3.2.0.")
+    if version.startswith("v3.0"):
+        upgrade(document, _validator("DataQuality").is_valid)
+    read = {key: value for key, value in document.items() if key not in _DOCUMENTATION}
+    for definition, part, place in _parts(read, "", ""):
         errors = list(_validator(definition).iter_errors(part))
         if errors:
             # One bad value also makes the keys beside it count as unknown.
             error = min(errors, key=lambda error: (error.validator in _UNKNOWN_KEY, -len(error.path)))
             where = ".".join(filter(None, [place, *map(str, error.path)])) or "the top level"
             raise ContractError(f"it is not valid ODCS at {where}: {_explained(error)}")
+    return document
 
 
 def _parts(element: Any, definition: str, place: str) -> Iterator[tuple[str, Any, str]]:
@@ -170,7 +188,7 @@ def _keys(schema: Any) -> Iterator[str]:
     for part in schema.get("allOf", []) + schema.get("oneOf", []):
         yield from _keys(part.get("then", part))
     if "$ref" in schema:
-        yield from _keys(_schema()["$defs"][schema["$ref"].rpartition("/")[2]])
+        yield from _keys(reduce(getitem, schema["$ref"].split("/")[1:], _schema()))
 
 
 def _explained(error: ValidationError) -> str:
@@ -209,7 +227,7 @@ def read_odcs(
             document, folder, name = _opened(path), path.parent, name or origin[len(file) + 1 :] or None
         else:
             raise ContractError(f"give a path, text or a dict, not {given!r}.")
-        validate(document)
+        document = validated(document)
         references = References(document, cache(lambda file: _referenced(file, folder)))
         return _contract(_chosen(document, name), references, model)
     except ContractError as error:
@@ -247,12 +265,7 @@ def _opened(path: Path) -> Any:
 
 
 def _referenced(file: str, folder: str | os.PathLike[str] | None) -> Document:
-    try:
-        document: Document = _opened(_located(file, folder))
-        validate(document)
-    except ContractError as error:
-        raise ContractError(f"the relationship leads to {file}: {error}") from None
-    return document
+    return validated(_opened(_located(file, folder)))
 
 
 def _chosen(document: Document, name: str | None) -> Property:
@@ -277,39 +290,60 @@ def _chosen(document: Document, name: str | None) -> Property:
 
 
 def _contract(schema_object: Property, references: References, model: Any) -> Contract:
-    name, refusals = schema_object["name"], Refusals()
+    name, document = schema_object["name"], references.document
     custom = read_custom(schema_object, CLOSED, MODEL, RELATIONSHIPS)
-    fields = [
-        read_property(prop, name_in_data(prop), name_in_data(prop), refusals)
-        for prop in schema_object.get("properties", ())
-    ]
-    unique, rules = [], {}
-    for rule in schema_object.get("quality", ()):
-        with refusals.about(name):
-            if is_enforced(rule) and (ours := read_rule(rule)):
-                if rule["name"] in rules:
-                    raise ContractError(f"two quality rules are called {rule['name']!r}.")
-                rules[rule["name"]] = ours
-            elif group := unique_group(rule):
-                unique.append([path_of(member, schema_object) for member in group])
-    relationships = _relationships(schema_object, references, refusals)
     if MODEL in custom and model is None:
-        refusals.append(
+        raise ContractError(
             f"{name}: the validators of the pydantic model {custom[MODEL]} cannot be enforced from a file. "
             "Use the model itself, or Contract.from_odcs(..., model=...)."
         )
-    if refusals:
-        raise ContractError("\n".join(refusals))
-    return Contract(
-        name,
-        fields,
-        primary_key=_primary_key(schema_object),
-        unique=unique,
-        relationships=relationships + _spelt_out(custom.get(RELATIONSHIPS, [])),
-        closed=custom.get(CLOSED, False),
-        rules=rules,
-        model=model,
-    )
+    kept: list[Quality] = []
+    fields = [
+        read_property(prop, name_in_data(prop), name_in_data(prop), kept)
+        for prop in schema_object.get("properties", ())
+    ]
+    contract = Contract(name, fields, closed=custom.get(CLOSED, False), model=model)
+    contract = replace(contract, relationships=tuple(_spelt_out(custom.get(RELATIONSHIPS, []))))
+    if key := _primary_key(schema_object):
+        try:
+            contract = replace(contract, primary_key=tuple(key))
+        except ContractError:
+            kept.append(Quality.unchecked(f"the primary key {', '.join(key)}, which is not one value a row"))
+    for entry in filter(is_enforced, schema_object.get("quality", ())):
+        contract = _with_entry(contract, entry, schema_object, kept)
+    contract = _with_relationships(contract, schema_object, references, kept)
+    kept += read_freshness(document, schema_object, lambda name: path_of(name, schema_object))
+    return replace(contract, quality=tuple(_portable(one, schema_object, document) for one in kept))
+
+
+def _with_entry(
+    contract: Contract, entry: Property, schema_object: Property, kept: list[Quality]
+) -> Contract:
+    """Add a schema object's quality rule as a rule or a key, or else keep it."""
+    with suppress(ContractError):
+        if (rule := read_rule(entry)) and entry["name"] not in contract.rules:
+            # Another author's query may have the form of ours, and still read more than one row.
+            bound_rules(replace(contract, rules={entry["name"]: rule}))
+            return replace(contract, rules={**contract.rules, entry["name"]: rule})
+        if group := unique_group(entry):
+            key = tuple(path_of(member, schema_object) for member in group)
+            return replace(contract, unique=(*contract.unique, key))
+    with suppress(ContractError):
+        if "metric" in entry and (members := arguments_of(entry).get("properties")):
+            paths = [path_of(str(member), schema_object).removesuffix("[]") for member in members]
+            entry = {**entry, "arguments": {"properties": paths}}
+    kept.append(Quality(entry))
+    return contract
+
+
+def _portable(quality: Quality, schema_object: Property, document: Document) -> Quality:
+    # As it would be read back, where a parsed document has floats.
+    entry = parse(dump(quality.entry))
+    if entry.get("type") == "sql":
+        names = [schema_object["name"], schema_object.get("physicalName") or schema_object["name"]]
+        servers = [str(one.get("type")) for one in listed(document.get("servers")) if isinstance(one, dict)]
+        entry["query"] = portable(entry["query"], names, servers)
+    return Quality(entry, quality.field)
 
 
 def _primary_key(schema_object: Property) -> list[str]:
@@ -321,18 +355,23 @@ def _primary_key(schema_object: Property) -> list[str]:
     return sorted(positions, key=lambda path: (positions[path] < 0, positions[path]))
 
 
-def _relationships(schema_object: Property, references: References, refusals: Refusals) -> list[Relationship]:
-    found = []
-    for link in schema_object.get("relationships", ()):
-        with refusals.about(schema_object["name"]):
-            if is_enforced(link):
-                found.append(references.of_object(schema_object["name"], link))
-    for path, _, prop in walk(schema_object):
-        for link in prop.get("relationships", ()):
-            with refusals.about(path):
-                if is_enforced(link):
-                    found += references.of_property(f"{path}[]" if "items" in prop else path, link)
-    return found
+def _with_relationships(
+    contract: Contract, schema_object: Property, references: References, kept: list[Quality]
+) -> Contract:
+    owners = [(None, schema_object), *((path, prop) for path, _, prop in walk(schema_object))]
+    for path, owner in owners:
+        for link in filter(is_enforced, owner.get("relationships", ())):
+            try:
+                if path is None:
+                    found = [references.of_object(contract.name, link)]
+                else:
+                    found = references.of_property(f"{path}[]" if "items" in owner else path, link)
+                contract = replace(contract, relationships=(*contract.relationships, *found))
+            except ContractError:
+                # The cause stays out, since it may quote another file.
+                what = f"the relationship to {', '.join(listed(link['to']))}, which cannot be followed"
+                kept.append(Quality.unchecked(what, path, link))
+    return contract
 
 
 def _spelt_out(links: Any) -> list[Relationship]:

@@ -8,9 +8,12 @@ from dataclasses import replace
 from decimal import Decimal
 from typing import Any
 
+from airflow_provider_drift.contracts.database_types import database_field, is_wide_decimal
 from airflow_provider_drift.model.errors import ContractError
-from airflow_provider_drift.model.type_notation import TYPE_NAMES, UNSIGNED_BITS, parse_field
+from airflow_provider_drift.model.patterns import OR, check_format, formats_in
+from airflow_provider_drift.model.type_notation import parse_field
 from airflow_provider_drift.model.types import (
+    ANY,
     FLOATS,
     INSTANTS,
     INTEGER_RANGES,
@@ -35,7 +38,7 @@ _SPELLINGS = {
     "%p": ["a"],
     "%M": ["mm", "m"],
     "%S": ["ss", "s"],
-    "%f": ["S" * digits for digits in range(6, 0, -1)],
+    "%f": ["S" * digits for digits in (6, 5, 4, 3, 2, 1, 7, 8, 9)],
     "%z": ["XXX", "XX", "X", "xxx", "xx", "x", "Z", "ZZ", "ZZZ", "ZZZZZ"],
 }
 _DIRECTIVES = {java: directive for directive, spellings in _SPELLINGS.items() for java in spellings}
@@ -70,10 +73,16 @@ _NUMBER_FORMATS = {
     "f64": "double",
 }
 _VECTOR_ITEMS = {"bfloat16": "float", "float16": "float", "int8": "tinyint"}
-_FIRST_WORDS = {name.split()[0] for name in [*TYPE_NAMES, *UNSIGNED_BITS, "enum"]}
+# Formats by the names that JSON Schema has for them.
+_NAMED_FORMATS = {"date": Kind.DATE, "datetime": Kind.DATETIME, "timestamp": Kind.DATETIME, "time": Kind.TIME}
 
 
 def from_java(java: str) -> str:
+    # Java spells a choice as a row of optional sections.
+    if len(choices := re.findall(r"\[((?:'[^']*'|[^]['])++)\]", java)) > 1 and java == "[{}]".format(
+        "][".join(choices)
+    ):
+        return OR.join(map(from_java, choices))
     if re.search(r"%[A-Za-z]", java) and not re.search(r"yy|uu|YY|HH|hh", java):
         return java
     parts = []
@@ -90,6 +99,8 @@ def from_java(java: str) -> str:
 
 
 def to_java(spelling: str) -> str:
+    if len(choices := formats_in(spelling)) > 1:
+        return "".join(f"[{to_java(choice)}]" for choice in choices)
     parts = []
     for part in re.findall(r"(?:%%|[^%])+|%.", spelling, re.DOTALL):
         if part in _SPELLINGS:
@@ -110,53 +121,46 @@ def logical_type(prop: Property) -> str | None:
     for key, logical in {"properties": "object", "items": "array", "map": "map"}.items():
         if key in prop:
             return logical
-    try:
-        physical = _physical(prop)
-    except ContractError:
-        return None
-    if physical is None:
+    physical = _physical(prop)
+    if physical is None or physical.unjudged:
         return None
     return "object" if physical.type.kind is Kind.MAP else LOGICAL_TYPES[physical.type.kind]
 
 
 def _physical(prop: Property) -> Field | None:
-    """Read the physical type. One that only its database knows says nothing to us."""
-    text = str(prop.get("physicalType", "")).strip()
-    first_word = re.match(r"\w*", text.lower())
-    if not first_word or first_word[0] not in _FIRST_WORDS:
-        return None
-    text = re.sub(r"(?i)^([\w ]*char2?) ?[\[(](\d+)(?: char)?[\])]$", r"\1(\2)", text)
-    # MySQL's display width limits nothing.
-    text = re.sub(r"(?i)^(\w*int|integer)\(\d+\)", r"\1", text)
-    try:
-        return parse_field("physicalType", text)
-    except ContractError as error:
-        raise ContractError(str(error).replace("Field 'physicalType'", "physicalType", 1)) from None
+    return database_field(text) if (text := str(prop.get("physicalType", "")).strip()) else None
 
 
 def typed(prop: Property, options: dict[str, Any]) -> Field:
     """Return a field of the property's type, taking from ``options`` those that decide it."""
     logical, physical = logical_type(prop), _physical(prop)
-    if logical is None:
-        if "physicalType" in prop:
-            raise ContractError(f"the physicalType {prop['physicalType']!r} is unknown. Add a logicalType.")
-        logical = "object"
     if logical == "vector":
         return _vector(options)
-    if physical is not None and not _refines(physical.type, logical):
+    # A double would lose digits of a decimal that is wider than ours.
+    if physical and (logical is None or (logical in ("integer", "number") and is_wide_decimal(physical))):
+        return physical
+    logical = logical or "object"
+    if physical is not None and (physical.unjudged or not _refines(physical.type, logical)):
         physical = None
-    field = physical or parse_field("", _DEFAULTS.get(logical, logical))
-    if logical in ("integer", "number") and "format" in options:
+    field, format_ = physical or parse_field("", _DEFAULTS.get(logical, logical)), str(options.get("format"))
+    if logical in ("integer", "number") and format_ in _NUMBER_FORMATS:
         stated = parse_field("", _NUMBER_FORMATS[options.pop("format")])
         return _within(physical, stated) if physical else stated
-    if logical == "string" and options.get("format") == "uuid" and field.type.kind in TEXTS | {Kind.UUID}:
-        del options["format"]
-        if options.pop("minLength", 36) > 36 or options.pop("maxLength", 36) < 36:
-            raise ContractError("a UUID has 36 characters, which the stated length rules out.")
+    fits_uuid = (
+        options.get("minLength", 36) <= 36 <= options.get("maxLength", 36) if logical == "string" else 0
+    )
+    if format_ == "uuid" and field.type.kind in TEXTS | {Kind.UUID} and fits_uuid:
+        for option in ("format", "minLength", "maxLength"):
+            options.pop(option, None)
         return replace(field, type=DataType(Kind.UUID))
-    if field.type.kind in TEMPORAL:
-        return replace(field, type=DataType(_zoned(field.type.kind, options)))
-    return field
+    named = re.sub(r"[\W_]", "", format_.lower())
+    if field.type.kind in TEMPORAL and named in ("iso8601", "iso", "rfc3339"):
+        del options["format"]
+    elif field.type.kind in TEXTS | TEMPORAL and (kind := _NAMED_FORMATS.get(named)):
+        del options["format"]
+        if not {kind, field.type.kind} <= INSTANTS:
+            field = Field("", DataType(kind))
+    return _temporal(field, options) if field.type.kind in TEMPORAL else field
 
 
 def _refines(physical: DataType, logical: str) -> bool:
@@ -188,27 +192,40 @@ def _within(physical: Field, stated: Field) -> Field:
     )
 
 
-def _zoned(kind: Kind, options: dict[str, Any]) -> Kind:
-    has_zone = options.pop("timezone", None)
-    if has_zone is None and kind is Kind.TIMESTAMP and "format" in options:
-        has_zone = "%z" in from_java(options["format"]).replace("%%", "")
-    if has_zone and kind not in INSTANTS:
-        raise ContractError(f"a time zone cannot be enforced on a {kind}.")
-    if has_zone is not None and kind in INSTANTS:
-        kind = Kind.TIMESTAMPTZ if has_zone else Kind.TIMESTAMP
-    default = options.pop("defaultTimezone", "UTC")
-    if kind is not Kind.TIMESTAMPTZ and default.removeprefix("Etc/") not in ("UTC", "GMT", "Z"):
-        raise ContractError(
-            f"defaultTimezone {default} cannot be enforced: a time without a zone counts as UTC."
-        )
-    return kind
+def _temporal(field: Field, options: dict[str, Any]) -> Field:
+    kind, has_zone = field.type.kind, options.get("timezone")
+    if "format" in options:
+        try:
+            directives = set(re.findall("%(.)", spelling := from_java(str(options["format"]))))
+            # Before 3.1, date was the logical type of times too.
+            if kind is Kind.DATE and directives & set("HI"):
+                kind = Kind.DATETIME if directives & set("Yy") else Kind.TIME
+            if has_zone is None and kind in (Kind.TIMESTAMP, Kind.TIMESTAMPTZ):
+                has_zone = "z" in directives
+            check_format(spelling, _zoned(kind, has_zone))
+        except ContractError:
+            # Values in a format that we cannot read would all look invalid.
+            return Field("", ANY)
+    if kind in INSTANTS:
+        options.pop("timezone", None)
+    kind = _zoned(kind, has_zone)
+    zone = str(options.get("defaultTimezone", "UTC")).removeprefix("Etc/")
+    if kind is Kind.TIMESTAMPTZ or zone in ("UTC", "GMT", "Z"):
+        options.pop("defaultTimezone", None)
+    return replace(field, type=DataType(kind))
+
+
+def _zoned(kind: Kind, has_zone: bool | None) -> Kind:
+    if has_zone is None or kind not in INSTANTS:
+        return kind
+    return Kind.TIMESTAMPTZ if has_zone else Kind.TIMESTAMP
 
 
 def _vector(options: dict[str, Any]) -> Field:
-    element, size = options.pop("elementType", "float32"), options.pop("dimensions", None)
-    if element == "binary" or options.pop("normalized", False):
-        raise ContractError("a binary or normalized vector cannot be enforced.")
     for remark in ("distanceMetric", "embeddingModel", "embeddingModelVersion"):
         options.pop(remark, None)
+    if options.get("elementType") == "binary":
+        return Field("", ANY)
+    element, size = options.pop("elementType", "float32"), options.pop("dimensions", None)
     items = f"list<{_VECTOR_ITEMS.get(element, element)} not null>"
     return parse_field("", {"type": items, "min_length": size, "max_length": size})

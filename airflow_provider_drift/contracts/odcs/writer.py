@@ -18,12 +18,14 @@ from airflow_provider_drift.contracts.odcs.custom import (
     RELATIONSHIPS,
     write_custom,
 )
+from airflow_provider_drift.contracts.odcs.freshness import write_freshness
 from airflow_provider_drift.contracts.odcs.properties import LENGTH_WORDS, NUMERIC_OPTIONS
 from airflow_provider_drift.contracts.odcs.rules import write_rule
 from airflow_provider_drift.contracts.odcs.text import dump
 from airflow_provider_drift.contracts.odcs.types import LOGICAL_TYPES, to_java
 from airflow_provider_drift.model.contract import Contract, Relationship
 from airflow_provider_drift.model.errors import ConfigError
+from airflow_provider_drift.model.quality import Quality
 from airflow_provider_drift.model.type_notation import spell_type
 from airflow_provider_drift.model.types import CONTAINERS, NUMBERS, Field, Kind, child_path
 
@@ -46,6 +48,7 @@ def write_odcs(
             "status": "active",
             "schema": [_Writer(contract, has_enum_and_map=short != "3.1").schema_object()],
         }
+        | _stated(slaProperties=write_freshness(contract.name, contract.quality))
     )
     if path is not None:
         Path(path).write_text(text, encoding="utf-8")
@@ -56,6 +59,12 @@ class _Writer:
     def __init__(self, contract: Contract, *, has_enum_and_map: bool) -> None:
         self.contract = contract
         self.has_enum_and_map = has_enum_and_map
+        self.unwritten = [one for one in contract.quality if not one.is_service_level]
+
+    def quality_of(self, path: str | None) -> list[Any]:
+        own = [one.entry for one in self.unwritten if one.field == path]
+        self.unwritten = [one for one in self.unwritten if one.field != path]
+        return own
 
     def schema_object(self) -> dict[str, Any]:
         contract = self.contract
@@ -73,7 +82,10 @@ class _Writer:
         return {"name": contract.name, "logicalType": "object"} | _stated(
             properties=[self.member(field, field.name) for field in contract.fields],
             quality=[_none_of("duplicateValues", properties=list(group)) for group in contract.unique]
-            + [write_rule(name, rule) for name, rule in contract.rules.items()],
+            + [write_rule(name, rule) for name, rule in contract.rules.items()]
+            + self.quality_of(None)
+            # 3.1 has no properties inside a map.
+            + [Quality.unchecked(one.title, stated=one.entry).entry for one in self.unwritten],
             relationships=[
                 {
                     "from": [f"{contract.name}.{path}" for path in link.fields],
@@ -110,7 +122,8 @@ class _Writer:
             classification="confidential" if field.sensitive else None,
             logicalTypeOptions=_options(field),
             enum=[{"value": value} for value in allowed if as_enum],
-            quality=[_none_of("invalidValues", validValues=allowed)] if allowed and not as_enum else None,
+            quality=[_none_of("invalidValues", validValues=allowed)] * bool(allowed and not as_enum)
+            + self.quality_of(path),
             customProperties=write_custom(custom),
         )
         return types | rules | inside

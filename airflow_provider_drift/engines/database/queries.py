@@ -88,6 +88,8 @@ def needs_embedded(plan: SourcePlan) -> str | None:
         nested = (f.name for f in step.contract.fields if f.type.kind in CONTAINERS and step.reaches(f.name))
         if name := next(nested, None):
             return f"{name} holds nested values"
+        if step.queried:
+            return "its contract has a query, which runs only on a copy of the rows"
         if step.needs_whole_rows:
             return "pydantic validators, transforms, split= and a target's constraints need the rows"
     return next(

@@ -20,6 +20,7 @@ from airflow_provider_drift.gate.plan.contracts import (
     is_in_store,
     stored_binding,
 )
+from airflow_provider_drift.gate.plan.quality import plan_quality
 from airflow_provider_drift.model.aliases import under_own_names
 from airflow_provider_drift.model.checks import Check, DatatypeValidation, ReferentialIntegrity, SchemaDrift
 from airflow_provider_drift.model.contract import Contract
@@ -191,7 +192,19 @@ def with_implied(
     implied = (
         one for one in _implied(sources, bound_sources) if not any(_refines(given, one) for given in checks)
     )
-    return [*implied, *checks]
+    # Last, so that a ``BatchHealth`` of the author's keeps its name.
+    return [*implied, *checks, *_stated_limits(checks, sources, bound_sources)]
+
+
+def _stated_limits(
+    checks: Sequence[Check], sources: Sequence[Source], bound_sources: BoundSources
+) -> Iterator[Check]:
+    """The row counts and freshness that a contract states. Rejected rows are no whole batch."""
+    for source in sources:
+        if not ((batch := bound_sources.options.batch) and source == batch.former_rejects):
+            own = (check for check in checks if isinstance(check, Check) and check.source == source)
+            quality = plan_quality(bound_sources.of(source).contract)
+            yield from quality.health_checks(source, allow_empty=any(check.allow_empty for check in own))
 
 
 def _implied(sources: Sequence[Source], bound_sources: BoundSources) -> Iterator[Check]:

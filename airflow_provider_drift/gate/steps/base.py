@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from dataclasses import field as default
 from typing import Any, Generic, TypeVar
@@ -45,6 +45,8 @@ class Covered:
     is_whole: bool = True
     # Fields whose values only the database can judge.
     unjudged: Sequence[str] = ()
+    # The rules that are not about single rows, each with the reason why it was not checked, or None.
+    rules: Mapping[str, str | None] = default(default_factory=dict)
 
 
 class Step(ABC, Generic[Declared]):

@@ -10,11 +10,14 @@ from airflow_provider_drift.checks.columns import plan_validation
 from airflow_provider_drift.checks.plan import Validation
 from airflow_provider_drift.dialects.postgres import POSTGRES
 from airflow_provider_drift.gate.join.queries import KeyQueries
+from airflow_provider_drift.gate.plan.quality import plan_quality
 from airflow_provider_drift.gate.plan.sources import BoundSources
 from airflow_provider_drift.gate.steps.base import Covered, Pass, Step
+from airflow_provider_drift.gate.steps.quality import QualityRun
 from airflow_provider_drift.model.checks import DatatypeValidation
 from airflow_provider_drift.model.contract import Contract
 from airflow_provider_drift.model.errors import ConfigError, UnreachableError, UnreadableError
+from airflow_provider_drift.model.issue import Issue
 from airflow_provider_drift.model.phrases import counted
 from airflow_provider_drift.model.sources import Table
 from airflow_provider_drift.model.types import Field
@@ -43,6 +46,7 @@ def _about(table: Table, error: UnreachableError | UnreadableError) -> Problem:
 class ValidationStep(Step[DatatypeValidation], kind=DatatypeValidation.kind):
     _validation: Validation | None = None
     _constraints: Constraints | None = None
+    _quality: QualityRun | None = None
 
     def plan(self, bound_sources: BoundSources) -> None:
         check, bound, plan, mode = self.check, self.passes[0].bound, self.passes[0].plan, self._mode()
@@ -63,8 +67,13 @@ class ValidationStep(Step[DatatypeValidation], kind=DatatypeValidation.kind):
             is_partial = not check.validate or any(column.validate is False for column in columns.values())
             stated = bound.stated_by_all if is_partial else bound.stated
         headings = bound.headings_among(columns) if mode == "none" else ()
+        quality = plan_quality(inherited)
+        inherited = quality.with_rules(inherited) if inherited and quality.rules else inherited
         validation = plan_validation(self.name, check, plan, inherited, stated, mode, headings)
-        check_rules(validation)
+        check_rules(validation.contract, validation.rules)
+        if quality.stated:
+            self._quality = QualityRun(quality, validation, self.passes[0], bound_sources.options)
+            validation = replace(validation, queried=self._quality.paths)
         target = check.source.contract if mode == "contract" else check.inherit
         if inherited and _is_in_postgres(target, bound_sources):
             validation = replace(validation, in_postgres={f.name: f.type.kind for f in inherited.fields})
@@ -103,6 +112,11 @@ class ValidationStep(Step[DatatypeValidation], kind=DatatypeValidation.kind):
     def run(self, queries: KeyQueries, steps: Sequence[Step[Any]]) -> None:
         if self._constraints and (outage := self._constraints.outage):
             raise UnreachableError(_about(self.check.inherit, outage).text)
+        if self._quality:
+            self._quality.run(steps)
+
+    def issues(self) -> Sequence[Issue]:
+        return self._quality.issues if self._quality else ()
 
     def _mode(self) -> str:
         check, inherit = self.check, "none" if self.check.inherit is None else self.check.inherit
@@ -139,4 +153,5 @@ class ValidationStep(Step[DatatypeValidation], kind=DatatypeValidation.kind):
             # The database's message may quote a value.
             why = "" if pass_.plan.sensitive else f": {cause}"
             notes.append(f"A constraint of the target on {names} was not checked{why}.")
-        return Covered(fields, notes, unjudged=list(unjudged | unasked))
+        rules = self._quality.outcomes if self._quality else {}
+        return Covered(fields, notes, unjudged=list(unjudged | unasked), rules=rules)

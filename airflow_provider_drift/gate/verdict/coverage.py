@@ -6,7 +6,7 @@ it once the fault is waived. Otherwise the finding names the check as ``holds_ba
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Literal
 
@@ -14,7 +14,7 @@ from airflow_provider_drift.gate.steps import Pass, Step
 from airflow_provider_drift.gate.verdict.rules import obstacle_to
 from airflow_provider_drift.gate.verdict.splits import Splitting
 from airflow_provider_drift.model.checks import RowCheck
-from airflow_provider_drift.model.issue import Issue, IssueKind
+from airflow_provider_drift.model.issue import CRITICAL, Issue, IssueKind
 from airflow_provider_drift.model.phrases import stem
 from airflow_provider_drift.model.report import Coverage
 from airflow_provider_drift.scan.base import Scan
@@ -51,20 +51,23 @@ def coverage_of(step: Step[Any], pass_: Pass) -> Coverage:
     binding = pass_.bound.binding
     if contract and binding and binding.version and contract.name == binding.contract.name:
         entry["contract_version"] = binding.version
-    stopped = _add_rules(entry, pass_.scan)
+    stopped = _add_rules(entry, pass_.scan, covered.rules)
     if (covered.unjudged or stopped) and status == "complete":
         entry["unjudged"] = [*covered.unjudged, *stopped]
         entry["status"] = "partial" if checked or findings.rows_read else "not_run"
     return entry if plan.label == stem(plan.source.name) else entry | {"label": plan.label}
 
 
-def _add_rules(entry: Coverage, scan: Scan) -> list[str]:
-    """Say which rules were checked. Returns those that a fault of the source stopped."""
+def _add_rules(entry: Coverage, scan: Scan, others: Mapping[str, str | None]) -> list[str]:
+    """Say which rules were checked. Returns those that were not, unless the author turned them off."""
     step = next((step for step in scan.plan.validations if step.name == entry["check"]), None)
-    if step is None or not step.contract.rules:
+    if step is None or not (step.contract.rules or others):
         return []
-    obstacles = {rule.name: obstacle_to(rule, step.name, scan.findings) for rule in step.rules}
-    causes = {name: obstacles.get(name, "validation is off for a column") for name in step.contract.rules}
+    obstacles = {rule.name: obstacle_to(rule, step.name, scan.findings) for rule in step.rules} | dict(others)
+    causes = {
+        name: obstacles.get(name, "validation is off for a column")
+        for name in (*step.contract.rules, *others)
+    }
     entry["rules"] = [name for name, cause in causes.items() if not cause]
     if unchecked := [name for name, cause in causes.items() if cause]:
         entry["unchecked_rules"] = unchecked
@@ -94,6 +97,9 @@ def _held(
         asking = [check for column, check in plan.asked_by.items() if issue.field in column.paths]
         if asking and findings.lacks([issue.field], plan.asked_by.values()):
             return _called(asking[0])
+        is_queried = any(issue.field in step.queried for step in plan.validations)
+        if is_queried and issue.kind is IssueKind.MISSING_FIELD and issue.severity is CRITICAL:
+            return "a query of the contract"
         for check, rule in plan.rules:
             is_stopped = rule.is_stopped_by(issue.kind, issue.field) and obstacle_to(rule, check, findings)
             if is_stopped and rule.rejects:

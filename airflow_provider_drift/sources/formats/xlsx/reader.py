@@ -17,6 +17,7 @@ import pyarrow as pa
 
 from airflow_provider_drift.model.errors import UnreadableError
 from airflow_provider_drift.model.issue import IssueKind
+from airflow_provider_drift.model.patterns import formats_in
 from airflow_provider_drift.model.types import INTEGERS, Field, Kind, descendants, struct_of
 from airflow_provider_drift.sources.base import Block, Job, Problem
 from airflow_provider_drift.sources.files.reading import FilePass, done
@@ -200,8 +201,10 @@ def _text(cell: Any, field: Field | None = None) -> str:
         return text.replace(".", ",") if field and field.decimal_mark == "," else text
     if isinstance(cell, CellError):
         return cell.value
-    if field and field.format and isinstance(cell, date | time) and _keeps(field.format, cell):
-        return cell.strftime(field.format)
+    if field and field.format and isinstance(cell, date | time):
+        for format_ in formats_in(field.format):
+            if _keeps(format_, cell):
+                return cell.strftime(format_)
     return cell.isoformat() if isinstance(cell, datetime) else str(cell)
 
 
