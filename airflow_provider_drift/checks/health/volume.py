@@ -45,7 +45,8 @@ class Band:
 
 def _cadence(dates: Sequence[datetime]) -> timedelta:
     gaps = sorted(later - earlier for earlier, later in pairwise(dates[-RECENT:]) if later > earlier)
-    return gaps[(len(gaps) - 1) // 2] if gaps else DAY
+    # A short one, since missing batches leave long ones.
+    return gaps[len(gaps) // 5] if gaps else DAY
 
 
 def _slots(dates: Sequence[datetime], at: datetime) -> Callable[[datetime], int]:
@@ -72,7 +73,9 @@ def band_of(earlier: Sequence[Count], at: datetime) -> Band | None:
     for one in earlier:
         by_slot[slot_of(one.date)].append(one.rows)
     if len(peers := by_slot[0][-PEERS:]) < LEAST_PEERS:
-        if len(earlier) < LEAST_RECENT or at - dates[0] < WEEK:
+        # After a backfill out of order, a week of history may still lack this time of the week.
+        is_unseen = not peers and len(earlier) < RECENT
+        if len(earlier) < LEAST_RECENT or at - dates[0] < WEEK or is_unseen:
             return None
         return _early_band(earlier[-RECENT:], peers, at)
     latest = [(slot_of(one.date), one.rows) for one in earlier[-LATEST:]]

@@ -119,7 +119,7 @@ class HealthStep(Step[BatchHealth], kind=BatchHealth.kind):
         if band is None:
             self._notes.append(
                 f"Too little history to judge the number of rows: it takes {LEAST_RECENT} earlier batches "
-                f"that passed, the first of them a week before. Found: {len(profiles_of(history.earlier))}."
+                f"that passed, one at this time of the week. Found: {len(profiles_of(history.earlier))}."
             )
             if not (history.earlier or self._options.run):
                 self._notes.append("If the path changes from batch to batch, give the source a name.")
