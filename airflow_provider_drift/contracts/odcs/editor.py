@@ -14,6 +14,7 @@ from ruamel.yaml import YAML
 from ruamel.yaml.util import load_yaml_guess_indent
 
 from airflow_provider_drift.contracts.diff import moved
+from airflow_provider_drift.contracts.odcs.freshness import is_freshness
 from airflow_provider_drift.contracts.odcs.properties import name_in_data
 from airflow_provider_drift.contracts.odcs.quality import unique_group
 from airflow_provider_drift.contracts.odcs.reader import read_odcs, walk
@@ -53,7 +54,7 @@ def edited_odcs(text: str, old: Contract, new: Contract, renames: Mapping[str, s
     followed = replace(old, quality=tuple(kept))
     before, after = (read(contract.to_odcs(version=version))["schema"][0] for contract in (followed, new))
     _edit(node, before, after, "", renames)
-    for level in document.get("slaProperties", ()):
+    for level in filter(is_freshness, document.get("slaProperties", ())):
         owner, _, path = level.get("element", "").partition(".")
         if owner == old.name and path in old.paths:
             level["element"] = f"{owner}.{moved(path, renames)}"

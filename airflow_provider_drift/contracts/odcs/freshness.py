@@ -12,8 +12,8 @@ from airflow_provider_drift.model.quality import Quality
 _PROPERTIES = ("freshness", "latency", "ly")
 
 
-def is_freshness(level: Mapping[str, Any]) -> bool:
-    return level["property"].lower() in _PROPERTIES
+def is_freshness(level: Any) -> bool:
+    return isinstance(level, Mapping) and str(level.get("property")).lower() in _PROPERTIES
 
 
 def read_freshness(

@@ -24,7 +24,7 @@ from airflow_provider_drift.contracts.odcs.custom import (
     is_enforced,
     read_custom,
 )
-from airflow_provider_drift.contracts.odcs.freshness import read_freshness
+from airflow_provider_drift.contracts.odcs.freshness import is_freshness, read_freshness
 from airflow_provider_drift.contracts.odcs.legacy import upgrade
 from airflow_provider_drift.contracts.odcs.properties import children, name_in_data, read_property
 from airflow_provider_drift.contracts.odcs.quality import unique_group
@@ -132,6 +132,8 @@ def validated(document: Any) -> Document:
     if version.startswith("v3.0"):
         upgrade(document, _validator("DataQuality").is_valid)
     read = {key: value for key, value in document.items() if key not in _DOCUMENTATION}
+    if isinstance(levels := read.get("slaProperties"), list):
+        read["slaProperties"] = list(filter(is_freshness, levels))
     for definition, part, place in _parts(read, "", ""):
         errors = list(_validator(definition).iter_errors(part))
         if errors:
