@@ -51,6 +51,7 @@ def quality(rule):
         ("physicalType: banana", "any unjudged 'banana'"),
         ("logicalType: number, physicalType: 'decimal(50,2)'", "any unjudged 'decimal(50,2)'"),
         (options("string", "format: date"), "date"),
+        (options("timestamp", "format: yyyy-MM-ddTHH:mmZ"), "datetime format '%Y-%m-%dT%H:%M%z'"),
         (options("date", "format: date-time"), "datetime"),
         (options("date", "format: dd.MM.yyyy HH:mm"), "datetime format '%d.%m.%Y %H:%M'"),
         ("required: true", "any not null"),

@@ -90,7 +90,8 @@ def from_java(java: str) -> str:
         text = part[0]
         if text in _DIRECTIVES:
             parts.append(_DIRECTIVES[text])
-        elif part[1] or text in "'[]":
+        # The standard's own examples leave the T unquoted.
+        elif (part[1] and text != "T") or text in "'[]":
             raise ContractError(f"the format {java!r} has {text}, which we cannot read.")
         else:
             literal = text[1:-1] if text.startswith("'") and text != "''" else text
