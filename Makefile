@@ -2,9 +2,11 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraints constraints.txt
-ON_A_SCHEDULER := $(foreach part,operators sensors,tests/$(part) tests/servers/$(part)) tests/servers/ui
+ON_A_SCHEDULER := $(foreach part,operators sensors,tests/$(part) tests/servers/$(part)) tests/servers/ui \
+	--ignore tests/operators/test_recipes.py
 ON_OLD_LIBRARIES := tests/servers/conformance tests/servers/sources/lakes tests/scan tests/checks/test_matrix.py \
-	tests/sources/formats/test_json_columns.py tests/servers/registry/test_propagation.py
+	tests/sources/formats/test_json_columns.py tests/servers/registry/test_propagation.py \
+	tests/servers/load/test_loading.py
 
 # Without cached bytecode every Airflow process takes several seconds longer to start.
 unexport PYTHONDONTWRITEBYTECODE
@@ -34,7 +36,7 @@ test-3.3: install
 	scripts/test-release.sh 3.3.1 wheel --celery $(ON_A_SCHEDULER) $(ARGS)
 
 test-slow: install spark
-	$(BIN)/pytest -m slow $(ARGS)
+	$(BIN)/pytest --numprocesses 2 --dist loadgroup -m slow $(ARGS)
 
 test-git: install
 	scripts/test-release.sh 3.3.1 git

@@ -11,6 +11,10 @@ SLOW = (
     "tests/servers/engines/spark/",
     "tests/gate/test_peak_memory.py",
     "tests/servers/operators/test_blocking.py",
+    "tests/servers/sensors/",
+    "tests/servers/ui/test_quickstart.py",
+    "tests/servers/sources/sql/test_example_dags.py",
+    "tests/operators/test_recipes.py",
 )
 
 
@@ -30,7 +34,7 @@ def pytest_configure(config):
 def pytest_collection_modifyitems(items):
     # The tests of one folder share servers that are slow to start, so they go to one worker.
     for item in items:
-        item.add_marker(pytest.mark.xdist_group(item.path.parent.name))
+        item.add_marker(pytest.mark.xdist_group("-".join(item.path.parts[-3:-1])))
         is_on_spark = hasattr(item, "callspec") and item.callspec.params.get("backend") == "spark"
         if is_on_spark or item.nodeid.startswith(SLOW):
             item.add_marker(pytest.mark.slow)

@@ -66,6 +66,7 @@ class _Loader:
             ]
         self._facts: dict[str, Any] = {}
         self._columns: dict[str, str] = {}
+        self._outage: str | None = None
 
     def run(self) -> Outcome:
         self._fit_table()
@@ -87,8 +88,9 @@ class _Loader:
             fit = fit_table(
                 self._load.source, task.target, self._options, evolve=task.evolve, confirm=task.confirm
             )
-        except UnreachableError:
-            # The gate reports it, or else finds that the table does not fit.
+        except UnreachableError as error:
+            # The checks still run, so that their findings are shown.
+            self._outage = f"{task.target.name} could not be compared with the contract: {error}"
             return False
         self._columns = fit.columns
         facts = {"ddl": [*self._facts.get("ddl", ()), *fit.applied], "pending_ddl": fit.pending}
@@ -109,6 +111,8 @@ class _Loader:
             outcome = run_gate(self._checks, self._sources, replace(self._options, batch=batch))
             if outcome.store_failure:
                 raise outcome.store_failure
+            if self._outage and not outcome.report.unreachable:
+                return self._concluded(outcome, {}, IssueKind.CONNECTION, self._outage), False
             if outcome.report.blocked:
                 return self._concluded(outcome, {}), batch.has_unasked
             try:

@@ -112,6 +112,9 @@ def _values(column: pa.ChunkedArray, field: Field, *, is_text: bool) -> list[Any
     type_ = column.type
     if pa.types.is_nested(type_) or pa.types.is_temporal(type_) or (is_text and pa.types.is_decimal(type_)):
         column = standard_texts(column, field, utc="+00:00")
+    if pa.types.is_float32(type_):
+        # SQLite has only doubles, in which the float 0.1 would read 0.10000000149.
+        column = column.cast(pa.string()).cast(pa.float64())
     values: list[Any] = column.to_pylist()
     if pa.types.is_decimal(column.type):
         return [None if value is None else _number(value, field) for value in values]

@@ -1,15 +1,17 @@
 """Kills, lost connections and loads at the same time."""
 
 import signal
+import sqlite3
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import pytest
 
 from airflow_provider_drift import Files, Table, run_load
 from airflow_provider_drift.targets.base import Target
-from tests.support.gates import only, write
+from tests.support.gates import only, source, write
 
 ROWS = 3000
 
@@ -74,3 +76,14 @@ def test_two_tries_at_once_load_the_batch_once(database, load):
         reports = list(pool.map(lambda _: run_load(*load), range(2)))
     assert sorted(report.loaded for report in reports) == [0, ROWS]
     assert (any(report.blocked for report in reports), rows(database)) == (False, 1 + ROWS)
+
+
+def test_an_outage_while_the_table_is_fitted_is_retried(sqlite, tmp_path):
+    sqlite.execute("CREATE TABLE t (id int)")
+    batch = source(tmp_path / "a.csv", "id,share\n1,0.1\n", {"id": "int", "share": "float"})
+    target = Table("t", conn_id=sqlite.conn_id)
+    with closing(sqlite3.connect(sqlite.url.database)) as writer:
+        writer.execute("BEGIN IMMEDIATE")
+        assert run_load(batch, target, evolve=True).unreachable
+    assert run_load(batch, target, evolve=True).loaded == 1
+    assert sqlite.execute("SELECT * FROM t") == [(1, 0.1)]
