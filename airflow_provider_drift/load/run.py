@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, cast
 
 from airflow_provider_drift.connections import require_connection
-from airflow_provider_drift.gate.options import Options, Outcome
+from airflow_provider_drift.gate.options import LEAST_MEMORY, Options, Outcome, usable_memory
 from airflow_provider_drift.gate.recording import record
 from airflow_provider_drift.gate.run import run_gate
 from airflow_provider_drift.load.evolve import fit_table
@@ -50,7 +50,9 @@ def check_and_load(task: LoadTask, options: Options) -> Outcome:
             f"A load writes to PostgreSQL, MariaDB, MySQL or SQLite, not to {kind!r}. "
             "Let a gate write Parquet with write_to=, and hand that to the warehouse's own loader."
         )
-    return _Loader(task, replace(options, engine="embedded")).run()
+    # Writing takes most of the time, so keys that spill sooner cost little.
+    memory = options.memory_limit or max(LEAST_MEMORY, usable_memory(None) // 2)
+    return _Loader(task, replace(options, engine="embedded", memory_limit=memory)).run()
 
 
 class _Loader:
@@ -147,11 +149,7 @@ class _Loader:
         if batch.fields is None or batch.good_rows + batch.rejected_rows != self._coverage(outcome)["rows"]:
             raise UnreadableError("not every row could be read in the table's types")
         pinned = outcome.report.manifest[self._name(outcome)]
-        parts = (
-            batch.files
-            if batch.files is not None
-            else {" ".join(pinned["location"]): rows_digest(batch.all_rows())}
-        )
+        parts = _parts(pinned, batch)
         shape = (
             ([field.name for field in batch.fields], batch.good_rows) if self._task.mode == "merge" else None
         )
@@ -201,6 +199,17 @@ class _Loader:
             seconds=time.monotonic() - self._started,
         )
         return replace(outcome, report=report)
+
+
+def _parts(pinned: Pinned, batch: CheckedBatch) -> dict[str, str]:
+    if batch.files is not None:
+        return batch.files
+    location, offsets = " ".join(pinned["location"]), pinned.get("details", {}).get("offsets", {})
+    # A range of a topic that starts where an earlier one did has that one's messages again.
+    starts = [
+        f"{location} {partition} {start}" for partition, (start, stop) in offsets.items() if stop > start
+    ]
+    return {location: rows_digest(batch.all_rows())} | dict(zip(starts, starts, strict=True))
 
 
 def _labels(pinned: Pinned, parts: int) -> Sequence[str]:

@@ -91,8 +91,8 @@ def _repeated(
             {"before": before}, delivery.caller and f"it is unchanged since it was loaded {before}"
         )
     if earlier.parts:
-        advice = "Move loaded files away, or narrow the path"
-        return Written(repeat=f"some of its files have been loaded: {named(earlier.parts)}. {advice}")
+        advice = "Narrow the source to what is new, or use the mode merge"
+        return Written(repeat=f"part of it has been loaded: {named(earlier.parts)}. {advice}")
     advice = "If two batches may be equal, set allow_repeat=True"
     return Written(repeat=f"the same content was loaded under another name {earlier.content}. {advice}")
 

@@ -12,8 +12,10 @@ from airflow_provider_drift import (
     DatatypeValidation,
     ReferentialIntegrity,
     SchemaDrift,
+    Table,
     Topic,
     run_checks,
+    run_load,
 )
 from airflow_provider_drift.sources.kafka.source import OpenedTopic
 from tests.support.gates import found, only, source
@@ -199,3 +201,16 @@ def test_a_broker_that_lags_behind_the_range_is_waited_for(kafka, monkeypatch):
     after_pinning(monkeypatch, later.start)
     assert places(only(validate(kafka.topic(contract=IDS)))) == ["events partition 0 offset 1"]
     later.join()
+
+
+def test_a_topic_that_has_grown_does_not_append_its_old_messages_again(kafka, sqlite):
+    def load():
+        report = run_load(kafka.topic(), Table("events", conn_id=sqlite.conn_id))
+        return report.blocked, report.loaded
+
+    sqlite.execute("CREATE TABLE events (id int)")
+    kafka.send([{"id": 1}, {"id": 2}])
+    assert [load(), load()] == [(False, 2), (False, 0)]
+    kafka.send([{"id": 3}])
+    assert load() == (True, 0)
+    assert sqlite.execute("SELECT id FROM events") == [(1,), (2,)]
