@@ -89,6 +89,10 @@ def joined(key: dict[str, tuple[str, str]]):
     return prepare
 
 
+def odcs(folder: Path, rows: int):
+    return validated("rows.csv", contract=Contract.from_odcs(ODCS))(folder, rows)
+
+
 def split(folder: Path, rows: int):
     amount = f"CASE WHEN i % 100 = 0 THEN 'n/a' ELSE {PLAIN['amount'][0]}::TEXT END"
     source = Files(written(folder / "rows.csv", rows, amount=amount), contract=CONTRACT)
@@ -133,6 +137,25 @@ WIDE = {f"c{n}": f"i + {n}" for n in range(995)}
 DEEP = "{'a': {'b': {'c': [{'sku': 'S' || i % 99, 'qty': i % 7}, {'sku': 'T', 'qty': 1}]}}}"
 FIELDS = {name: declared for name, (_, declared) in PLAIN.items()}
 RULES = {"sum": "amount + id >= 0", "ratio": "id = 0 OR weight / id < 1000", "name": "name LIKE 'C%' || id"}
+ODCS = """
+apiVersion: v3.1.0
+kind: DataContract
+id: rows
+version: 1.0.0
+schema:
+- name: rows
+  quality:
+  - {metric: rowCount, mustBeGreaterThan: 0}
+  - {type: sql, query: SELECT avg(amount) FROM rows, mustBeBetween: [0, 1000]}
+  properties:
+  - {name: id, physicalType: bigint, required: true}
+  - {name: day, physicalType: date, required: true}
+  - {name: amount, physicalType: "decimal(8,2)", quality: [{metric: nullValues, mustBeLessThan: 10}]}
+  - {name: weight, physicalType: double}
+  - name: name
+    physicalType: string
+    quality: [{metric: invalidValues, arguments: {pattern: ^Customer}, mustBeLessThan: 1, unit: percent}]
+"""
 SHAPES = {
     "csv": validated("rows.csv"),
     "every_row_bad": validated("rows.csv", amount=WRONG["amount"]),
@@ -157,6 +180,7 @@ SHAPES = {
     "xlsx": converted("xlsx", 20),
     "validators": validated("rows.csv", contract=Row, share=4),
     "rules": validated("rows.csv", contract=Contract("rows", FIELDS, rules=RULES)),
+    "odcs": odcs,
     "split": split,
     "text_keys": joined({"k": ("'customer-' || i", "string")}),
     "uuid_keys": joined({"k": ("md5(i::TEXT)::UUID", "uuid")}),

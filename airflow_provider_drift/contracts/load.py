@@ -34,6 +34,11 @@ def load_contract(
     :param name: for a dict or a pyarrow schema, which have none of their own.
     """
     contract = _translated(declared, base_dir, name)
+    if not contract.fields:
+        raise ContractError(
+            f"Contract {contract.name!r} declares no fields, so it would check nothing. "
+            "Add properties to its schema, or draft them from data with Contract.infer."
+        )
     for path, (*_, field) in contract.paths.items():
         if field.pattern is not None and (complaint := re2_complaint(field.pattern)):
             raise ContractError(

@@ -35,6 +35,10 @@ _STEP = re.compile(
 _INSIDE = {"[]": (Kind.LIST, "item"), "{key}": (Kind.MAP, "key"), "{value}": (Kind.MAP, "value")}
 
 
+class NoFields(tuple[Field, ...]):
+    """The fields of an imported contract that declares none. ``load_contract`` keeps it from any gate."""
+
+
 @dataclass
 class _Node:
     declared: Field | None = None
@@ -169,9 +173,11 @@ class Contract:
                 whole = _above("contracts.load").load_contract(fields)
                 fields, closed, model = whole.fields, closed or whole.closed, model or whole.model
             key = _names("primary_key", primary_key)
+            if not isinstance(fields, NoFields):
+                fields = tuple(_with_key(field, field.name, key) for field in _declared(fields))
             vars(self).update(
                 name=name,
-                fields=tuple(_with_key(field, field.name, key) for field in _declared(fields)),
+                fields=fields,
                 primary_key=key,
                 unique=tuple(dict.fromkeys(_names("unique", group) for group in listed(unique))),
                 relationships=tuple(sorted(set(map(_relationship, listed(relationships))))),

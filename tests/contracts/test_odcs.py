@@ -133,7 +133,6 @@ def test_text_formats(name, good, bad):
         (document("required: true", "- {name: u}"), "2 schema objects"),
         (document("required: true").replace("1.0.0", "1.0"), "Put it in quotes"),
         (document("required: true").replace("v3.2.0", "v2.2.0"), "not supported"),
-        (HEAD, "no schema"),
         ("\n", "no ODCS document"),
         ("a: [\n", "not valid YAML in line 2"),
         ("a: !!python/name:os.getcwd\n", "not valid YAML"),
@@ -311,7 +310,7 @@ def test_the_official_examples_load(shared_data):
     folder = shared_data / "formats" / "odcs"
     for file, expected in json.loads((folder / "expected.json").read_text()).items():
         if not expected["objects"]:
-            with pytest.raises(ContractError, match="no schema"):
+            with pytest.raises(ContractError, match="no fields"):
                 load_contract(file, base_dir=folder)
         parsed = yaml.safe_load((folder / file).read_text())
         for position, one in enumerate(expected["objects"]):

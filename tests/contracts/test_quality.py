@@ -10,6 +10,7 @@ from airflow_provider_drift import BatchHealth, Contract, DatatypeValidation, Sp
 from airflow_provider_drift.contracts.amend import amended, with_keys_of
 from airflow_provider_drift.contracts.diff import diff_contracts
 from airflow_provider_drift.contracts.odcs.editor import edited_odcs
+from airflow_provider_drift.model.errors import ContractError
 from tests.support.gates import found, only, source
 
 ROWS = "id,qty,code,day\n1,5,a,2024-03-01\n2,,n/a,2024-03-02\n3,-1,a,2024-03-03\n4,8,a,2024-03-04\n"
@@ -63,6 +64,12 @@ def validation(report):
         ("qty", "{metric: nullValues, unit: percent, %s}", "mustBe: 25", "mustNotBeBetween: [20, 30]"),
         ("code", "{metric: duplicateValues, %s}", "mustBeLessOrEqualTo: 2", "mustBeLessThan: 2"),
         ("code", "{metric: duplicateValues, unit: percent, %s}", "mustBeLessThan: 51", "mustBeLessThan: 50"),
+        (
+            "code",
+            "{metric: duplicateValues, arguments: {properties: [code, id]}, %s}",
+            "mustBe: 0",
+            "mustBe: 2",
+        ),
         ("code", "{metric: missingValues, arguments: {missingValues: [n/a]}, %s}", "mustBe: 1", "mustBe: 0"),
         (
             "qty",
@@ -160,6 +167,11 @@ def test_the_result_of_a_query_on_a_secret_is_masked(tmp_path):
         ({"qty": "{metric: invalidValues, mustBe: 0, arguments: {valid: [a]}}"}, "argument 'valid'"),
         ({"qty": "{rule: distribution, bins: 3}", "version": "3.0.2"}, "distribution"),
         ({"rows": sql("SELECT count(*) FROM orders JOIN people USING (id)", "mustBe: 0")}, "reads people"),
+        (
+            {"rows": sql("SELECT count(*) FROM new.orders ANTI JOIN old.orders o USING (id)", "mustBe: 0")},
+            "reads",
+        ),
+        ({"qty": "{metric: nullValues, mustNotBe: 25%, unit: percent}"}, "no number"),
         ({"rows": sql("SELECT sum(price) FROM orders", "mustBe: 0")}, "price"),
         ({"rows": sql("SELECT count(*) FROM orders, read_csv('t.csv')", "mustBe: 0")}, "a file"),
         ({"rows": sql("SELECT count(*) FROM orders, 't.csv'", "mustBe: 0")}, "a file"),
@@ -175,6 +187,18 @@ def test_what_cannot_be_checked_is_named_in_coverage(tmp_path, monkeypatch, part
     assert (found(report), entry["status"], len(entry["unchecked_rules"])) == ([], "partial", 1)
     assert said in " ".join(entry["notes"])
     assert [path.name for path in tmp_path.iterdir()] == ["t.csv"]
+
+
+@pytest.mark.parametrize(
+    ("schema", "name", "rules"),
+    [("", "c", 1), ("schema: [{name: orders, quality: [{metric: rowCount, mustBe: 4}]}]", "orders", 2)],
+)
+def test_a_contract_without_fields_imports_and_no_gate_takes_it(tmp_path, schema, name, rules):
+    imported = Contract.from_odcs(f"{text().partition('schema:')[0]}{schema}\n{fresh('value: 1d')}")
+    assert (imported.name, len(imported.quality)) == (name, rules)
+    assert Contract.from_odcs(imported.to_odcs()) == imported
+    with pytest.raises(ContractError, match="declares no fields"):
+        run_checks(sources=source(tmp_path / "t.csv", ROWS, imported))
 
 
 def test_the_limits_of_a_batch_are_claimed_only_where_they_run(tmp_path):

@@ -24,7 +24,7 @@ def read_freshness(
         entry = {key: value for key, value in level.items() if key != "element"}
         elements = level.get("element") or document.get("slaDefaultElement") or ""
         for element in (one.strip() for one in elements.split(",")):
-            owner, name = _split(element, [schema_object, *document["schema"]])
+            owner, name = _split(element, [schema_object, *document.get("schema", ())])
             if owner is not None and owner is not schema_object:
                 continue
             try:

@@ -33,7 +33,7 @@ from airflow_provider_drift.contracts.odcs.text import dump, parse, plain
 from airflow_provider_drift.contracts.odcs.types import Property, logical_type
 from airflow_provider_drift.contracts.quality.entries import arguments_of
 from airflow_provider_drift.contracts.quality.sql import portable
-from airflow_provider_drift.model.contract import Contract, Relationship
+from airflow_provider_drift.model.contract import Contract, NoFields, Relationship
 from airflow_provider_drift.model.declaration import listed
 from airflow_provider_drift.model.errors import ContractError, suggest
 from airflow_provider_drift.model.limits import MAX_RECORD_BYTES
@@ -271,10 +271,8 @@ def _referenced(file: str, folder: str | os.PathLike[str] | None) -> Document:
 
 
 def _chosen(document: Document, name: str | None) -> Property:
-    objects: list[Property] = document.get("schema", [])
+    objects: list[Property] = document.get("schema") or [{"name": document.get("name") or document["id"]}]
     names = [one["name"] for one in objects]
-    if not objects:
-        raise ContractError("it has no schema, so it would check nothing.")
     if name is None:
         if len(objects) > 1:
             raise ContractError(
@@ -304,7 +302,7 @@ def _contract(schema_object: Property, references: References, model: Any) -> Co
         read_property(prop, name_in_data(prop), name_in_data(prop), kept)
         for prop in schema_object.get("properties", ())
     ]
-    contract = Contract(name, fields, closed=custom.get(CLOSED, False), model=model)
+    contract = Contract(name, fields or NoFields(), closed=custom.get(CLOSED, False), model=model)
     contract = replace(contract, relationships=tuple(_spelt_out(custom.get(RELATIONSHIPS, []))))
     if key := _primary_key(schema_object):
         try:

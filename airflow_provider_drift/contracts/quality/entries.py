@@ -84,6 +84,10 @@ def _exact(value: Any) -> Any:
     return Decimal(text) if re.fullmatch(grammar.NUMBER, text) else text
 
 
+def is_numeric(threshold: tuple[str, Any]) -> bool:
+    return "Between" in threshold[0] or isinstance(_exact(threshold[1]), Decimal)
+
+
 def meets(value: Any, threshold: tuple[str, Any]) -> bool:
     operator, limit = threshold
     if value is None or value != value:

@@ -14,6 +14,7 @@ from airflow_provider_drift.contracts.quality.entries import (
     age_of,
     arguments_of,
     counts_within,
+    is_numeric,
     is_percent,
     severity_of,
     tolerated,
@@ -66,6 +67,8 @@ def translations(quality: Quality, contract: Contract) -> Iterator[Rule | Limit 
     own = _column(chain) if chain else None
     if entry.get("type") == "sql":
         tree = over_own_rows(entry["query"], own)
+    elif not is_numeric(quality.threshold):
+        raise ContractError("its threshold is no number")
     elif entry["metric"] == "rowCount":
         arguments_of(entry)
         if not is_percent(entry) and (counts := counts_within(quality.threshold)):
@@ -73,8 +76,8 @@ def translations(quality: Quality, contract: Contract) -> Iterator[Rule | Limit 
             return
         tree = _from_rows(fill("COUNT(*)"))
     elif entry["metric"] == "duplicateValues":
-        paths = [path] if path else map(str, arguments_of(entry).get("properties", ()))
-        tree = _duplicates([_column(_chain(contract, one)) for one in paths])
+        paths = arguments_of(entry).get("properties") or filter(None, [path])
+        tree = _duplicates([_column(_chain(contract, str(one))) for one in paths])
     elif own is None:
         raise ContractError("it belongs to a property")
     else:

@@ -68,6 +68,9 @@ def portable(query: str, names: Collection[str], servers: Collection[str]) -> st
         tables = [table for table in _tables(tree) if table.name.lower() in own]
         if dialect == "duckdb" and all(table.name == ROWS and not table.db for table in tables):
             break
+        # Of staging.orders and archive.orders, only one can be the checked rows.
+        if len({(table.catalog.lower(), table.db.lower()) for table in tables}) > 1:
+            break
         for table in tables:
             alias = table.alias or (None if table.name == ROWS else table.name)
             table.replace(exp.table_(ROWS, alias=alias))
