@@ -266,6 +266,10 @@ class SourcePlan:
             shape(value) if self.sensitive and (is_faulty or self._is_astray(path, value)) else clipped(value)
         )
 
+    def is_shape(self, shown: str | None) -> bool:
+        """Whether to say so, lest the shape of 0 be taken for the value 9."""
+        return bool(self.sensitive and shown and shown != MASK and shown == shape(shown))
+
     def _is_astray(self, path: str, value: str) -> bool:
         contracts = filter(None, [self.contract, *map(self.contract_of, self.checks)])
         fields = [contract.paths[path][-1] for contract in contracts if path in contract.paths]

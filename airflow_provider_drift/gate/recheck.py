@@ -17,7 +17,7 @@ from airflow_provider_drift.gate.serialize import Restored, restore
 from airflow_provider_drift.model.checks import Check, DatatypeValidation, Load
 from airflow_provider_drift.model.declaration import listed
 from airflow_provider_drift.model.errors import ConfigError, ResourceError, UnreachableError
-from airflow_provider_drift.model.issue import UNREAD_KINDS, Issue, IssueKind
+from airflow_provider_drift.model.issue import UNREAD_KINDS, Issue, IssueKind, comes_from_writing
 from airflow_provider_drift.model.phrases import clipped, counted, printable, some
 from airflow_provider_drift.model.report import Report
 from airflow_provider_drift.model.run import require_person
@@ -134,7 +134,7 @@ def _repeat(gate: Restored, options: Options, earlier: Report) -> Outcome:
     absent = [i for i in report.issues if i.kind in _ABSENT and (i.source, i.kind) not in known]
     shown = [issue for issue in report.issues if issue not in absent]
     absent += _moved_on(earlier, report)
-    absent += [issue for issue in earlier.issues if _came_from_writing(issue)]
+    absent += [issue for issue in earlier.issues if comes_from_writing(issue.check, issue.kind)]
     report = replace(report, issues=shown, filtered=report.filtered + len(absent))
     # With no sightings, it proposes nothing and records no baseline.
     return replace(outcome, report=report, hidden=[*outcome.hidden, *absent], sightings=[])
@@ -153,13 +153,6 @@ def _as_now(check: Check, earlier: Report) -> Check:
     if isinstance(check, Load) and earlier.loaded:
         raise ConfigError(f"its batch has been loaded, so all of its keys are now in {check.inherit.name}")
     return check
-
-
-def _came_from_writing(issue: Issue) -> bool:
-    return issue.check.startswith(Load.kind) and issue.kind in (
-        IssueKind.NOT_LOADED,
-        IssueKind.REPEATED_BATCH,
-    )
 
 
 def _moved_on(earlier: Report, report: Report) -> list[Issue]:
@@ -182,7 +175,7 @@ def _doubt(issue: Issue, gate: Restored, outcome: Outcome) -> str:
     """Why an issue that was not found again may not have been resolved either."""
     if refusal := gate.refusals.get(issue.check):
         return refusal
-    if _came_from_writing(issue):
+    if comes_from_writing(issue.check, issue.kind):
         return "a recheck writes nothing, so only running the load again can tell"
     unread = [i for i in (*outcome.hidden, *outcome.report.issues) if i.kind in UNREAD_KINDS]
     unread.sort(key=lambda other: other.source != issue.source)

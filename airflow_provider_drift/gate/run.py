@@ -258,10 +258,13 @@ class _Execution:
             has_namesake = any(
                 one["name"] == own["name"] and one is not own for one in self._identities.values()
             )
+            is_emptied = any(one.rejects_all and one.scan in scans for one in self._splittings)
             of_batch = [
                 weigh(verdict.CheckedIssue(issue, step.check))
                 for step in self._steps_of(*passes)
                 for issue in step.issues()
+                # That a split has left no row, and so no time, is the split's finding.
+                if not (is_emptied and "rows_without" in issue.details)
             ]
             of_rows = verdict.SourceVerdict(scans, checks, weigh, self._moves).found()
             for found in (*of_rows, *unexplained(of_batch, of_rows)):

@@ -93,7 +93,7 @@ def _repeated(
     if earlier.parts:
         advice = "Narrow the source to what is new, or use the mode merge"
         return Written(repeat=f"part of it has been loaded: {named(earlier.parts)}. {advice}")
-    advice = "If two batches may be equal, set allow_repeat=True"
+    advice = "No waiver lifts this. To append these rows a second time, set allow_repeat=True on the load"
     return Written(repeat=f"the same content was loaded under another name {earlier.content}. {advice}")
 
 

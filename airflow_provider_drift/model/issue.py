@@ -96,6 +96,11 @@ class Sample(TypedDict):
     reference_values: NotRequired[dict[str, str | None]]
 
 
+def comes_from_writing(check: str, kind: IssueKind) -> bool:
+    """Whether only a load that tries to write can find it."""
+    return check.startswith("load") and kind in (IssueKind.NOT_LOADED, IssueKind.REPEATED_BATCH)
+
+
 @dataclass(frozen=True)
 class Issue:
     kind: IssueKind

@@ -10,7 +10,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from airflow_provider_drift.model.checks import SchemaDrift
-from airflow_provider_drift.model.issue import DRIFT_KINDS, UNREAD_KINDS, Issue, IssueKind
+from airflow_provider_drift.model.issue import DRIFT_KINDS, UNREAD_KINDS, Issue, IssueKind, comes_from_writing
 from airflow_provider_drift.model.report import Report
 from airflow_provider_drift.store import documents
 from airflow_provider_drift.store.contracts import ContractRows
@@ -33,6 +33,7 @@ class Proof:
     def __init__(self, report: Report, hidden: Sequence[Issue]) -> None:
         found = [*report.issues, *hidden]
         self._hides_more = report.filtered > len(hidden)
+        self._is_load = report.load is not None
         self._found = {(issue.check, issue.source, issue.kind, issue.field) for issue in found}
         self._unread = {(issue.check, issue.source) for issue in found if issue.kind in UNREAD_KINDS}
         self._absent = {
@@ -58,6 +59,8 @@ class Proof:
     ) -> bool:
         """Judge an issue of one of ``checks``."""
         if (check, source, kind, field) in self._found:
+            return False
+        if comes_from_writing(check, kind) and not self._is_load:
             return False
         # Neither a filter nor a sample can hide an outage.
         if kind is IssueKind.CONNECTION:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from airflow_provider_drift.model.issue import Issue, IssueKind
 from airflow_provider_drift.model.phrases import counted
+from airflow_provider_drift.model.types import is_within
 
 _TOO_FEW = "too few rows"
 
@@ -59,6 +60,15 @@ def stale(
     sentence = f"the newest is {spelled_time(newest)}, {spelled_age(age)} before {until}"
     details = {"newest": newest.isoformat(), "age_seconds": int(age.total_seconds())}
     return Fault(IssueKind.STALE, path, f"{sentence}; fresh allows {spelled_age(limit)}", details)
+
+
+def leaves_no_time(cause: Issue, issue: Issue) -> bool:
+    """Whether another finding says why a column of ``fresh`` has no time at all."""
+    if not ("rows_without" in issue.details and cause.field and is_within(issue.field or "", cause.field)):
+        return False
+    if cause.kind in (IssueKind.NULL_VALUE, IssueKind.INVALID_VALUE):
+        return bool(cause.count >= issue.details["rows_without"])
+    return cause.kind in (IssueKind.MISSING_FIELD, IssueKind.TYPE_CHANGED)
 
 
 def is_no_worse(then: Issue, now: Issue) -> bool:

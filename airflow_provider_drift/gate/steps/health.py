@@ -35,10 +35,15 @@ from airflow_provider_drift.gate.steps.base import Covered, Pass, Step
 from airflow_provider_drift.gate.steps.keyed import side_of
 from airflow_provider_drift.model.batches import History
 from airflow_provider_drift.model.checks import BatchHealth
-from airflow_provider_drift.model.issue import Issue, IssueKind
+from airflow_provider_drift.model.issue import WARNING, Issue, IssueKind
 from airflow_provider_drift.model.phrases import clipped
 from airflow_provider_drift.model.report import Identity, Profile
 from airflow_provider_drift.model.types import STRING, DataType, Kind
+
+
+def _always_differed(history: History) -> bool:
+    digests = [profile["digest"] for profile in profiles_of(history.earlier) if "digest" in profile]
+    return len(set(digests)) == len(digests) > 1
 
 
 class HealthStep(Step[BatchHealth], kind=BatchHealth.kind):
@@ -67,14 +72,15 @@ class HealthStep(Step[BatchHealth], kind=BatchHealth.kind):
         faults = [beyond_limits(findings.rows_read, self.check.min_rows, self.check.max_rows)]
         for kept, limit in self._times.items() if findings.rows_read else ():
             newest = self._newest(kept)
-            if newest is None and any(key.field in kept.paths for key in (*findings.schema, *findings.rows)):
-                continue
             # Dates that no contract declares are read as midnights.
             is_midnight = newest is not None and not kept.declared and newest.time() == time()
             is_date = kept.field.type.kind is Kind.DATE or is_midnight
-            faults.append(
-                stale(kept.path, newest, self._end, limit, is_date=is_date, is_secret=plan.hides(kept.path))
+            fault = stale(
+                kept.path, newest, self._end, limit, is_date=is_date, is_secret=plan.hides(kept.path)
             )
+            if fault and newest is None:
+                fault = fault._replace(details={"rows_without": findings.rows_read})
+            faults.append(fault)
         self._faults = list(filter(None, faults))
 
     def _newest(self, kept: KeptColumn) -> datetime | None:
@@ -159,21 +165,24 @@ class HealthStep(Step[BatchHealth], kind=BatchHealth.kind):
             self._notes.append("Repeats were not looked for, since no value may go into a digest.")
         elif is_partial:
             self._notes.append("Sensitive fields have too few different values to go into the digest.")
-        if history.twin:
-            but = ", sensitive fields aside," if is_partial else ""
-            sentence = (
-                f"the same content{but} as the batch of {spelled_time(history.twin)}. "
-                "If two batches may be equal, set allow_repeat=True"
-            )
-            details = {"digest": profile["digest"], "same_as": history.twin.isoformat()}
-            self._faults.append(Fault(IssueKind.REPEATED_BATCH, None, sentence, details))
+        if not history.twin:
+            return
+        but = ", sensitive fields aside," if is_partial else ""
+        sentence = f"the same content{but} as the batch of {spelled_time(history.twin)}. "
+        details: dict[str, Any] = {"digest": profile["digest"], "same_as": history.twin.isoformat()}
+        # In a snapshot, the sensitive fields may be all that ever changes.
+        if is_partial and not _always_differed(history):
+            sentence += "Those may differ, so this only warns. "
+            details["unproven"] = True
+        sentence += "If two batches may be equal, set allow_repeat=True"
+        self._faults.append(Fault(IssueKind.REPEATED_BATCH, None, sentence, details))
 
     def issues(self) -> Sequence[Issue]:
         plan = self.passes[0].plan
         return [
             Issue(
                 fault.kind,
-                OF_UNHEALTHY_BATCH,
+                WARNING if "unproven" in fault.details else OF_UNHEALTHY_BATCH,
                 plan.source.name,
                 f"{plan.label}{f'.{clipped(fault.field)}' if fault.field else ''}: {fault.sentence}.",
                 self.name,

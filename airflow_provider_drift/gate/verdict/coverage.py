@@ -10,6 +10,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Literal
 
+from airflow_provider_drift.checks.health.limits import leaves_no_time
 from airflow_provider_drift.gate.steps import Pass, Step
 from airflow_provider_drift.gate.verdict.rules import obstacle_to
 from airflow_provider_drift.gate.verdict.splits import Splitting
@@ -113,11 +114,12 @@ def _held(
         if findings.unreached or (joins and (None in rows or len(problems.causes) < len(problems.parts))):
             return _called([*joins, *plan.checks][0])
     elif issue.kind.is_about_rows:
-        emptied = (
-            one for one in splits if one.rejects and one.result.rejected_rows and not one.result.good_rows
-        )
+        emptied = (one for one in splits if one.rejects_all)
         if any(issue.check in (one.validation.name, *one.validation.rejects_for) for one in emptied):
             return "every check of the rows that would load"
+        of_batch = (one for step in steps if step.passes[0].scan is scan for one in step.issues())
+        if stale := next((one for one in of_batch if leaves_no_time(issue, one)), None):
+            return _called(stale.check)
     return None
 
 

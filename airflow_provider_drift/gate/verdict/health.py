@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
+from airflow_provider_drift.checks.health.limits import leaves_no_time
 from airflow_provider_drift.gate.options import Options
 from airflow_provider_drift.gate.steps import Pass
 from airflow_provider_drift.gate.verdict.issues import CheckedIssue
@@ -54,6 +55,8 @@ def _explains(cause: Issue, issue: Issue) -> bool:
     if issue.kind is IssueKind.VOLUME:
         # Sunday's file is too small for a Monday.
         return cause.kind is IssueKind.REPEATED_BATCH and "learned" in issue.details
+    if issue.kind is IssueKind.STALE:
+        return leaves_no_time(cause, issue)
     if issue.kind is not IssueKind.NULL_SHARE or not (cause.field and issue.field):
         return False
     is_same = cause.kind is IssueKind.NULL_VALUE and cause.count >= issue.details["nulls"]

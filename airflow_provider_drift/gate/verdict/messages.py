@@ -48,6 +48,9 @@ class IssueWriter:
         names = some(map(self._opened.label, ordered[:3]), len(ordered))
         return names if len(ordered) == 1 else f"{counted(len(ordered), self._opened.unit)} ({names})"
 
+    def _quoted(self, value: str | None) -> str:
+        return f"a value of the shape {value!r}" if self._plan.is_shape(value) else quoted(value)
+
     def problems(self) -> Iterator[Issue]:
         for kind, problems in self._findings.problems.items():
             samples, is_layout = list(self._causes(problems)), kind is IssueKind.LAYOUT_CHANGED
@@ -169,7 +172,8 @@ class IssueWriter:
             else f", where {worst.expected} is expected"
         )
         for sample in list(faults.samples.values())[:1]:
-            sentence += f". {sample['location']} has {quoted(next(iter(sample['values'].values()), None))}"
+            value = next(iter(sample["values"].values()), None)
+            sentence += f". {sample['location']} has {self._quoted(value)}"
             sentence += f": {worst.cause}" if worst.cause else ""
         return f"{sentence}. {_consequence(differences)}"
 
@@ -186,9 +190,8 @@ class IssueWriter:
                 sentence = f"{verb} invalid: {some(usual, len(faults.reasons), shown=3)}"
             for first in faults.samples[:1]:
                 value = first["values"].get(finding_key.field or "")
-                sentence += (
-                    f". The first is {'' if value is None else f'{quoted(value)} '}in {first['location']}"
-                )
+                shown = "" if value is None else f"{self._quoted(value)} "
+                sentence += f". The first is {shown}in {first['location']}"
         share = f"{faults.count:,} of {counted(self._findings.rows_read, 'row')}"
         only = faults.samples[0]["key"] if faults.count == 1 and faults.samples else None
         return self._issue(finding_key)(

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from airflow_provider_drift.checks.drift import TypeChange
 from airflow_provider_drift.checks.findings import FindingKey, Findings, RowFaults
-from airflow_provider_drift.checks.plan import Validation
+from airflow_provider_drift.checks.plan import SourcePlan, Validation
 from airflow_provider_drift.checks.rules import RAISES, BoundRule, listed_values
 from airflow_provider_drift.model.issue import IssueKind
 from airflow_provider_drift.model.phrases import clipped, counted
@@ -25,7 +25,7 @@ def settle_rules(scan: Scan) -> None:
             share = f"{faults.count:,} of {counted(findings.rows_read, 'row')}"
             findings.note(check, f"The rule {rule.name!r} fails in {share}, and allows {allowed:,}.")
         else:
-            faults.severity, faults.sentence = rule.severity, _sentence(rule, faults, allowed)
+            faults.severity, faults.sentence = rule.severity, _sentence(rule, faults, allowed, scan.plan)
             # A waiver is for the condition that the person saw.
             faults.details |= {"rule": rule.name, "expected": rule.rule.sql, "columns": list(rule.columns)}
 
@@ -41,7 +41,7 @@ def with_spared(split: Validation, scan: Scan) -> Validation:
     return replace(split, spared=frozenset(spared))
 
 
-def _sentence(rule: BoundRule, faults: RowFaults, allowed: int) -> str:
+def _sentence(rule: BoundRule, faults: RowFaults, allowed: int, plan: SourcePlan) -> str:
     condition = clipped(" ".join(rule.rule.sql.split()))
     sentence = f"{'fails' if faults.count == 1 else 'fail'} the rule {rule.name!r} ({condition})"
     sentence += f", which allows {allowed:,}" if rule.has_allowance else ""
@@ -49,6 +49,8 @@ def _sentence(rule: BoundRule, faults: RowFaults, allowed: int) -> str:
         sentence += f". It raises an error in {counted(raised, 'row')}, as a division by zero or a cast may"
     for first in faults.samples[:1]:
         sentence += f". The first has {listed_values(first['values'])} in {first['location']}"
+        if any(map(plan.is_shape, first["values"].values())):
+            sentence += ". A value that does not fit its own field is shown by its shape"
     return sentence
 
 

@@ -28,6 +28,10 @@ class Splitting:
         """Whether bad rows have a place to go. Otherwise all rows are written, or none."""
         return self.validation.check.split.rejected is not None
 
+    @property
+    def rejects_all(self) -> bool:
+        return bool(self.rejects and self.result.rejected_rows and not self.result.good_rows)
+
     def cannot_write(self, issue: Issue) -> bool:
         """Whether letting the issue pass would lose a row or a value."""
         findings, own = self.scan.findings, FindingKey(self.validation.name, issue.kind, issue.field)

@@ -12,6 +12,7 @@ from airflow_provider_drift import (
     Contract,
     DatatypeValidation,
     Files,
+    Split,
     Table,
     recheck,
     run_checks,
@@ -183,4 +184,60 @@ def test_a_load_reports_a_repeat_once(sqlite):
     assert load(1) == (["repeated_batch"], 0)
     waive_all()
     assert load(1) == (["repeated_batch"], 0)
+    assert any("allow_repeat=True on the load" in one.message for one in store.fetch_issues(state="open"))
     assert load(1, allow_repeat=True) == ([], 10)
+
+
+@in_workplace
+def test_no_number_of_rechecks_resolves_what_the_table_refused(sqlite):
+    sqlite.execute("CREATE TABLE orders (id int)")
+    sqlite.execute("CREATE TRIGGER no BEFORE INSERT ON orders BEGIN SELECT RAISE(ABORT, 'no'); END")
+    Path("in.csv").write_text("id,more\n1,2\n")
+    source, target = Files("in.csv", contract={"id": "int"}), Table("orders", conn_id=sqlite.conn_id)
+    assert kinds(run_load(source, target, persist=True)) == ["not_loaded", ("extra_field", "more")]
+    assert [recheck(by="ada").resolved for _ in range(2)] == [[], []]
+    sqlite.execute("DROP TRIGGER no")
+    assert run_load(source, target, persist=True).loaded == 1
+    assert [issue.kind for issue in store.fetch_issues(state="open")] == ["extra_field"]
+
+
+@in_workplace
+def test_a_change_in_a_sensitive_field_alone_blocks_only_where_the_rest_always_changed():
+    def staff(day, first, ill):
+        content = ["id,ill\n", *(f"{first + row},{row == ill}\n" for row in range(30))]
+        return deliver(day, content, sensitive="ill")
+
+    snapshots = [staff(day, 0, ill=day) for day in range(3)]
+    assert not any(report.blocked for report in snapshots)
+    assert kinds(snapshots[2]) == ["repeated_batch"]
+    # These dates come first, so they have a history of their own.
+    assert [staff(day, first, 0).blocked for day, first in ((-9, 100), (-8, 200), (-7, 200))] == [0, 0, 1]
+
+
+def test_a_finding_that_only_warns_does_not_hide_that_nothing_is_fresh(tmp_path):
+    def found(rows, **split):
+        (path := tmp_path / "in.csv").write_text(f"id,ordered\n{rows}")
+        source = Files(path, contract={"id": "int", "ordered": "date"})
+        validation = DatatypeValidation(source, split=Split(**split) if split else None)
+        return kinds(run_checks([BatchHealth(source, fresh={"ordered": timedelta(days=1)}), validation]))
+
+    outputs = {"good": str(tmp_path / "good.csv"), "rejected": str(tmp_path / "bad.csv")}
+    assert found("1,\n" * 20 + "2,soon\n", **outputs) == [("stale", "ordered"), ("invalid_value", "ordered")]
+    assert found("1,soon\n") == [("invalid_value", "ordered")]
+    assert found("one,2026-03-02\n", **outputs) == [("invalid_value", "id")]
+
+
+@in_workplace
+def test_a_waiver_of_unreadable_times_does_not_lift_fresh():
+    options = {"contract": {"ordered": "date"}, "fresh": {"ordered": timedelta(days=1)}}
+    assert kinds(deliver(0, ["ordered\n", "soon\n"], **options)) == [("invalid_value", "ordered")]
+    waive_all()
+    assert deliver(0, None, **options).blocked
+
+
+def test_a_message_says_when_it_shows_a_shape(tmp_path):
+    (path := tmp_path / "in.csv").write_text("quantity,email\n0,a@example.org\n")
+    contract = {"quantity": "int > 0", "email": "string"}
+    for sensitive, said in (("email", "is a value of the shape '9' in"), (None, "is '0' in")):
+        (issue,) = run_checks(sources=Files(path, contract=contract, sensitive=sensitive)).issues
+        assert said in issue.message
