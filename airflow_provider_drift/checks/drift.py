@@ -8,7 +8,7 @@ from difflib import SequenceMatcher
 from enum import StrEnum
 from functools import lru_cache
 
-from airflow_provider_drift.checks.types.matrix import Matrix, Rule
+from airflow_provider_drift.checks.types.matrix import Conversion, Matrix
 from airflow_provider_drift.model.types import CONTAINERS, FREEFORM, INSTANTS, TEXTS, DataType, Kind
 
 # What a schema is found to be where a required field may now be null.
@@ -41,7 +41,7 @@ def type_change(found: DataType, expected: DataType, *, states_lengths: bool = F
     if found.kind in TEXTS and expected.kind in TEXTS and not states_lengths:
         return None
     rule = Matrix().rule(found, expected)
-    return {Rule.ALLOW: TypeChange.SAFE, Rule.REFUSE: TypeChange.INCOMPATIBLE}.get(
+    return {Conversion.ALLOW: TypeChange.SAFE, Conversion.REFUSE: TypeChange.INCOMPATIBLE}.get(
         rule, TypeChange.NEEDS_VALUE_CHECK
     )
 

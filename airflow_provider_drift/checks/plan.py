@@ -10,7 +10,7 @@ from functools import cached_property
 from typing import Any
 
 from airflow_provider_drift.checks.rules import BoundRule
-from airflow_provider_drift.checks.types.matrix import Matrix, Rule
+from airflow_provider_drift.checks.types.matrix import Conversion, Matrix
 from airflow_provider_drift.checks.validation import needs_test
 from airflow_provider_drift.model.checks import DatatypeValidation, KeyCheck, SchemaDrift, Tolerance
 from airflow_provider_drift.model.contract import Contract
@@ -150,9 +150,9 @@ class Validation:
         rule = self.matrix.rule(found.type, chain[-1].type)
         # Only decoding a file's values shows that they are intact. A database vouches for its own.
         if not isinstance(self.check.source, SqlSource) or found.name in self.ruled:
-            return rule is not Rule.REFUSE
+            return rule is not Conversion.REFUSE
         is_nested = chain[-1].type.kind in CONTAINERS | {Kind.JSON}
-        return needs_test(rule, chain[-1]) or (is_nested and rule is Rule.ALLOW)
+        return needs_test(rule, chain[-1]) or (is_nested and rule is Conversion.ALLOW)
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from airflow_provider_drift.checks.types.conversion import (
     prepared,
     with_shortcut,
 )
-from airflow_provider_drift.checks.types.matrix import Rule
+from airflow_provider_drift.checks.types.matrix import Conversion
 from airflow_provider_drift.checks.types.native import UNBOUNDED, Demand, demand_of
 from airflow_provider_drift.checks.types.spelling import ANY_CLOCK
 from airflow_provider_drift.dialects.base import Dialect, Sql, all_of, column, fill, only_if
@@ -51,9 +51,9 @@ def value_rules(field: Field) -> dict[str, Any]:
     return {rule: limit for rule, limit in field.rules.items() if rule not in ("format", "decimal_mark")}
 
 
-def needs_test(rule: Rule, field: Field) -> bool:
+def needs_test(rule: Conversion, field: Field) -> bool:
     """Whether each value must be tested. Otherwise the column's type alone decides, for or against."""
-    return rule is not Rule.REFUSE and (rule is not Rule.ALLOW or bool(value_rules(field)))
+    return rule is not Conversion.REFUSE and (rule is not Conversion.ALLOW or bool(value_rules(field)))
 
 
 def without_rules(field: Field) -> Field:

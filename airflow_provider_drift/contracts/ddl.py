@@ -12,10 +12,10 @@ from sqlglot import exp
 
 from airflow_provider_drift.contracts.diff import Renames
 from airflow_provider_drift.contracts.table_changes import (
-    Column,
     ColumnChange,
-    History,
+    LiveColumn,
     LiveTable,
+    VersionHistory,
     column_for,
     table_changes,
 )
@@ -122,7 +122,7 @@ class Plan:
     waiting_statements: list[str]
 
 
-def plan(table: LiveTable, history: History, confirm: Collection[str] = ()) -> Plan:
+def plan(table: LiveTable, history: VersionHistory, confirm: Collection[str] = ()) -> Plan:
     if not table.columns:
         return Plan([], [_create(table, history.contract)], [], [])
     changes = [one for one in table_changes(table, history, confirm) if not _is_as_it_is(table, one)]
@@ -151,7 +151,7 @@ def _assumed(table: str, dialect: str, contract: Contract) -> LiveTable:
         is_filled, is_key = field.default is not None, field.name in contract.primary_key
         type_, sql = str(_plain(field.type)), _type(field.type, bare)
         columns.append(
-            Column(field.name, type_, sql, field.required, is_filled, is_key, attributes=attributes)
+            LiveColumn(field.name, type_, sql, field.required, is_filled, is_key, attributes=attributes)
         )
     definitions = [_create(bare, contract).removesuffix(";")] if dialect == "sqlite" else []
     return replace(bare, columns=columns, definitions=definitions)
@@ -159,7 +159,7 @@ def _assumed(table: str, dialect: str, contract: Contract) -> LiveTable:
 
 def alter_table(table: str, dialect: str, old: Contract, new: Contract, renames: Renames = None) -> list[str]:
     """From one contract to the next, for a table that no run has seen."""
-    history, names = History([(old, None)]).then(new, renames), [field.name for field in old.fields]
+    history, names = VersionHistory([(old, None)]).then(new, renames), [field.name for field in old.fields]
     return plan(_assumed(table, dialect, old), history, names).statements
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from airflow_provider_drift.checks.drift import likely_renames
 from airflow_provider_drift.checks.rules import rules_after
-from airflow_provider_drift.checks.types.matrix import Matrix, Rule
+from airflow_provider_drift.checks.types.matrix import Conversion, Matrix
 from airflow_provider_drift.checks.validation import value_rules
 from airflow_provider_drift.contracts.quality.renames import quality_after
 from airflow_provider_drift.model.contract import Contract
@@ -227,7 +227,7 @@ def harm(old: DataType, new: DataType) -> tuple[bool, bool]:
 
 def _holds(wide: DataType, narrow: DataType) -> bool:
     # The matrix lets any integer become a boolean, which forgets its value.
-    return wide.kind is not Kind.BOOLEAN and Matrix().rule(narrow, wide) is Rule.ALLOW
+    return wide.kind is not Kind.BOOLEAN and Matrix().rule(narrow, wide) is Conversion.ALLOW
 
 
 def _rules(field: Field) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from dataclasses import field as default
 from decimal import Decimal
 from typing import Any
 
-from airflow_provider_drift.checks.types.matrix import Matrix, Rule
+from airflow_provider_drift.checks.types.matrix import Conversion, Matrix
 from airflow_provider_drift.contracts.diff import Renames, partners
 from airflow_provider_drift.model.contract import Contract
 from airflow_provider_drift.model.type_notation import parse_type
@@ -33,7 +33,7 @@ _EXACT = NUMBERS - FLOATS
 
 
 @dataclass(frozen=True)
-class Column:
+class LiveColumn:
     name: str
     # In our notation. ``any`` for one of the database's own types, which is never changed.
     type: str
@@ -63,7 +63,7 @@ class LiveTable:
     # Quoted, for SQL.
     name: str
     dialect: str
-    columns: list[Column] = default(default_factory=list)
+    columns: list[LiveColumn] = default(default_factory=list)
     # MySQL's collation that tells all texts apart.
     collation: str = ""
     # SQLite's statements for the table, and then for its indexes and triggers.
@@ -71,11 +71,11 @@ class LiveTable:
 
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any]) -> LiveTable:
-        return cls(**{**stored, "columns": [Column(**column) for column in stored["columns"]]})
+        return cls(**{**stored, "columns": [LiveColumn(**column) for column in stored["columns"]]})
 
 
 @dataclass(frozen=True)
-class History:
+class VersionHistory:
     """A contract's versions, oldest first, each with its renames since the one before.
 
     :param place: that of the version to fit.
@@ -90,8 +90,8 @@ class History:
     def contract(self) -> Contract:
         return self.versions[self.place][0]
 
-    def then(self, contract: Contract, renames: Renames) -> History:
-        return History([*self.versions, (contract, renames)], len(self.versions), len(self.versions))
+    def then(self, contract: Contract, renames: Renames) -> VersionHistory:
+        return VersionHistory([*self.versions, (contract, renames)], len(self.versions), len(self.versions))
 
     def lives(self) -> list[dict[int, Field]]:
         """Each field through its renames, by the places of the versions that have it."""
@@ -115,7 +115,7 @@ class ColumnChange:
     # add, rename, retype, relax (to take nulls) or drop.
     action: str
     # As it is now. None for one to add.
-    column: Column | None
+    column: LiveColumn | None
     # What it is to be called.
     name: str
     # What it is to hold, for add and retype.
@@ -140,7 +140,7 @@ def column_for(name: str, columns: Iterable[str]) -> str | None:
     return name if name in alike else alike.pop() if len(alike) == 1 else None
 
 
-def matched_columns(table: LiveTable, history: History) -> dict[str, Column]:
+def matched_columns(table: LiveTable, history: VersionHistory) -> dict[str, LiveColumn]:
     """By the name of each field, the column that has its values, under an earlier or later name too."""
     columns, now = {column.name: column for column in table.columns}, history.place
     lives = {life[now].name: life for life in history.lives() if now in life}
@@ -171,7 +171,9 @@ def matched_columns(table: LiveTable, history: History) -> dict[str, Column]:
             return {name: columns[column] for name, column in found.items()}
 
 
-def table_changes(table: LiveTable, history: History, narrow: Collection[str] = ()) -> list[ColumnChange]:
+def table_changes(
+    table: LiveTable, history: VersionHistory, narrow: Collection[str] = ()
+) -> list[ColumnChange]:
     """:param narrow: columns to give the contract's type even if the contract never had theirs."""
     matched, now, last = matched_columns(table, history), history.place, len(history.versions) - 1
     lives, names = history.lives(), _names(history.contract.fields)
@@ -214,7 +216,7 @@ def _names(fields: Iterable[Field]) -> list[str]:
     return [field.name for field in fields]
 
 
-def _spelling(table: LiveTable, matched: Mapping[str, Column], names: Sequence[str]) -> dict[str, str]:
+def _spelling(table: LiveTable, matched: Mapping[str, LiveColumn], names: Sequence[str]) -> dict[str, str]:
     """A table that has the contract's names in lower case gets new ones so too."""
     is_lower = all(column.name == column.name.lower() for column in table.columns)
     folds = is_lower and any(name != name.lower() == column.name for name, column in matched.items())
@@ -223,7 +225,7 @@ def _spelling(table: LiveTable, matched: Mapping[str, Column], names: Sequence[s
 
 
 def _retype(
-    column: Column, name: str, field: Field, former: Sequence[DataType], is_named: bool
+    column: LiveColumn, name: str, field: Field, former: Sequence[DataType], is_named: bool
 ) -> ColumnChange | None:
     have, want = column.data_type, field.type
     if have.kind is Kind.ANY or want.kind in (Kind.ANY, Kind.NULL) or want.kind in column.takes:
@@ -246,7 +248,7 @@ def _retype(
     return ColumnChange("retype", column, name, Field(field.name, want), not is_wider)
 
 
-def _fits(column: Column, field: Field) -> bool:
+def _fits(column: LiveColumn, field: Field) -> bool:
     have, want = column.data_type, field.type
     if want.kind in TEXTS and field.max_length:
         want = DataType(Kind.VARCHAR, length=min(field.max_length, want.length or field.max_length))
@@ -268,7 +270,7 @@ def holds(wide: DataType, narrow: DataType) -> bool:
         return all(have <= room for have, room in zip(_digits(narrow), wide.digits, strict=True))
     if narrow.kind is Kind.UUID and wide.kind is Kind.VARCHAR:
         return (wide.length or 0) >= 36
-    return Matrix().rule(narrow, wide) is Rule.ALLOW
+    return Matrix().rule(narrow, wide) is Conversion.ALLOW
 
 
 def _decimal(whole: int, fraction: int) -> DataType:

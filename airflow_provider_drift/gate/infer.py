@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Literal
 
 from airflow_provider_drift.checks.plan import SourcePlan
-from airflow_provider_drift.checks.types.matrix import Matrix, Rule
+from airflow_provider_drift.checks.types.matrix import Conversion, Matrix
 from airflow_provider_drift.contracts.amend import UNSEEN
 from airflow_provider_drift.gate.options import usable_memory, usable_threads
 from airflow_provider_drift.model.aliases import under_own_names
@@ -191,5 +191,5 @@ def _widest(types: list[DataType], seen: Seen) -> DataType:
     candidates = [
         type_ for type_ in [*types, DataType(Kind.DATETIME)] if type_.kind not in (Kind.STRING, Kind.BOOLEAN)
     ]
-    holds_all = (c for c in candidates if all(Matrix().rule(type_, c) is Rule.ALLOW for type_ in types))
+    holds_all = (c for c in candidates if all(Matrix().rule(type_, c) is Conversion.ALLOW for type_ in types))
     return types[0] if len(types) == 1 else next(holds_all, fallback)

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from airflow_provider_drift import compat
 from airflow_provider_drift.contracts.ddl import Plan, lost_values, plan
-from airflow_provider_drift.contracts.table_changes import History, LiveTable, matched_columns
+from airflow_provider_drift.contracts.table_changes import LiveTable, VersionHistory, matched_columns
 from airflow_provider_drift.gate.options import Options, usable_memory, usable_threads
 from airflow_provider_drift.gate.plan.contracts import file_binding, is_in_store, stored_binding
 from airflow_provider_drift.gate.plan.sources import BoundSources
@@ -113,7 +113,7 @@ def _fit(
 ) -> TableFit:
     place = str(target.conn_id), str(target.table)
 
-    def planned(table: LiveTable) -> tuple[History, Plan, list[str]]:
+    def planned(table: LiveTable) -> tuple[VersionHistory, Plan, list[str]]:
         # After the look, so that no change in the table is newer than the versions.
         history, stored = _history(wanted, place, table, options)
         return history, plan(table, history, [*listed(confirm), *stored]), stored
@@ -144,15 +144,15 @@ def _fit(
     return TableFit(applied, [*due.statements, *due.waiting_statements], unconfirmed, columns)
 
 
-def _is_latest(history: History) -> bool:
+def _is_latest(history: VersionHistory) -> bool:
     return history.place == len(history.versions) - 1
 
 
 def _history(
     wanted: Binding | Contract, place: tuple[str, str], live: LiveTable, options: Options
-) -> tuple[History, list[str]]:
+) -> tuple[VersionHistory, list[str]]:
     if isinstance(wanted, Contract):
-        return History([(wanted, None)]), []
+        return VersionHistory([(wanted, None)]), []
     from airflow_provider_drift.registry.targets import history_of
 
     history, confirmed = history_of(wanted, *place, live, conn_id=options.store_conn_id)
@@ -238,7 +238,9 @@ def _in_turns(session: Session, statement: str) -> None:
         time.sleep(_TURN_SECONDS / 4)
 
 
-def _apply(session: Session, table: LiveTable, due: Plan, target: Table, history: History) -> LiveTable:
+def _apply(
+    session: Session, table: LiveTable, due: Plan, target: Table, history: VersionHistory
+) -> LiveTable:
     retypes = [one for one in due.changes if one.action == "retype"]
     counts = [(one, query) for one in retypes if (query := lost_values(table, one))]
     # No value may arrive between the count and the change.

@@ -6,7 +6,7 @@ import re
 from dataclasses import replace
 from functools import partial
 
-from airflow_provider_drift.contracts.table_changes import Column, LiveTable
+from airflow_provider_drift.contracts.table_changes import LiveColumn, LiveTable
 from airflow_provider_drift.dialects.mysql import MARIADB_COLLATION, MYSQL_COLLATION
 from airflow_provider_drift.model.errors import ConfigError
 from airflow_provider_drift.model.types import CONTAINERS, INSTANTS, INTEGERS, NUMBERS, TEXTS, Kind
@@ -49,12 +49,12 @@ def _described(driver: Driver, parts: list[tuple[str, bool]]) -> LiveTable:
     return _DETAILS[dialect](driver, live, table.name)
 
 
-def _column(column: SqlColumn, key: tuple[str, ...]) -> Column:
+def _column(column: SqlColumn, key: tuple[str, ...]) -> LiveColumn:
     field, kind = column.field, column.field.type.kind
     # Labels, arrays, and what travels as text without being text.
     is_own = field.allowed or field.unjudged or kind in CONTAINERS
     is_own = is_own or (kind is Kind.STRING and column.stands_for >= TEXTS)
-    return Column(
+    return LiveColumn(
         field.name,
         "any" if is_own else str(field.type),
         "",
@@ -66,7 +66,7 @@ def _column(column: SqlColumn, key: tuple[str, ...]) -> Column:
     )
 
 
-def _taking(column: Column, kinds: frozenset[Kind]) -> Column:
+def _taking(column: LiveColumn, kinds: frozenset[Kind]) -> LiveColumn:
     return replace(column, takes=sorted({*column.takes, *map(str, kinds)}))
 
 

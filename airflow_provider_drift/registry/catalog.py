@@ -14,7 +14,7 @@ from airflow_provider_drift.model.contract import Contract
 from airflow_provider_drift.model.declaration import listed
 from airflow_provider_drift.model.errors import ConfigError, ContractError, suggest
 from airflow_provider_drift.model.stored import Stored, as_moment
-from airflow_provider_drift.registry.transaction import Ledger, read, write
+from airflow_provider_drift.registry.transaction import Transaction, read, write
 from airflow_provider_drift.registry.values import Entry, Version, parsed
 from airflow_provider_drift.store.filters import DagIds
 from airflow_provider_drift.store.values import NotFoundError, RefusedError
@@ -23,19 +23,19 @@ AUTO_ACCEPT = ("none", "safe", "all")
 
 
 def list_contracts(*, conn_id: str | None = None, dag_ids: DagIds = None) -> list[Entry]:
-    with read(conn_id, dag_ids) as ledger:
-        return ledger.entries()
+    with read(conn_id, dag_ids) as transaction:
+        return transaction.entries()
 
 
 def get_contract(name: str, *, conn_id: str | None = None, dag_ids: DagIds = None) -> Entry:
-    with read(conn_id, dag_ids) as ledger:
-        return ledger.entries(name)[0]
+    with read(conn_id, dag_ids) as transaction:
+        return transaction.entries(name)[0]
 
 
 def versions(name: str, *, conn_id: str | None = None, dag_ids: DagIds = None) -> list[Version]:
     """Oldest first."""
-    with read(conn_id, dag_ids) as ledger:
-        return ledger.versions(ledger.named(name).name)
+    with read(conn_id, dag_ids) as transaction:
+        return transaction.versions(transaction.named(name).name)
 
 
 def show(
@@ -47,21 +47,21 @@ def show(
     dag_ids: DagIds = None,
 ) -> Version:
     """The latest version, a given one, or the one in force at a time. Before any was, that is the first."""
-    with read(conn_id, dag_ids) as ledger:
-        return version_of(ledger, Stored(name, version=version, as_of=as_of))
+    with read(conn_id, dag_ids) as transaction:
+        return version_of(transaction, Stored(name, version=version, as_of=as_of))
 
 
-def version_of(ledger: Ledger, wanted: Stored) -> Version:
-    row = ledger.named(wanted.name)
+def version_of(transaction: Transaction, wanted: Stored) -> Version:
+    row = transaction.named(wanted.name)
     if wanted.as_of is not None:
-        number = ledger.rows.version_at(row.name, as_moment(wanted.as_of)) or 1
+        number = transaction.rows.version_at(row.name, as_moment(wanted.as_of)) or 1
     elif wanted.version is None:
         number = row.version
     else:
         number = int(wanted.version) if str(wanted.version).isdecimal() else 0
     if not 1 <= number <= row.version:
         raise NotFoundError(f"{row.name!r} has no version {wanted.version!r}. Its latest is {row.version}.")
-    return ledger.versions(row.name, number)[0]
+    return transaction.versions(row.name, number)[0]
 
 
 def as_stored(declared: Any) -> Stored | None:
@@ -74,24 +74,24 @@ def resolve(declared: Any, *, conn_id: str | None = None, dag_ids: DagIds = None
     """Load anything that ``contract=`` takes, but for a source. Only a stored contract opens the store."""
     if (wanted := as_stored(declared)) is None:
         return load_contract(declared)
-    with read(conn_id, dag_ids) as ledger:
-        return version_of(ledger, wanted).contract
+    with read(conn_id, dag_ids) as transaction:
+        return version_of(transaction, wanted).contract
 
 
 def diff(old: Any, new: Any, *, conn_id: str | None = None, dag_ids: DagIds = None) -> list[Change]:
     """Compare two contracts: files, ``Contract`` values, or stored ones such as ``"orders@2"``."""
     if (one := as_stored(old)) and (other := as_stored(new)):
-        with read(conn_id, dag_ids) as ledger:
-            return _between(ledger, version_of(ledger, one), version_of(ledger, other))
+        with read(conn_id, dag_ids) as transaction:
+            return _between(transaction, version_of(transaction, one), version_of(transaction, other))
     before, after = (resolve(side, conn_id=conn_id, dag_ids=dag_ids) for side in (old, new))
     return diff_contracts(before, after)
 
 
-def _between(ledger: Ledger, old: Version, new: Version) -> list[Change]:
+def _between(transaction: Transaction, old: Version, new: Version) -> list[Change]:
     if old.name != new.name:
         return diff_contracts(old.contract, new.contract)
     first, last = sorted((old.version, new.version))
-    known = fates(ledger.history(old.name, first, last))
+    known = fates(transaction.history(old.name, first, last))
     if old.version > new.version:
         known = dict.fromkeys(old.contract.paths) | {now: path for path, now in known.items() if now}
     return diff_contracts(old.contract, new.contract, renames_by(known, old.contract, new.contract))
@@ -141,34 +141,36 @@ def register(
     loaded = load_contract(contract, base_dir=base_dir, name=name or "contract")
     name = check_name(loaded.name if name is None else name)
     odcs = storable(loaded, name)
-    with write(conn_id, by, dag_ids, create=True) as ledger:
+    with write(conn_id, by, dag_ids, create=True) as transaction:
         if base_version is not None:
-            ledger.require_base(name, row.version if (row := ledger.find(name)) else 0, base_version)
-        version = put(ledger, name, odcs, confirm_unreadable, effective_from=effective_from, note=note)
-        apply_settings(ledger, name, **settings)
+            transaction.require_base(
+                name, row.version if (row := transaction.find(name)) else 0, base_version
+            )
+        version = put(transaction, name, odcs, confirm_unreadable, effective_from=effective_from, note=note)
+        apply_settings(transaction, name, **settings)
         return version
 
 
-def put(ledger: Ledger, name: str, odcs: str, confirm_unreadable: bool, **facts: Any) -> Version:
+def put(transaction: Transaction, name: str, odcs: str, confirm_unreadable: bool, **facts: Any) -> Version:
     new = parsed(odcs)
-    if ledger.find(name) is None:
-        return ledger.append(name, odcs, **facts)
-    latest = ledger.latest(ledger.editable(name))
-    ledger.note_review(name)
+    if transaction.find(name) is None:
+        return transaction.append(name, odcs, **facts)
+    latest = transaction.latest(transaction.editable(name))
+    transaction.note_review(name)
     if latest.contract == new:
-        return _redated(ledger, latest, facts.get("effective_from"))
+        return _redated(transaction, latest, facts.get("effective_from"))
     if not confirm_unreadable:
-        ledger.require_readable(name, new)
-    return ledger.append(name, odcs, **facts)
+        transaction.require_readable(name, new)
+    return transaction.append(name, odcs, **facts)
 
 
-def _redated(ledger: Ledger, version: Version, effective_from: Any) -> Version:
+def _redated(transaction: Transaction, version: Version, effective_from: Any) -> Version:
     since = version.effective_from if effective_from is None else as_moment(effective_from)
     if since == version.effective_from:
         return version
-    moved = f"{ledger.by} moved its date from {version.effective_from:%Y-%m-%d %H:%M} UTC."
+    moved = f"{transaction.by} moved its date from {version.effective_from:%Y-%m-%d %H:%M} UTC."
     note = " ".join(filter(None, (version.note, moved)))
-    ledger.rows.update_version(version.name, version.version, effective_from=since, note=note)
+    transaction.rows.update_version(version.name, version.version, effective_from=since, note=note)
     return replace(version, effective_from=since, note=note)
 
 
@@ -181,16 +183,16 @@ def configure(
         rows, with its ``table_conn_id`` or ``dialect``;
         ``used_by``, DAGs that use it though no gate of theirs names it.
     """
-    with write(conn_id, by, dag_ids) as ledger:
-        name = ledger.named(name).name
-        if ledger.editable(name).file and settings.get("auto_accept") not in (None, "none"):
+    with write(conn_id, by, dag_ids) as transaction:
+        name = transaction.named(name).name
+        if transaction.editable(name).file and settings.get("auto_accept") not in (None, "none"):
             raise RefusedError("A run cannot accept changes to a file. Register the contract first.")
-        apply_settings(ledger, name, **settings)
-        return ledger.entries(name)[0]
+        apply_settings(transaction, name, **settings)
+        return transaction.entries(name)[0]
 
 
 def apply_settings(
-    ledger: Ledger,
+    transaction: Transaction,
     name: str,
     *,
     auto_accept: str | None = None,
@@ -209,9 +211,9 @@ def apply_settings(
         values["target"] = {"table": table, "dialect": dialect, "conn_id": table_conn_id}
     elif dialect or table_conn_id:
         raise ConfigError("dialect and table_conn_id say how to alter a table, so they need table.")
-    if ledger.dag_ids is not None and not ledger.dag_ids.issuperset(listed(used_by)):
+    if transaction.dag_ids is not None and not transaction.dag_ids.issuperset(listed(used_by)):
         raise RefusedError("used_by names DAGs that you may not edit.")
-    ledger.rows.update_contract(name, **values)
-    ledger.use(name, listed(used_by))
-    if not ledger.may_edit(ledger.find(name)):
+    transaction.rows.update_contract(name, **values)
+    transaction.use(name, listed(used_by))
+    if not transaction.may_edit(transaction.find(name)):
         raise RefusedError("A new contract needs used_by, with DAGs that you may edit.")

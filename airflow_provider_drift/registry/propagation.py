@@ -17,7 +17,7 @@ from airflow_provider_drift.model.errors import ConfigError, ContractError
 from airflow_provider_drift.model.run import RunRef
 from airflow_provider_drift.registry import proposing, review, targets
 from airflow_provider_drift.registry.catalog import apply_settings, check_name, storable
-from airflow_provider_drift.registry.transaction import Ledger, read, write
+from airflow_provider_drift.registry.transaction import Transaction, read, write
 from airflow_provider_drift.registry.values import (
     Derivation,
     Entry,
@@ -64,25 +64,25 @@ def derive(
     how = declared(inputs, kind, sql, sql_dialect, database_conn_id)
     if ask_database and how.conn_id is None:
         raise ConfigError("ask_database needs sql and database_conn_id.")
-    with read(conn_id, dag_ids) as ledger:
-        _order(_graph(ledger) | {check_name(name): how.inputs})
-        rows = [ledger.readable(one) for one in how.inputs]
+    with read(conn_id, dag_ids) as transaction:
+        _order(_graph(transaction) | {check_name(name): how.inputs})
+        rows = [transaction.readable(one) for one in how.inputs]
         if files := [row.name for row in rows if row.file]:
             raise ConfigError(f"{files[0]} is kept in a file. Register it, to derive from it.")
-        given = {row.name: ledger.latest(row).contract for row in rows}
-        current = ledger.latest(row).contract if (row := ledger.find(name)) else None
+        given = {row.name: transaction.latest(row).contract for row in rows}
+        current = transaction.latest(row).contract if (row := transaction.find(name)) else None
     output = computed(name, how, given, current, ask_database, {})
-    with write(conn_id, by, dag_ids) as ledger:
-        _order(_graph(ledger) | {name: how.inputs})
-        if ledger.find(name) is None:
-            ledger.append(name, storable(output), note=f"Derived from {', '.join(how.inputs)}.")
+    with write(conn_id, by, dag_ids) as transaction:
+        _order(_graph(transaction) | {name: how.inputs})
+        if transaction.find(name) is None:
+            transaction.append(name, storable(output), note=f"Derived from {', '.join(how.inputs)}.")
         else:
-            ledger.editable(name)
-        ledger.rows.update_contract(name, derivation=asdict(how))
-        ledger.supersede(ledger.rows.proposals(name, [ProposalState.PENDING], origin=ORIGIN))
-        apply_settings(ledger, name, **settings)
-        ledger.note_review(name)
-        return ledger.entries(name)[0]
+            transaction.editable(name)
+        transaction.rows.update_contract(name, derivation=asdict(how))
+        transaction.supersede(transaction.rows.proposals(name, [ProposalState.PENDING], origin=ORIGIN))
+        apply_settings(transaction, name, **settings)
+        transaction.note_review(name)
+        return transaction.entries(name)[0]
 
 
 def impact(
@@ -102,29 +102,32 @@ def impact(
     """
     if (contract is not None and (name is None or proposal_id is not None)) or (only and proposal_id is None):
         raise ConfigError("Give a proposal_id, with or without only; or a name, with or without a contract.")
-    with read(conn_id, dag_ids) as ledger:
+    with read(conn_id, dag_ids) as transaction:
         new, renames = None, None
-        name = name if name is None else ledger.named(name).name
+        name = name if name is None else transaction.named(name).name
         if proposal_id is not None:
-            proposal = proposing.load(ledger, proposal_id)
+            proposal = proposing.load(transaction, proposal_id)
             if name not in (None, proposal.name):
                 raise ConfigError(f"Proposal {proposal_id} is not about {name!r}.")
-            name, row = proposal.name, ledger.readable(proposal.name)
-            ledger.require_base(name, row.version, proposal.base_version)
-            base, only = ledger.versions(name, proposal.amends)[0], None if only is None else listed(only)
+            name, row = proposal.name, transaction.readable(proposal.name)
+            transaction.require_base(name, row.version, proposal.base_version)
+            base, only = (
+                transaction.versions(name, proposal.amends)[0],
+                None if only is None else listed(only),
+            )
             new, renames = (
                 amended(base.contract, proposal.contract, only, proposal.renames),
                 proposal.renames_among(only),
             )
             if base.version != row.version:
                 # Contracts are derived from the latest version, which stays as it is.
-                new = ledger.latest(row).contract
+                new = transaction.latest(row).contract
         elif contract is not None and name is not None:
             new = parsed(storable(load_contract(contract, name=name), name))
-        nodes = _walk(ledger, name, ask_database, new, renames)
+        nodes = _walk(transaction, name, ask_database, new, renames)
         if proposal_id is not None:
             nodes[0].proposal_id = proposal_id
-        return _impact(ledger, nodes)
+        return _impact(transaction, nodes)
 
 
 def propagate(
@@ -144,22 +147,24 @@ def propagate(
     :param accept: accept them at once, all or none.
     :param ask_database: have the real database describe each query that has a connection.
     """
-    with read(conn_id, dag_ids) as ledger:
-        nodes = _walk(ledger, name if name is None else ledger.named(name).name, ask_database)
-    with write(conn_id, by, dag_ids) as ledger:
+    with read(conn_id, dag_ids) as transaction:
+        nodes = _walk(transaction, name if name is None else transaction.named(name).name, ask_database)
+    with write(conn_id, by, dag_ids) as transaction:
         for node in nodes:
-            ledger.require_base(
-                node.row.name, ledger.rows.contracts(node.row.name)[0].version, node.base.version
+            transaction.require_base(
+                node.row.name, transaction.rows.contracts(node.row.name)[0].version, node.base.version
             )
-        own = [node for node in nodes if ledger.may_edit(node.row)]
+        own = [node for node in nodes if transaction.may_edit(node.row)]
         for node in own:
             if node.proposed:
                 node.proposal_id = proposing.propose(
-                    ledger, node.base, node.proposed, node.renames, ORIGIN, inputs=node.inputs
+                    transaction, node.base, node.proposed, node.renames, ORIGIN, inputs=node.inputs
                 )
             else:
-                ledger.supersede(ledger.rows.proposals(node.row.name, [ProposalState.PENDING], origin=ORIGIN))
-        result = _impact(ledger, nodes)
+                transaction.supersede(
+                    transaction.rows.proposals(node.row.name, [ProposalState.PENDING], origin=ORIGIN)
+                )
+        result = _impact(transaction, nodes)
         if not accept:
             return result
         if any(node.status is Status.CHANGES and node not in own for node in nodes):
@@ -167,7 +172,12 @@ def propagate(
         for node in own:
             if node.status is Status.CHANGES and node.proposal_id:
                 review.take(
-                    ledger, node.proposal_id, node.base.version, None, confirm_unreadable, decisions_seen=0
+                    transaction,
+                    node.proposal_id,
+                    node.base.version,
+                    None,
+                    confirm_unreadable,
+                    decisions_seen=0,
                 )
         return replace(result, in_step=not any(node.status in _STUCK for node in nodes))
 
@@ -195,8 +205,8 @@ class _Node:
             self.proposed, self.renames, self.status = odcs, renames, Status.CHANGES
 
 
-def _graph(ledger: Ledger) -> dict[str, list[str]]:
-    rows = sorted(ledger.rows.contracts(), key=lambda row: row.name)
+def _graph(transaction: Transaction) -> dict[str, list[str]]:
+    rows = sorted(transaction.rows.contracts(), key=lambda row: row.name)
     return {row.name: row.derivation["inputs"] for row in rows if row.derivation}
 
 
@@ -210,16 +220,20 @@ def _order(graph: Mapping[str, list[str]]) -> list[str]:
 
 
 def _walk(
-    ledger: Ledger, root: str | None, ask_database: bool, new: Contract | None = None, renames: Renames = None
+    transaction: Transaction,
+    root: str | None,
+    ask_database: bool,
+    new: Contract | None = None,
+    renames: Renames = None,
 ) -> list[_Node]:
     """The root and all below it, inputs first, each as it would be if all before it were accepted."""
 
     def standing(name: str) -> _Node:
-        return _Node(row := ledger.find(name), ledger.latest(row))
+        return _Node(row := transaction.find(name), transaction.latest(row))
 
-    graph, nodes = _graph(ledger), dict[str, _Node]()
+    graph, nodes = _graph(transaction), dict[str, _Node]()
     if root is not None:
-        nodes[root] = standing(ledger.readable(root).name)
+        nodes[root] = standing(transaction.readable(root).name)
         if new is not None:
             nodes[root].become(new, renames)
     for name in _order(graph):
@@ -230,12 +244,14 @@ def _walk(
             node = nodes[name] = standing(name)
             if sources:
                 _recompute(
-                    ledger, node, {one: nodes.get(one) or standing(one) for one in sources}, ask_database
+                    transaction, node, {one: nodes.get(one) or standing(one) for one in sources}, ask_database
                 )
     return list(nodes.values())
 
 
-def _recompute(ledger: Ledger, node: _Node, inputs: Mapping[str, _Node], ask_database: bool) -> None:
+def _recompute(
+    transaction: Transaction, node: _Node, inputs: Mapping[str, _Node], ask_database: bool
+) -> None:
     from airflow_provider_drift.registry.derivation import computed
 
     how = Derivation(**node.row.derivation)
@@ -244,7 +260,7 @@ def _recompute(ledger: Ledger, node: _Node, inputs: Mapping[str, _Node], ask_dat
         node.status, node.reason = Status.UNKNOWN, f"It depends on what becomes of {', '.join(stuck)}."
     elif how.kind == "code":
         reviewed = {
-            name: ledger.versions(name, number)[0].contract for name, number in node.row.reviewed.items()
+            name: transaction.versions(name, number)[0].contract for name, number in node.row.reviewed.items()
         }
         if changed := [name for name, one in inputs.items() if parsed(one.odcs) != reviewed[name]]:
             node.status = Status.NEEDS_OWNER
@@ -255,7 +271,7 @@ def _recompute(ledger: Ledger, node: _Node, inputs: Mapping[str, _Node], ask_dat
         # Only a field that no input has can have been renamed there, and history is slow to read.
         if current.paths.keys() - {path for contract in given.values() for path in contract.paths}:
             for name, one in inputs.items():
-                known |= fates([*ledger.history(name), (given[name], one.renames)])
+                known |= fates([*transaction.history(name), (given[name], one.renames)])
         try:
             output = computed(node.row.name, how, given, current, ask_database, known)
             node.become(output, renames_by(known, current, output))
@@ -265,22 +281,24 @@ def _recompute(ledger: Ledger, node: _Node, inputs: Mapping[str, _Node], ask_dat
             node.broken_columns = getattr(error, "columns", [f.name for f in node.base.contract.fields])
     if node.status is Status.CHANGES:
         key = proposing.identity(node.base, node.base.version, node.odcs, node.renames, ORIGIN, node.inputs)
-        for row in ledger.rows.proposals(states=[ProposalState.PENDING, ProposalState.IGNORED], identity=key):
+        for row in transaction.rows.proposals(
+            states=[ProposalState.PENDING, ProposalState.IGNORED], identity=key
+        ):
             node.proposal_id = row.id
         changes = diff_contracts(node.base.contract, parsed(node.odcs), node.renames)
-        if refusal := proposing.standing_refusal(ledger, node.base, changes, node.inputs):
+        if refusal := proposing.standing_refusal(transaction, node.base, changes, node.inputs):
             node.status, node.reason = Status.IGNORED, refusal.note
 
 
-def _impact(ledger: Ledger, nodes: Sequence[_Node]) -> Impact:
-    shown = {node.row.name: node for node in nodes if ledger.may_read(node.row)}
-    steps = [_step(ledger, node) for node in shown.values()]
+def _impact(transaction: Transaction, nodes: Sequence[_Node]) -> Impact:
+    shown = {node.row.name: node for node in nodes if transaction.may_read(node.row)}
+    steps = [_step(transaction, node) for node in shown.values()]
     still = (Status.UNCHANGED, Status.IGNORED)
     return Impact(
         steps=steps,
         edges=[
             (one, name)
-            for name, inputs in _graph(ledger).items()
+            for name, inputs in _graph(transaction).items()
             for one in inputs
             if {one, name} <= shown.keys()
         ],
@@ -290,7 +308,7 @@ def _impact(ledger: Ledger, nodes: Sequence[_Node]) -> Impact:
     )
 
 
-def _step(ledger: Ledger, node: _Node) -> ImpactStep:
+def _step(transaction: Transaction, node: _Node) -> ImpactStep:
     row, old, new = node.row, node.base.contract, parsed(node.odcs)
     changes = diff_contracts(old, new, node.renames)
     return ImpactStep(
@@ -302,8 +320,8 @@ def _step(ledger: Ledger, node: _Node) -> ImpactStep:
         columns=node.broken_columns or list(dict.fromkeys(change.path for change in changes if change.path)),
         reason=node.reason,
         owner=row.owner,
-        dag_ids=ledger.dags_of(row),
-        alter=targets.statements_for(ledger, row, new, node.renames) if changes else [],
-        unreadable=ledger.unreadable(row.name, new, node.renames) if changes else Partitions(0, []),
+        dag_ids=transaction.dags_of(row),
+        alter=targets.statements_for(transaction, row, new, node.renames) if changes else [],
+        unreadable=transaction.unreadable(row.name, new, node.renames) if changes else Partitions(0, []),
         proposal_id=node.proposal_id,
     )

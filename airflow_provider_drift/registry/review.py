@@ -14,7 +14,7 @@ from airflow_provider_drift.model.declaration import listed
 from airflow_provider_drift.model.errors import ConfigError
 from airflow_provider_drift.model.stored import as_moment
 from airflow_provider_drift.registry.proposing import PENDING, load, needed_from
-from airflow_provider_drift.registry.transaction import Ledger, write
+from airflow_provider_drift.registry.transaction import Transaction, write
 from airflow_provider_drift.registry.values import Proposal, ProposalState, StaleError, Version
 from airflow_provider_drift.store.columns import fingerprint
 from airflow_provider_drift.store.filters import DagIds
@@ -46,11 +46,11 @@ def accept(
         run with the drift.
     :param decisions_seen: how many ``decisions`` it had when the person reviewed it. Refuse if it has more.
     """
-    with write(conn_id, by, dag_ids) as ledger:
-        changes, ids = load(ledger, proposal_id).changes, None if only is None else listed(only)
+    with write(conn_id, by, dag_ids) as transaction:
+        changes, ids = load(transaction, proposal_id).changes, None if only is None else listed(only)
         chosen = with_aliases(changes, ids, keep_names=keep_names, aliases=aliases)
         return take(
-            ledger,
+            transaction,
             proposal_id,
             base_version,
             chosen,
@@ -77,9 +77,9 @@ def accept_all(
     :param base_versions: from the id of each to its base version.
     :param decisions_seen: as for ``accept``. With 0, refuse if any has been ignored.
     """
-    with write(conn_id, by, dag_ids) as ledger:
+    with write(conn_id, by, dag_ids) as transaction:
         return [
-            take(ledger, id_, base, None, confirm_unreadable, effective_from, note, decisions_seen)
+            take(transaction, id_, base, None, confirm_unreadable, effective_from, note, decisions_seen)
             for id_, base in base_versions.items()
         ]
 
@@ -94,17 +94,17 @@ def ignore(
     dag_ids: DagIds = None,
 ) -> Proposal:
     """Keep the contract as it is. The drift is still reported, but not proposed again for this version."""
-    with write(conn_id, by, dag_ids) as ledger:
-        proposal = load(ledger, proposal_id)
-        row = ledger.editable(proposal.name)
-        if _is_repeat(ledger, proposal, base_version, [], note):
+    with write(conn_id, by, dag_ids) as transaction:
+        proposal = load(transaction, proposal_id)
+        row = transaction.editable(proposal.name)
+        if _is_repeat(transaction, proposal, base_version, [], note):
             return proposal
-        _require_open(ledger, proposal, row, base_version, decisions_seen=0)
-        return _decide(ledger, proposal, [], note)
+        _require_open(transaction, proposal, row, base_version, decisions_seen=0)
+        return _decide(transaction, proposal, [], note)
 
 
 def take(
-    ledger: Ledger,
+    transaction: Transaction,
     proposal_id: int,
     base_version: int,
     only: list[str] | None,
@@ -113,47 +113,51 @@ def take(
     note: str | None = None,
     decisions_seen: int | None = None,
 ) -> Proposal:
-    proposal = load(ledger, proposal_id)
-    row = ledger.editable(proposal.name)
+    proposal = load(transaction, proposal_id)
+    row = transaction.editable(proposal.name)
     taken = [change.id for change in proposal.changes] if only is None else only
     since = None if effective_from is None else as_moment(effective_from)
-    if taken and _is_repeat(ledger, proposal, base_version, taken, note, since):
+    if taken and _is_repeat(transaction, proposal, base_version, taken, note, since):
         return proposal
-    _require_open(ledger, proposal, row, base_version, decisions_seen)
-    _require_inputs(ledger, proposal)
-    base, renames = ledger.versions(row.name, proposal.amends)[0].contract, proposal.renames_among(only)
+    _require_open(transaction, proposal, row, base_version, decisions_seen)
+    _require_inputs(transaction, proposal)
+    base, renames = transaction.versions(row.name, proposal.amends)[0].contract, proposal.renames_among(only)
     new = amended(base, proposal.contract, only, proposal.renames)
     if new == base:
         raise ConfigError("On their own, these changes leave the contract as it is.")
-    since = since or needed_from(ledger, proposal_id) or ledger.now
+    since = since or needed_from(transaction, proposal_id) or transaction.now
     facts = {"note": note, "proposal_id": proposal_id}
     if proposal.amends != row.version:
         # The latest version stays what it is, and so all that it can read.
-        version = _insert(ledger, proposal, new, since, facts)
-        return _decide(ledger, proposal, taken, note, version=version.version)
+        version = _insert(transaction, proposal, new, since, facts)
+        return _decide(transaction, proposal, taken, note, version=version.version)
     if not confirm_unreadable:
-        ledger.require_readable(row.name, new, renames)
+        transaction.require_readable(row.name, new, renames)
     if row.file:
-        return _decide(ledger, proposal, taken, note, edited=_edited(ledger, row, base, new, renames))
-    version = ledger.append(row.name, new.to_odcs(), effective_from=since, renames=renames, **facts)
-    return _decide(ledger, proposal, taken, note, version=version.version)
+        return _decide(
+            transaction, proposal, taken, note, edited=_edited(transaction, row, base, new, renames)
+        )
+    version = transaction.append(row.name, new.to_odcs(), effective_from=since, renames=renames, **facts)
+    return _decide(transaction, proposal, taken, note, version=version.version)
 
 
-def _edited(ledger: Ledger, row: Any, base: Contract, new: Contract, renames: dict[str, str]) -> str:
+def _edited(
+    transaction: Transaction, row: Any, base: Contract, new: Contract, renames: dict[str, str]
+) -> str:
     from airflow_provider_drift.contracts.odcs.editor import edited_odcs
 
-    text, path = ledger.rows.versions(row.name, row.version)[0].file_text, Path(row.file)
+    text, path = transaction.rows.versions(row.name, row.version)[0].file_text, Path(row.file)
     if path.is_file() and path.read_bytes().decode(errors="replace") != text:
         raise StaleError(f"{row.file} has changed since this proposal. Run the gate again.")
     return edited_odcs(text, base, new, renames, str(path.parent))
 
 
 def _insert(
-    ledger: Ledger, proposal: Proposal, new: Contract, since: datetime, facts: Mapping[str, Any]
+    transaction: Transaction, proposal: Proposal, new: Contract, since: datetime, facts: Mapping[str, Any]
 ) -> Version:
     """Put a version in force before later ones. The highest in force counts, so those are stated again."""
     later: list[Version] = []
-    for version in reversed(ledger.versions(proposal.name)[proposal.amends :]):
+    for version in reversed(transaction.versions(proposal.name)[proposal.amends :]):
         if not later or version.effective_from < later[0].effective_from:
             later.insert(0, version)
     if since >= later[0].effective_from:
@@ -161,18 +165,18 @@ def _insert(
             f"This changes version {proposal.amends}, which version {later[0].version} follows on "
             f"{later[0].effective_from:%Y-%m-%d %H:%M} UTC. Choose an earlier date."
         )
-    inserted = last = ledger.append(proposal.name, new.to_odcs(), effective_from=since, **facts)
+    inserted = last = transaction.append(proposal.name, new.to_odcs(), effective_from=since, **facts)
     for version in later:
         if version.contract != last.contract:
             note = f"Version {version.version} again, which stays in force from its date."
-            last = ledger.append(
+            last = transaction.append(
                 proposal.name, version.odcs, effective_from=version.effective_from, note=note
             )
     return inserted
 
 
 def _is_repeat(
-    ledger: Ledger,
+    transaction: Transaction,
     proposal: Proposal,
     base_version: int,
     taken: Collection[str],
@@ -180,33 +184,33 @@ def _is_repeat(
     since: datetime | None = None,
 ) -> bool:
     """Whether this person's decision stands already, as after a double click or a retry."""
-    if (proposal.decided_by, proposal.base_version) != (ledger.by, base_version):
+    if (proposal.decided_by, proposal.base_version) != (transaction.by, base_version):
         return False
     if (
         since
         and proposal.version
-        and ledger.versions(proposal.name, proposal.version)[0].effective_from != since
+        and transaction.versions(proposal.name, proposal.version)[0].effective_from != since
     ):
         return False
     return set(taken) == set(proposal.accepted or ()) and note in (None, proposal.note)
 
 
 def _require_open(
-    ledger: Ledger, proposal: Proposal, row: Any, base_version: int, decisions_seen: int | None
+    transaction: Transaction, proposal: Proposal, row: Any, base_version: int, decisions_seen: int | None
 ) -> None:
     # An ignored proposal is not made a second time, so whoever knows of that may still accept it.
     is_unseen = decisions_seen is not None and len(proposal.decisions) > decisions_seen
     if proposal.state is ProposalState.ACCEPTED or is_unseen:
         raise StaleError(f"Proposal {proposal.id} is already {proposal.state}. {proposal.decisions[-1]}")
     for stated in (base_version, proposal.base_version):
-        ledger.require_base(row.name, row.version, stated)
+        transaction.require_base(row.name, row.version, stated)
     if proposal.state is ProposalState.SUPERSEDED:
         raise StaleError(f"Proposal {proposal.id} is already superseded. {proposal.note or ''}".strip())
 
 
-def _require_inputs(ledger: Ledger, proposal: Proposal) -> None:
-    for name, expected in (ledger.rows.proposals(id=proposal.id)[0].inputs or {}).items():
-        if fingerprint(ledger.latest(ledger.find(name)).odcs) != expected:
+def _require_inputs(transaction: Transaction, proposal: Proposal) -> None:
+    for name, expected in (transaction.rows.proposals(id=proposal.id)[0].inputs or {}).items():
+        if fingerprint(transaction.latest(transaction.find(name)).odcs) != expected:
             raise StaleError(
                 f"Proposal {proposal.id} was computed from another {name!r} than the current one. "
                 "Accept that contract's proposal first, or propagate again."
@@ -214,7 +218,7 @@ def _require_inputs(ledger: Ledger, proposal: Proposal) -> None:
 
 
 def _decide(
-    ledger: Ledger, proposal: Proposal, taken: list[str], note: str | None, **result: Any
+    transaction: Transaction, proposal: Proposal, taken: list[str], note: str | None, **result: Any
 ) -> Proposal:
     offered = [
         id_
@@ -222,19 +226,19 @@ def _decide(
         for id_ in (change.halves if any(half in taken for half in change.halves) else [change.id])
     ]
     offered = in_place_of(proposal.changes, offered, pairs_among(proposal.changes, taken))
-    ledger.decide(proposal.name, proposal.id, {id_: id_ in taken for id_ in offered}, note=note)
+    transaction.decide(proposal.name, proposal.id, {id_: id_ in taken for id_ in offered}, note=note)
     if result:
-        ledger.rows.update_proposals([proposal.id], **result)
+        transaction.rows.update_proposals([proposal.id], **result)
     if proposal.unless_all(taken) is not None:
         why = f"It took all of proposal {proposal.id} for granted. Propagate again."
-        _withdraw_below(ledger, proposal.name, proposal.odcs, why)
-    return load(ledger, proposal.id)
+        _withdraw_below(transaction, proposal.name, proposal.odcs, why)
+    return load(transaction, proposal.id)
 
 
-def _withdraw_below(ledger: Ledger, name: str, odcs: str, why: str) -> None:
+def _withdraw_below(transaction: Transaction, name: str, odcs: str, why: str) -> None:
     """Withdraw the proposals that were derived from a contract which will now never exist."""
-    names = {row.digest: row.name for row in ledger.rows.contracts()}
-    for row in ledger.rows.proposals(states=[PENDING]):
+    names = {row.digest: row.name for row in transaction.rows.contracts()}
+    for row in transaction.rows.proposals(states=[PENDING]):
         if (row.inputs or {}).get(name) == fingerprint(odcs):
-            ledger.supersede([row], why)
-            _withdraw_below(ledger, names[row.contract], row.odcs, why)
+            transaction.supersede([row], why)
+            _withdraw_below(transaction, names[row.contract], row.odcs, why)

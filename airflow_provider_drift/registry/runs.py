@@ -21,7 +21,7 @@ from airflow_provider_drift.model.types import FREEFORM, Field, Kind
 from airflow_provider_drift.registry import review
 from airflow_provider_drift.registry.catalog import check_name, put, storable, version_of
 from airflow_provider_drift.registry.proposing import load, propose
-from airflow_provider_drift.registry.transaction import Ledger, read, write
+from airflow_provider_drift.registry.transaction import Transaction, read, write
 from airflow_provider_drift.registry.values import (
     Proposal,
     ProposalState,
@@ -33,10 +33,10 @@ from airflow_provider_drift.store.tables import NO_DAG
 
 
 def binding_of(declared: str | Stored, *, conn_id: str | None = None) -> Binding:
-    with read(conn_id) as ledger:
+    with read(conn_id) as transaction:
         wanted = Stored.parse(declared) if isinstance(declared, str) else declared
         # By its own name only: a gate must not take another source's baseline.
-        row, found = ledger.readable(wanted.name), version_of(ledger, wanted)
+        row, found = transaction.readable(wanted.name), version_of(transaction, wanted)
     as_of = None if wanted.as_of is None else as_moment(wanted.as_of)
     is_latest = found.version == row.version
     return Binding(row.name, found.contract, found.version, is_latest, row.auto_accept, as_of=as_of)
@@ -52,39 +52,41 @@ def record_sightings(
     """File the proposals of a run, record first baselines, and note who uses and wrote under what."""
     if not sightings:
         return []
-    with write(conn_id, run or actor_of(run), create=True) as ledger:
-        filed = [_record(ledger, sighting, run, logical_date) for sighting in sightings]
-        return [load(ledger, id_) for id_ in dict.fromkeys(filed) if id_ is not None]
+    with write(conn_id, run or actor_of(run), create=True) as transaction:
+        filed = [_record(transaction, sighting, run, logical_date) for sighting in sightings]
+        return [load(transaction, id_) for id_ in dict.fromkeys(filed) if id_ is not None]
 
 
 def _record(
-    ledger: Ledger, sighting: Sighting, run: RunRef | None, logical_date: datetime | None
+    transaction: Transaction, sighting: Sighting, run: RunRef | None, logical_date: datetime | None
 ) -> int | None:
     binding, name = sighting.binding, sighting.binding.name
     number = binding.version
     if binding.file:
-        number = follow_file(ledger, binding, has_drifted=sighting.proposed is not None)
-    elif number is None and sighting.passed and ledger.find(name) is None:
+        number = follow_file(transaction, binding, has_drifted=sighting.proposed is not None)
+    elif number is None and sighting.passed and transaction.find(name) is None:
         note = "The schema of the first batch."
-        number = ledger.append(check_name(name), storable(binding.contract, name), note=note).version
-        ledger.rows.update_contract(name, source=sighting.source)
+        number = transaction.append(check_name(name), storable(binding.contract, name), note=note).version
+        transaction.rows.update_contract(name, source=sighting.source)
     elif number is not None and sighting.passed:
-        number = _with_learnt_types(ledger, binding, number)
+        number = _with_learnt_types(transaction, binding, number)
     if number is None:
         return None
-    ledger.use(name, [run.dag_id] if run else [])
-    sighting = _sparing_later_fields(ledger, sighting, logical_date)
+    transaction.use(name, [run.dag_id] if run else [])
+    sighting = _sparing_later_fields(transaction, sighting, logical_date)
     drift = diff_contracts(binding.contract, sighting.proposed, sighting.renames) if sighting.proposed else []
     # A batch may pass and yet be of the next schema, as when an optional column is renamed.
     if sighting.passed and not any(change.breaks_data for change in drift):
-        ledger.rows.put_partitions(name, sighting.partitions, number, run.dag_id if run else NO_DAG)
+        transaction.rows.put_partitions(name, sighting.partitions, number, run.dag_id if run else NO_DAG)
     elif sighting.proposed:
         # What passed at these paths has been overwritten.
-        ledger.rows.drop_partitions(name, sighting.partitions)
-    return _propose(ledger, sighting, number, run, logical_date)
+        transaction.rows.drop_partitions(name, sighting.partitions)
+    return _propose(transaction, sighting, number, run, logical_date)
 
 
-def _sparing_later_fields(ledger: Ledger, sighting: Sighting, logical_date: datetime | None) -> Sighting:
+def _sparing_later_fields(
+    transaction: Transaction, sighting: Sighting, logical_date: datetime | None
+) -> Sighting:
     """An old batch lacks the fields that were added after its date. That is no reason to remove them."""
     binding = sighting.binding
     if sighting.proposed is None or logical_date is None or binding.version is None:
@@ -95,7 +97,7 @@ def _sparing_later_fields(ledger: Ledger, sighting: Sighting, logical_date: date
         for change in changes
         if change.action == "remove"
         and not binding.contract.paths[change.path][-1].must_exist
-        and _is_added_after(ledger.versions(binding.name), change.path, as_moment(logical_date))
+        and _is_added_after(transaction.versions(binding.name), change.path, as_moment(logical_date))
     ]
     if not spared:
         return sighting
@@ -111,49 +113,53 @@ def _is_added_after(versions: Sequence[Version], path: str, moment: datetime) ->
 
 
 def _propose(
-    ledger: Ledger, sighting: Sighting, number: int, run: RunRef | None, logical_date: datetime | None
+    transaction: Transaction,
+    sighting: Sighting,
+    number: int,
+    run: RunRef | None,
+    logical_date: datetime | None,
 ) -> int | None:
     """A run waits for the proposal of its last try, and no other."""
     binding, source = sighting.binding, sighting.source
     gate = [run.dag_id, run.run_id, run.task_id, run.map_index] if run else [binding.name, logical_date]
-    ledger.rows.release_run(digest := fingerprint(gate, source))
-    if sighting.proposed is None or _due_version(ledger, binding) != number:
+    transaction.rows.release_run(digest := fingerprint(gate, source))
+    if sighting.proposed is None or _due_version(transaction, binding) != number:
         return None
-    base, odcs = ledger.versions(binding.name, number)[0], sighting.proposed.to_odcs()
-    id_ = propose(ledger, base, odcs, sighting.renames, "drift", source=source, run=run)
+    base, odcs = transaction.versions(binding.name, number)[0], sighting.proposed.to_odcs()
+    id_ = propose(transaction, base, odcs, sighting.renames, "drift", source=source, run=run)
     since = min(map(as_moment, filter(None, (logical_date, binding.as_of))), default=None)
     held = {"run": run and asdict(run), "logical_date": logical_date, "blocked": not sighting.passed}
-    ledger.rows.put_proposal_runs(id_, [{"digest": digest, "needed_from": since, **held}])
+    transaction.rows.put_proposal_runs(id_, [{"digest": digest, "needed_from": since, **held}])
     return id_
 
 
-def _due_version(ledger: Ledger, binding: Binding) -> int:
+def _due_version(transaction: Transaction, binding: Binding) -> int:
     """The version that the run would get now."""
-    return version_of(ledger, Stored(binding.name, as_of=binding.as_of)).version
+    return version_of(transaction, Stored(binding.name, as_of=binding.as_of)).version
 
 
-def _with_learnt_types(ledger: Ledger, binding: Binding, number: int) -> int:
+def _with_learnt_types(transaction: Transaction, binding: Binding, number: int) -> int:
     """Record the types that a batch has filled in, unless the baseline has changed in the meantime."""
-    base = ledger.latest(ledger.readable(binding.name))
+    base = transaction.latest(transaction.readable(binding.name))
     lacking = set(unseen_paths(binding.contract))
     if base.version != number or not (learnt := [p for p in unseen_paths(base.contract) if p not in lacking]):
         return number
     note = f"The first values of {some(learnt, len(learnt))} gave the baseline their types."
-    return ledger.append(binding.name, storable(binding.contract, binding.name), note=note).version
+    return transaction.append(binding.name, storable(binding.contract, binding.name), note=note).version
 
 
-def follow_file(ledger: Ledger, binding: Binding, *, has_drifted: bool) -> int | None:
+def follow_file(transaction: Transaction, binding: Binding, *, has_drifted: bool) -> int | None:
     """The store follows a file from its first drift on. Each text that a run meets is a version."""
-    row = ledger.find(binding.name)
+    row = transaction.find(binding.name)
     if row is None and not has_drifted:
         return None
-    if row is None or ledger.rows.versions(row.name, row.version)[0].file_text != binding.file_text:
-        edits = ledger.rows.proposals(binding.name, base_version=row.version) if row else []
-        made = next((load(ledger, one.id) for one in edits if one.edited == binding.file_text), None)
+    if row is None or transaction.rows.versions(row.name, row.version)[0].file_text != binding.file_text:
+        edits = transaction.rows.proposals(binding.name, base_version=row.version) if row else []
+        made = next((load(transaction, one.id) for one in edits if one.edited == binding.file_text), None)
         facts = {"proposal_id": made.id, "renames": made.renames_among(made.accepted)} if made else {}
-        ledger.append(binding.name, binding.contract.to_odcs(), file_text=binding.file_text, **facts)
-    ledger.rows.update_contract(binding.name, file=binding.file)
-    return int(ledger.readable(binding.name).version)
+        transaction.append(binding.name, binding.contract.to_odcs(), file_text=binding.file_text, **facts)
+    transaction.rows.update_contract(binding.name, file=binding.file)
+    return int(transaction.readable(binding.name).version)
 
 
 def accept_at_run_time(
@@ -167,21 +173,21 @@ def accept_at_run_time(
     willing = [one for one in sightings if one.proposed and one.binding.auto_accept != "none"]
     if not willing:
         return False
-    with write(conn_id, run or actor_of(run)) as ledger:
+    with write(conn_id, run or actor_of(run)) as transaction:
         for sighting in willing:
-            if (id_ := _record(ledger, replace(sighting, passed=False), run, logical_date)) is not None:
-                _accept(ledger, load(ledger, id_))
-        return any(_due_version(ledger, one.binding) != one.binding.version for one in willing)
+            if (id_ := _record(transaction, replace(sighting, passed=False), run, logical_date)) is not None:
+                _accept(transaction, load(transaction, id_))
+        return any(_due_version(transaction, one.binding) != one.binding.version for one in willing)
 
 
-def _accept(ledger: Ledger, proposal: Proposal) -> None:
-    policy = ledger.readable(proposal.name).auto_accept
+def _accept(transaction: Transaction, proposal: Proposal) -> None:
+    policy = transaction.readable(proposal.name).auto_accept
     is_allowed = policy == "all" or (policy == "safe" and all(change.safe for change in proposal.changes))
     if is_allowed and proposal.state is ProposalState.PENDING and not proposal.declined:
         note = f"The contract accepts {policy} changes."
         # It stays a proposal, since only a person can give that confirmation.
         with suppress(UnreadablePartitionsError):
-            review.take(ledger, proposal.id, proposal.base_version, None, False, note=note)
+            review.take(transaction, proposal.id, proposal.base_version, None, False, note=note)
 
 
 def set_schema(
@@ -202,14 +208,14 @@ def set_schema(
     :param dag_id: the task's DAG, which thereby uses the contract.
     """
     stated, partitions = contract_from_arrow(arrow_schema(schema), check_name(name)), listed(partition)
-    with write(conn_id, by, create=True) as ledger:
-        if row := ledger.find(name):
-            stated = _with_rules_of(ledger.latest(row).contract, stated)
+    with write(conn_id, by, create=True) as transaction:
+        if row := transaction.find(name):
+            stated = _with_rules_of(transaction.latest(row).contract, stated)
             # What is being written anew cannot become unreadable.
-            ledger.rows.drop_partitions(name, partitions)
-        version = put(ledger, name, storable(stated), confirm_unreadable, note="Set by its task.")
-        ledger.use(name, listed(dag_id))
-        ledger.rows.put_partitions(name, partitions, version.version, dag_id or NO_DAG)
+            transaction.rows.drop_partitions(name, partitions)
+        version = put(transaction, name, storable(stated), confirm_unreadable, note="Set by its task.")
+        transaction.use(name, listed(dag_id))
+        transaction.rows.put_partitions(name, partitions, version.version, dag_id or NO_DAG)
         return version
 
 

@@ -1,4 +1,4 @@
-"""``Ledger``: the registry within one transaction, limited to what the caller may read and edit."""
+"""``Transaction``: the registry within one transaction, limited to what the caller may read and edit."""
 
 from __future__ import annotations
 
@@ -34,22 +34,22 @@ MAX_NAMED_PARTITIONS = 1000
 
 
 @contextmanager
-def read(conn_id: str | None, dag_ids: DagIds = None) -> Iterator[Ledger]:
+def read(conn_id: str | None, dag_ids: DagIds = None) -> Iterator[Transaction]:
     with reading(conn_id) as connection:
-        yield Ledger(ContractRows(connection), dag_ids, "")
+        yield Transaction(ContractRows(connection), dag_ids, "")
 
 
 @contextmanager
 def write(
     conn_id: str | None, by: str | RunRef, dag_ids: DagIds = None, *, create: bool = False
-) -> Iterator[Ledger]:
+) -> Iterator[Transaction]:
     if not isinstance(by, RunRef):
         require_person(by)
     with writing(conn_id, create=create) as connection:
-        yield Ledger(ContractRows(connection), dag_ids, by)
+        yield Transaction(ContractRows(connection), dag_ids, by)
 
 
-class Ledger:
+class Transaction:
     def __init__(self, rows: ContractRows, dag_ids: DagIds, by: str | RunRef) -> None:
         self.rows, self.by, self.now = rows, str(by), clock.now()
         self.actor_dag_id = by.dag_id if isinstance(by, RunRef) else None

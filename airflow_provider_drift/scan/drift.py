@@ -10,7 +10,7 @@ from airflow_provider_drift.checks import severity
 from airflow_provider_drift.checks.drift import NULLABLE, TypeChange, moved_names, type_change
 from airflow_provider_drift.checks.findings import Difference
 from airflow_provider_drift.checks.plan import Drift
-from airflow_provider_drift.checks.types.matrix import Rule, standard_rule
+from airflow_provider_drift.checks.types.matrix import Conversion, standard_rule
 from airflow_provider_drift.checks.validation import MISFIT, without_rules
 from airflow_provider_drift.model.issue import IssueKind
 from airflow_provider_drift.model.types import (
@@ -44,7 +44,7 @@ def json_change(run: Run, expected: DataType) -> TypeChange | None:
         if expected.kind in CONTAINERS:
             return TypeChange.INCOMPATIBLE
         return TypeChange.NEEDS_VALUE_CHECK if expected.kind in NUMBERS | {Kind.BOOLEAN} else None
-    if run.type.kind in CONTAINERS and standard_rule(run.type.kind, expected.kind) is Rule.ALLOW:
+    if run.type.kind in CONTAINERS and standard_rule(run.type.kind, expected.kind) is Conversion.ALLOW:
         return None
     return type_change(run.type, expected)
 

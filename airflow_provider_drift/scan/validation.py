@@ -17,7 +17,7 @@ from airflow_provider_drift.checks.drift import TypeChange
 from airflow_provider_drift.checks.findings import Difference
 from airflow_provider_drift.checks.plan import Validation
 from airflow_provider_drift.checks.severity import of_other_type
-from airflow_provider_drift.checks.types.matrix import Matrix, Rule
+from airflow_provider_drift.checks.types.matrix import Conversion, Matrix
 from airflow_provider_drift.checks.validation import broken, needs_test, value_rules, without_rules
 from airflow_provider_drift.model.contract import Contract
 from airflow_provider_drift.model.issue import IssueKind, Severity
@@ -161,14 +161,18 @@ class ValueWalk(Walk):
                 RowFault(finding_key, rows_of(run, at), reasons, faults, Shown(run, at))
             )
 
-    def rule(self, run: Run, expected: DataType) -> Rule:
+    def rule(self, run: Run, expected: DataType) -> Conversion:
         if run.typing is Typing.JSON_STRING and expected.kind in CONTAINERS:
-            return Rule.REFUSE
+            return Conversion.REFUSE
         if run.typing is Typing.JSON_NUMBER and expected.kind in NUMBERS:
-            return Rule.PARSE
+            return Conversion.PARSE
         if run.typing is Typing.JSON_NUMBER:
             # Its digits are tested, so that 1 may be a boolean and 1.5 not.
-            return Rule.REFUSE if self.matrix.rule(BIGINT, expected) is Rule.REFUSE else Rule.PARSE
+            return (
+                Conversion.REFUSE
+                if self.matrix.rule(BIGINT, expected) is Conversion.REFUSE
+                else Conversion.PARSE
+            )
         return self.matrix.rule(run.type, expected)
 
     def _run(self, run: Run, field: Field, path: str) -> pa.Array | None:
@@ -176,7 +180,7 @@ class ValueWalk(Walk):
         if expected.kind in FREEFORM:
             return self._shapeless(run, field, path)
         rule = self.rule(run, expected)
-        if rule is Rule.REFUSE:
+        if rule is Conversion.REFUSE:
             if is_on or self.writes:
                 self._refuse(run, expected, path)
             return None
@@ -265,7 +269,7 @@ class ValidationWalk(ValueWalk):
         return self._validation.is_on(path)
 
     def _run(self, run: Run, field: Field, path: str) -> pa.Array | None:
-        is_refused = self.rule(run, field.type) is Rule.REFUSE
+        is_refused = self.rule(run, field.type) is Conversion.REFUSE
         if not is_refused and isinstance(run, Scalars) and len(finer := finer_than_microseconds(run)):
             if field.type.kind in TEXTS | {Kind.ANY}:
                 run = Scalars(STRING, run.typing, run.size, run_text(run), run.rows, run.slots)

@@ -43,7 +43,7 @@ _LIVE_KINDS = ("table", "query")
 
 
 @dataclass(frozen=True)
-class Fault:
+class FindingInBatch:
     """A finding, with the batch that it was found in."""
 
     finding: Issue
@@ -51,7 +51,7 @@ class Fault:
     # The same for all tries of one task instance.
     slot: str
 
-    def objection(self, later: Fault) -> str | None:
+    def objection(self, later: FindingInBatch) -> str | None:
         """Why a waiver of this fault does not cover a later finding of the same issue, if it does not."""
         then, now = self.finding, later.finding
         if then.severity is not now.severity:
@@ -165,14 +165,14 @@ class Fault:
             return "only while every affected row is unchanged"
         return "only in a rerun of this run with the same count and samples (other rows may differ unseen)"
 
-    def _has_rows_of(self, later: Fault) -> bool:
+    def _has_rows_of(self, later: FindingInBatch) -> bool:
         if self._shows_every_row and later._shows_every_row and _shown(later.finding) <= _shown(self.finding):
             return True
         # Under a changed contract, the same data can be at fault for other reasons.
         then, now = ({sample.get("reason") for sample in one.finding.samples} for one in (self, later))
         return now <= then and self._is_unchanged(later)
 
-    def _is_unchanged(self, later: Fault) -> bool:
+    def _is_unchanged(self, later: FindingInBatch) -> bool:
         """Whether rows that nobody saw are still the same."""
         then, now = self.finding, later.finding
         if then.count != now.count:
@@ -183,7 +183,7 @@ class Fault:
         is_alike = self._is_fixed or (self.slot == later.slot and _shown(then) == _shown(now))
         return is_alike and all(_is_same(*pair) for pair in pairs)
 
-    def _greater_loss(self, later: Fault) -> str | None:
+    def _greater_loss(self, later: FindingInBatch) -> str | None:
         """Drift that affects only some rows is also bounded by their number and the form of their values."""
         then, now = self.finding.details, later.finding.details
         # A field that whole files lacked may as well be missing from some of their records.
@@ -263,7 +263,9 @@ class StoredFaults:
         self._connection = connection
         self._manifests: dict[str, Any] = {}
 
-    def as_of(self, issue_id: int, report_id: int, dag_ids: DagIds = None) -> tuple[int, list[Fault]]:
+    def as_of(
+        self, issue_id: int, report_id: int, dag_ids: DagIds = None
+    ) -> tuple[int, list[FindingInBatch]]:
         """The last report up to this one that found the issue, or 0, and what it found."""
         columns = (occurrences.c.report_id, occurrences.c.findings, reports.c.outline, reports.c.slot)
         query = sa.select(*columns).join(reports).order_by(reports.c.id.desc()).limit(1)
@@ -275,11 +277,11 @@ class StoredFaults:
             self._manifests[row.outline] = documents.load(self._connection, row.outline)["manifest"]
         manifest = self._manifests[row.outline]
         return row.report_id, [
-            Fault(Issue.from_dict(one), manifest, row.slot) for one in row.findings.values()
+            FindingInBatch(Issue.from_dict(one), manifest, row.slot) for one in row.findings.values()
         ]
 
 
-def is_within(faults: Sequence[Fault], seen: Sequence[Fault]) -> bool:
+def is_within(faults: Sequence[FindingInBatch], seen: Sequence[FindingInBatch]) -> bool:
     return all(any(known.objection(fault) is None for known in seen) for fault in faults)
 
 
@@ -295,7 +297,7 @@ class LiveWaivers:
         now: datetime,
     ) -> None:
         self._reporter, self._manifest = reporter, manifest
-        self._by_finding_key: dict[Any, list[tuple[Any, Fault]]] = defaultdict(list)
+        self._by_finding_key: dict[Any, list[tuple[Any, FindingInBatch]]] = defaultdict(list)
         query = sa.select(issues_table.c.identity, waivers).join(waivers).where(waivers.c.expires_at > now)
         stored = StoredFaults(connection)
         for row in rows_among(connection, query, issues_table.c.source, {one.source for one in findings}):
@@ -304,7 +306,7 @@ class LiveWaivers:
 
     def weigh(self, identity: str, finding: Issue) -> Waiver | str | None:
         """The waiver that covers it and ends last, or else why the nearest one does not."""
-        found, objections = Fault(finding, self._manifest, self._reporter.slot), []
+        found, objections = FindingInBatch(finding, self._manifest, self._reporter.slot), []
         for row, seen in sorted(
             self._by_finding_key[_finding_key(finding)], key=lambda one: one[0].expires_at
         )[::-1]:

@@ -12,7 +12,7 @@ from airflow_provider_drift.model.types import is_within
 _TOO_FEW = "too few rows"
 
 
-class Fault(NamedTuple):
+class BatchFault(NamedTuple):
     """Something wrong with a batch as a whole."""
 
     kind: IssueKind
@@ -21,12 +21,12 @@ class Fault(NamedTuple):
     details: dict[str, Any]
 
 
-def wrong_volume(rows: int, *, is_low: bool, because: str, limit: int) -> Fault:
+def wrong_volume(rows: int, *, is_low: bool, because: str, limit: int) -> BatchFault:
     details = {"rows": rows, "found": _TOO_FEW if is_low else "too many rows", "limit": limit}
-    return Fault(IssueKind.VOLUME, None, f"{counted(rows, 'row')}; {because}", details)
+    return BatchFault(IssueKind.VOLUME, None, f"{counted(rows, 'row')}; {because}", details)
 
 
-def beyond_limits(rows: int, min_rows: int | None, max_rows: int | None) -> Fault | None:
+def beyond_limits(rows: int, min_rows: int | None, max_rows: int | None) -> BatchFault | None:
     if min_rows is not None and rows < min_rows:
         return wrong_volume(rows, is_low=True, because=f"min_rows is {min_rows:,}", limit=min_rows)
     if max_rows is not None and rows > max_rows:
@@ -47,19 +47,19 @@ def age_of(newest: datetime, end: datetime, limit: timedelta, *, is_date: bool) 
 
 def stale(
     path: str, newest: datetime | None, end: datetime, limit: timedelta, *, is_date: bool, is_secret: bool
-) -> Fault | None:
+) -> BatchFault | None:
     until = f"the end of the data interval, {spelled_time(end)}"
     if newest is None:
-        return Fault(IssueKind.STALE, path, f"no row has a time up to {until}", {})
+        return BatchFault(IssueKind.STALE, path, f"no row has a time up to {until}", {})
     if (age := age_of(newest, end, limit, is_date=is_date)) is None:
         return None
     if is_secret:
-        return Fault(
+        return BatchFault(
             IssueKind.STALE, path, f"the newest is more than {spelled_age(limit)} before {until}", {}
         )
     sentence = f"the newest is {spelled_time(newest)}, {spelled_age(age)} before {until}"
     details = {"newest": newest.isoformat(), "age_seconds": int(age.total_seconds())}
-    return Fault(IssueKind.STALE, path, f"{sentence}; fresh allows {spelled_age(limit)}", details)
+    return BatchFault(IssueKind.STALE, path, f"{sentence}; fresh allows {spelled_age(limit)}", details)
 
 
 def leaves_no_time(cause: Issue, issue: Issue) -> bool:

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from itertools import dropwhile
 from typing import NamedTuple
 
-from airflow_provider_drift.checks.health.limits import Fault
+from airflow_provider_drift.checks.health.limits import BatchFault
 from airflow_provider_drift.checks.health.volume import LEAST_RECENT
 from airflow_provider_drift.model.issue import IssueKind
 from airflow_provider_drift.model.phrases import counted
@@ -44,7 +44,7 @@ def usual(earlier: Sequence[Profile], path: str) -> Usual | None:
     return Usual(len(known), least, min(least, (rows - nulls) / (rows + 1)))
 
 
-def emptied(profile: Profile, earlier: Sequence[Profile], absent: Sequence[str]) -> Iterator[Fault]:
+def emptied(profile: Profile, earlier: Sequence[Profile], absent: Sequence[str]) -> Iterator[BatchFault]:
     """:param absent: columns of earlier batches that no row of this one has."""
     rows, told = profile["rows"], list[str]()
     for path, nulls in sorted((profile["nulls"] | dict.fromkeys(absent, rows)).items()):
@@ -58,7 +58,7 @@ def emptied(profile: Profile, earlier: Sequence[Profile], absent: Sequence[str])
             f"empty in {nulls:,} of {counted(rows, 'row')} ({nulls / rows:.0%}); "
             f"{known.batches} earlier batches had {before} empty"
         )
-        yield Fault(IssueKind.NULL_SHARE, path, sentence, {"rows": rows, "nulls": nulls})
+        yield BatchFault(IssueKind.NULL_SHARE, path, sentence, {"rows": rows, "nulls": nulls})
 
 
 def _chance(rows: int, found: float, likely: float) -> float:

@@ -5,7 +5,7 @@ Each test guards its cast inside a CASE, because engines round, wrap or raise in
 
 from __future__ import annotations
 
-from airflow_provider_drift.checks.types.matrix import Coerced, Rule, always_fits, standard_rule
+from airflow_provider_drift.checks.types.matrix import Coerced, Conversion, always_fits, standard_rule
 from airflow_provider_drift.checks.types.spelling import joined, standard_text
 from airflow_provider_drift.dialects.base import Dialect, Sql, all_of, fill, only_if
 from airflow_provider_drift.model import grammar
@@ -113,7 +113,7 @@ def converted(value: Sql, found: DataType, target: DataType, dialect: Dialect) -
 
 def _resized(value: Sql, found: DataType, target: DataType, dialect: Dialect) -> Sql:
     result = dialect.cast(value, target)
-    if standard_rule(found.kind, target.kind) is Rule.ALLOW or always_fits(found, target):
+    if standard_rule(found.kind, target.kind) is Conversion.ALLOW or always_fits(found, target):
         # A cast would hide the column's index and statistics from a database.
         is_same = target.kind in INTEGERS or (target.kind is Kind.DECIMAL and found == target)
         return value if is_same and dialect.verbatim else result

@@ -22,7 +22,7 @@ from airflow_provider_drift.model.types import (
 )
 
 
-class Rule(StrEnum):
+class Conversion(StrEnum):
     ALLOW = "allow"
     RANGE = "range"
     LENGTH = "length"
@@ -47,27 +47,27 @@ _ALLOWED = {
 }
 
 
-def standard_rule(source: Kind, target: Kind) -> Rule:
+def standard_rule(source: Kind, target: Kind) -> Conversion:
     """For containers this is the rule of the container alone. Their members have rules of their own."""
     if source is Kind.NULL or target in FREEFORM or (source, target) in _ALLOWED:
-        return Rule.ALLOW
+        return Conversion.ALLOW
     if target in CONTAINERS and (source in TEXTS or source in FREEFORM):
-        return Rule.PARSE
+        return Conversion.PARSE
     if source in CONTAINERS or target in CONTAINERS:
-        return Rule.ALLOW if source is target else Rule.REFUSE
+        return Conversion.ALLOW if source is target else Conversion.REFUSE
     if target is Kind.VARCHAR:
-        return Rule.LENGTH
+        return Conversion.LENGTH
     if target is Kind.STRING:
-        return Rule.PARSE if source is Kind.BINARY else Rule.ALLOW
+        return Conversion.PARSE if source is Kind.BINARY else Conversion.ALLOW
     if source in TEXTS or source in FREEFORM:
-        return Rule.PARSE
+        return Conversion.PARSE
     if source in INTEGERS and target in INTEGERS:
         (low, high), (lowest, highest) = INTEGER_RANGES[source], INTEGER_RANGES[target]
-        return Rule.ALLOW if lowest <= low and high <= highest else Rule.RANGE
+        return Conversion.ALLOW if lowest <= low and high <= highest else Conversion.RANGE
     if (source, target) in ((Kind.DOUBLE, Kind.FLOAT), (Kind.DECIMAL, Kind.DECIMAL)):
-        return Rule.RANGE
+        return Conversion.RANGE
     same = source is target or (source is Kind.DATETIME and target in INSTANTS)
-    return Rule.ALLOW if same else Rule.REFUSE
+    return Conversion.ALLOW if same else Conversion.REFUSE
 
 
 def always_fits(source: DataType, target: DataType) -> bool:
@@ -82,12 +82,12 @@ def _depends_on_value(source: Kind, target: Kind) -> bool:
     if source in INTEGERS and target is Kind.BOOLEAN:
         return True
     is_related = {source, target} <= NUMBERS or (source in INSTANTS and target is Kind.DATE)
-    return is_related and standard_rule(source, target) is Rule.REFUSE
+    return is_related and standard_rule(source, target) is Conversion.REFUSE
 
 
 @dataclass(frozen=True)
 class Matrix:
-    overrides: tuple[tuple[Kind, Kind, Rule], ...] = ()
+    overrides: tuple[tuple[Kind, Kind, Conversion], ...] = ()
     # Keys and compared values are judged by value: the double 3.0 is the integer 3.
     by_value: bool = False
     # By type alone: no double is an integer.
@@ -103,12 +103,12 @@ class Matrix:
         for cell, rule in (cells or {}).items():
             if not isinstance(cell, tuple) or len(cell) != 2:
                 raise ConfigError(f"A key of conversions is (source type, target type), not {cell!r}.")
-            if rule not in list(Rule):
-                raise ConfigError(f"Unknown conversion {rule!r}. {suggest(rule, map(str, Rule))}")
+            if rule not in list(Conversion):
+                raise ConfigError(f"Unknown conversion {rule!r}. {suggest(rule, map(str, Conversion))}")
             source, target = (Kind(name) if name in list(Kind) else parse_type(name).kind for name in cell)
             if {source, target} & CONTAINERS:
                 raise ConfigError(f"The conversion of {source} to {target} cannot be overridden.")
-            overrides.append((source, target, Rule(rule)))
+            overrides.append((source, target, Conversion(rule)))
         return cls(tuple(overrides))
 
     def target(self, source: DataType, field: Field) -> Field:
@@ -116,16 +116,16 @@ class Matrix:
         is_coerced = self.strict and (source.kind, field.type.kind) in _COERCIONS
         return replace(field, type=Coerced(field.type.kind)) if is_coerced else field
 
-    def rule(self, source: DataType, target: DataType) -> Rule:
+    def rule(self, source: DataType, target: DataType) -> Conversion:
         for from_kind, to_kind, rule in self.overrides:
             # The matrix has one row for all text.
             if to_kind is target.kind and (from_kind is source.kind or {from_kind, source.kind} == TEXTS):
                 return rule
         if always_fits(source, target):
-            return Rule.ALLOW
+            return Conversion.ALLOW
         if not self.strict and _depends_on_value(source.kind, target.kind):
-            return Rule.RANGE
+            return Conversion.RANGE
         rule = standard_rule(source.kind, target.kind)
-        if self.by_value and rule is Rule.REFUSE and not {source.kind, target.kind} & CONTAINERS:
-            return Rule.PARSE
+        if self.by_value and rule is Conversion.REFUSE and not {source.kind, target.kind} & CONTAINERS:
+            return Conversion.PARSE
         return rule

@@ -40,7 +40,7 @@ class Limit:
 
 
 @dataclass(frozen=True)
-class Query:
+class MetricQuery:
     """Gives one value from the table ``ROWS``, whose columns are named by these paths."""
 
     tree: exp.Query
@@ -49,7 +49,7 @@ class Query:
     severity: Severity
 
 
-def translations(quality: Quality, contract: Contract) -> Iterator[Rule | Limit | Query]:
+def translations(quality: Quality, contract: Contract) -> Iterator[Rule | Limit | MetricQuery]:
     """The ways to check it, the best first. Raises ``ContractError`` with the reason if there is none."""
     entry, path, severity = quality.entry, quality.field, severity_of(quality.entry)
     if entry.get("type") == "custom":
@@ -89,7 +89,7 @@ def translations(quality: Quality, contract: Contract) -> Iterator[Rule | Limit 
     if is_percent(entry):
         share = "COALESCE(100 * :count / NULLIF(COUNT(*), 0), 0)"
         tree = _from_rows(fill(share, "duckdb", count=tree.subquery()))
-    yield Query(tree, _flattened(tree, contract), quality.threshold, severity)
+    yield MetricQuery(tree, _flattened(tree, contract), quality.threshold, severity)
 
 
 def _chain(contract: Contract, path: str) -> tuple[Field, ...]:

@@ -15,7 +15,7 @@ from airflow_provider_drift.checks.consistency import ALONE
 from airflow_provider_drift.checks.keys import Rows
 from airflow_provider_drift.checks.plan import Pairing, SourcePlan
 from airflow_provider_drift.checks.types.canonical import Form
-from airflow_provider_drift.checks.types.matrix import Matrix, Rule
+from airflow_provider_drift.checks.types.matrix import Conversion, Matrix
 from airflow_provider_drift.checks.types.spelling import joined
 from airflow_provider_drift.dialects.base import Sql, column
 from airflow_provider_drift.engines.base import Engine
@@ -63,7 +63,7 @@ class DatabaseScan(SqlScan):
             own.field.name
             for kept, name in self.plan.kept_columns.items()
             if name in names and (own := found.get(kept.path))
-            if own.held.kind in INTEGERS and Matrix().rule(own.held, kept.field.type) is Rule.ALLOW
+            if own.held.kind in INTEGERS and Matrix().rule(own.held, kept.field.type) is Conversion.ALLOW
             if kept.field.type.kind in INTEGERS
         }
         shape = self.opened.shape

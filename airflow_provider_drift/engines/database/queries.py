@@ -14,7 +14,7 @@ from airflow_provider_drift.checks.plan import KeptColumn, SourcePlan
 from airflow_provider_drift.checks.portable_rules import portable
 from airflow_provider_drift.checks.rules import IS_FALSE, BoundRule
 from airflow_provider_drift.checks.types.canonical import Canonical, Form, form_of
-from airflow_provider_drift.checks.types.matrix import Matrix, Rule
+from airflow_provider_drift.checks.types.matrix import Conversion, Matrix
 from airflow_provider_drift.checks.types.native import UNBOUNDED
 from airflow_provider_drift.checks.types.spelling import joined
 from airflow_provider_drift.checks.validation import ColumnRead, judged, needs_test, reasons
@@ -143,7 +143,7 @@ class Queries:
             # The database has seen to it.
             field = replace(field, native=None)
         rule = matrix.rule(found.held, field.type)
-        may_be_unsound = rule is Rule.ALLOW and found.sound is not None
+        may_be_unsound = rule is Conversion.ALLOW and found.sound is not None
         if (needs_test(rule, field) or may_be_unsound) and field.type.kind not in FREEFORM:
             if found.held.kind in FLOATS and field.type.kind in TEXTS:
                 raise ConfigError(f"{field.name} holds floats, which each database spells in its own way.")
@@ -155,7 +155,7 @@ class Queries:
         values, are_valid, texts = {}, [], list[Sql | str]()
         for (name, field), path in zip(rule.fields.items(), rule.columns, strict=True):
             found = self._selection.columns.get(path)
-            if found is None or matrix.rule(found.held, field.type) is Rule.REFUSE:
+            if found is None or matrix.rule(found.held, field.type) is Conversion.REFUSE:
                 raise ConfigError(
                     f"the rule {rule.name!r} reads {path}, which is missing or of another type."
                 )
@@ -206,7 +206,7 @@ class Queries:
             # The missing column has been reported, and must not conflict as nulls too.
             return self._dialect.null(type_), exp.convert("")
         name = self._column_read(found, kept.field, blank_is_null=kept.blank_is_null)
-        is_same = found.sound is None and Matrix().rule(found.held, type_) is Rule.ALLOW
+        is_same = found.sound is None and Matrix().rule(found.held, type_) is Conversion.ALLOW
         return column(name), self._no_text if is_same else self._text(name, found.held)
 
     def _canonical(self, kept: KeptColumn, form: Form, found: SqlColumn | None) -> tuple[Sql, Sql]:

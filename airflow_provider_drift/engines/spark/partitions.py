@@ -72,7 +72,7 @@ def jobs_of(opened: Opened, request: ReadRequest, parts: list[int]) -> Iterator[
     yield from opened.read(replace(request, parts=parts))
 
 
-class Named(Opened):
+class PartNames(Opened):
     """The names of a source's parts, which is all that it takes to say where a row came from."""
 
     def __init__(self, parts: Sequence[str]) -> None:

@@ -23,7 +23,7 @@ from airflow_provider_drift.engines.spark.executor import (
     stream_name,
 )
 from airflow_provider_drift.engines.spark.outputs import SparkEvidence, SparkOutput, WritingSplit
-from airflow_provider_drift.engines.spark.partitions import Named, opener, shares_of
+from airflow_provider_drift.engines.spark.partitions import PartNames, opener, shares_of
 from airflow_provider_drift.engines.spark.session import Cluster, selecting
 from airflow_provider_drift.engines.spark.shipping import (
     ANSWER,
@@ -51,7 +51,7 @@ class SparkScan(Scan):
     def __init__(self, plan: SourcePlan, opened: Opened, workspace: Workspace, cluster: Cluster) -> None:
         self.plan, self.opened, self.findings = plan, opened, Findings(workspace.sample_size)
         self._workspace, self._cluster = workspace, cluster
-        self._places = Places(Named(opened.parts))
+        self._places = Places(PartNames(opened.parts))
         self._has_keys = isinstance(opened, OpenedSql) and bool(opened.shape.primary_key)
         contracts = [plan.contract, *map(plan.contract_of, plan.checks)]
         self._models = [contract.model for contract in contracts if contract and contract.model]
@@ -88,7 +88,7 @@ class SparkScan(Scan):
         shares = shares_of(self.opened, parts, bytes_per_task)
         evidence = {check: e for (name, check), e in workspace.evidence.items() if name == source.name}
         evidence = {check: e for check, e in evidence.items() if check in plan.checks}
-        reopen = opener(self.opened) if shares else lambda: Named([])
+        reopen = opener(self.opened) if shares else lambda: PartNames([])
         work = Scanning(plan, reopen, shares, workspace.sample_size, workspace.memory_bytes, list(evidence))
         variables = connection_variables(source.conn_id, self.opened.pinned()["location"])
         scan = on_executors(self._cluster.seal, work, variables, schema_of(plan), self._models)

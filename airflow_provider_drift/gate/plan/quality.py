@@ -14,7 +14,7 @@ from sqlglot.errors import SqlglotError
 
 from airflow_provider_drift.checks.expressions import outside_call
 from airflow_provider_drift.checks.rules import bound_rules
-from airflow_provider_drift.contracts.quality.plan import Limit, Query, translations
+from airflow_provider_drift.contracts.quality.plan import Limit, MetricQuery, translations
 from airflow_provider_drift.contracts.quality.sql import ROWS
 from airflow_provider_drift.model.checks import BatchHealth
 from airflow_provider_drift.model.contract import Contract
@@ -34,7 +34,7 @@ class QualityPlan:
 
     rules: dict[str, Rule] = default(default_factory=dict)
     limits: dict[str, Limit] = default(default_factory=dict)
-    queries: dict[str, Query] = default(default_factory=dict)
+    queries: dict[str, MetricQuery] = default(default_factory=dict)
     # The reasons.
     unchecked: dict[str, str] = default(default_factory=dict)
     stated: dict[str, Quality] = default(default_factory=dict)
@@ -84,7 +84,7 @@ def _add(plan: QualityPlan, name: str, quality: Quality, contract: Contract) -> 
     for way in translations(quality, contract):
         if isinstance(way, Limit):
             plan.limits[name] = way
-        elif isinstance(way, Query):
+        elif isinstance(way, MetricQuery):
             _check_query(way, contract)
             plan.queries[name] = way
         else:
@@ -97,13 +97,13 @@ def _add(plan: QualityPlan, name: str, quality: Quality, contract: Contract) -> 
         return
 
 
-def no_rows(query: Query, contract: Contract) -> pa.Table:
+def no_rows(query: MetricQuery, contract: Contract) -> pa.Table:
     """The table that a query reads. SQL has none without a column."""
     types = {path: storage_type(contract.paths[path][-1].type) for path in query.paths}
     return pa.schema(types or {ROWS: pa.int64()}).empty_table()
 
 
-def _check_query(query: Query, contract: Contract) -> None:
+def _check_query(query: MetricQuery, contract: Contract) -> None:
     import duckdb
 
     if call := outside_call(query.tree):

@@ -12,7 +12,7 @@ from sqlglot import exp
 
 from airflow_provider_drift.checks.health.history import expected_rows, profiles_of
 from airflow_provider_drift.checks.health.limits import (
-    Fault,
+    BatchFault,
     beyond_limits,
     horizon,
     spelled_time,
@@ -50,7 +50,7 @@ class HealthStep(Step[BatchHealth], kind=BatchHealth.kind):
     def plan(self, bound_sources: BoundSources) -> None:
         pass_, options, fresh = self.passes[0], bound_sources.options, self.check.fresh or {}
         self._end = (options.interval_end or options.logical_date).astimezone(UTC)
-        self._faults: list[Fault] = []
+        self._faults: list[BatchFault] = []
         self._times = {time_column(side_of(pass_, [path]), path): age for path, age in fresh.items()}
         self._options, self._notes, self._columns = options, list[str](), list[str]()
         self._learns = self.check.learn and options.persist
@@ -175,7 +175,7 @@ class HealthStep(Step[BatchHealth], kind=BatchHealth.kind):
             sentence += "Those may differ, so this only warns. "
             details["unproven"] = True
         sentence += "If two batches may be equal, set allow_repeat=True"
-        self._faults.append(Fault(IssueKind.REPEATED_BATCH, None, sentence, details))
+        self._faults.append(BatchFault(IssueKind.REPEATED_BATCH, None, sentence, details))
 
     def issues(self) -> Sequence[Issue]:
         plan = self.passes[0].plan

@@ -13,7 +13,7 @@ from airflow_provider_drift.checks.keys import named
 from airflow_provider_drift.checks.plan import KeptColumn, Validation
 from airflow_provider_drift.checks.validation import without_rules
 from airflow_provider_drift.contracts.quality.entries import arguments_of, meets, spelled
-from airflow_provider_drift.contracts.quality.plan import Query
+from airflow_provider_drift.contracts.quality.plan import MetricQuery
 from airflow_provider_drift.contracts.quality.sql import ROWS
 from airflow_provider_drift.dialects.base import column
 from airflow_provider_drift.gate.options import Options
@@ -33,7 +33,7 @@ class QualityRun:
         self.issues: list[Issue] = []
         # By name, the reasons.
         self._unchecked = dict(quality.unchecked)
-        self._queries: dict[str, Query] = {}
+        self._queries: dict[str, MetricQuery] = {}
         self._kept: dict[str, KeptColumn] = {}
         view = validation.name if validation.transforms else None
         for name, query in quality.queries.items():
@@ -46,7 +46,7 @@ class QualityRun:
                 self._kept[path] = KeptColumn(chain, view=view)
                 pass_.plan.keep(self._kept[path])
 
-    def _obstacle_to(self, query: Query, options: Options) -> str | None:
+    def _obstacle_to(self, query: MetricQuery, options: Options) -> str | None:
         if options.batch and self._pass.plan.source == options.batch.former_rejects:
             return "rejected rows are no whole batch"
         if query.paths and (self._pass.engine.name == "spark" or options.engine == "database"):
@@ -128,7 +128,7 @@ class QualityRun:
             details={"rule": name, "expected": sql.replace(ROWS, "{object}"), "found": fault},
         )
 
-    def _fault(self, query: Query) -> str | None:
+    def _fault(self, query: MetricQuery) -> str | None:
         import duckdb
 
         demand = spelled(query.threshold)
@@ -151,7 +151,7 @@ class QualityRun:
         is_secret = any(map(plan.hides, query.paths)) or (plan.sensitive and isinstance(value, str))
         return f"gives {MASK if is_secret else clipped(str(value))}, and it {demand}"
 
-    def _result(self, query: Query) -> list[tuple[Any, ...]]:
+    def _result(self, query: MetricQuery) -> list[tuple[Any, ...]]:
         """The columns are copied into a database that can reach nothing else."""
         pass_, workspace = self._pass, self._pass.bound.workspace
         room = {

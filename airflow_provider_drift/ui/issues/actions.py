@@ -61,7 +61,7 @@ def clear_contract(caller: Caller, given: inputs.Clear) -> dict[str, list[int]]:
     return {"cleared": store.clear(**given.model_dump(), **caller.acting)}
 
 
-def act_on_many(caller: Caller, given: inputs.Batch) -> dict[str, Any]:
+def act_on_many(caller: Caller, given: inputs.BulkAction) -> dict[str, Any]:
     if caller.editable == set():
         raise forbidden()
     ids = given.issue_ids or _matching(caller, given)
@@ -82,7 +82,7 @@ def act_on_many(caller: Caller, given: inputs.Batch) -> dict[str, Any]:
     return acted.to_dict() | {"covers": store.waiver_terms(acted.done, as_of=as_of, **caller.reading)}
 
 
-def _matching(caller: Caller, given: inputs.Batch) -> list[int]:
+def _matching(caller: Caller, given: inputs.BulkAction) -> list[int]:
     assert given.filter is not None
     where, most = given.filter.within(caller.readable), inputs.MAX_AT_ONCE
     page = store.fetch_issues(where, conn_id=caller.conn_id, sort="id", limit=most)

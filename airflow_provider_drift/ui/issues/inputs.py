@@ -125,7 +125,7 @@ class ActionForm(Remark):
     key: Key = None
 
 
-class Batch(Lasting):
+class BulkAction(Lasting):
     action: Literal["acknowledge", "waive", "recheck", "clear", "reopen", "note"]
     issue_ids: IssueIds = Field([], description="Or give filter.")
     filter: Filters | None = Field(None, description="The filters of the list, each as an array.")
@@ -134,7 +134,7 @@ class Batch(Lasting):
     key: Key = None
 
     @model_validator(mode="after")
-    def _is_whole(self) -> Batch:
+    def _is_whole(self) -> BulkAction:
         if bool(self.issue_ids) == (self.filter is not None):
             raise ValueError("give either issue_ids or filter")
         if self.filter is not None and self.as_of is None:

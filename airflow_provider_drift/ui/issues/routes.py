@@ -29,7 +29,7 @@ def selection(caller: CallerDep, query: Annotated[inputs.IssueSelection, Query()
 
 
 @pages.post("/issues/selection")
-def act_on_selection(caller: CallerDep, given: Annotated[inputs.Batch, Form()]) -> Response:
+def act_on_selection(caller: CallerDep, given: Annotated[inputs.BulkAction, Form()]) -> Response:
     acted = actions.act_on_many(caller, given)
     run = acted.get("run")
     if acted["refused"]:
@@ -138,7 +138,7 @@ def add_note_json(caller: CallerDep, issue_id: int, given: Remark) -> Response:
 
 
 @api.post("/issues/batch")
-def act_on_many_json(caller: CallerDep, given: inputs.Batch) -> Response:
+def act_on_many_json(caller: CallerDep, given: inputs.BulkAction) -> Response:
     """Act on up to 1,000 issues, by id or by filter. Returns those done, and those refused with why."""
     return as_json(actions.act_on_many(caller, given))
 

@@ -15,12 +15,12 @@ Rows = Annotated[
 ]
 
 
-class Named(Input):
+class SourceName(Input):
     name: str
     key: str | None = Field(None, description="Tells it from other sources of its name.")
 
 
-class SourceQuery(Named):
+class SourceQuery(SourceName):
     dag_id: str | None = Field(None, description="By default, the DAG that reported last.")
     batches: int = Field(90, ge=1, le=400, description="How many of the latest.")
     min_rows: Rows = Field(None, description="A limit to try on these batches, like max_rows and fresh.")
@@ -28,7 +28,7 @@ class SourceQuery(Named):
     fresh: Choices = Field([], description="Such as ordered=1d.")
 
 
-class NewNormal(Named):
+class NewNormal(SourceName):
     report_id: int = Field(description="The report of the batch.")
     note: Note = None
     withdraw: bool = Field(False, description="Undo it instead.")

@@ -78,11 +78,12 @@ def test_two_tries_at_once_load_the_batch_once(database, load):
     assert (any(report.blocked for report in reports), rows(database)) == (False, 1 + ROWS)
 
 
-def test_an_outage_while_the_table_is_fitted_is_retried(sqlite, tmp_path):
+def test_an_outage_while_the_table_is_fitted_is_retried(sqlite, tmp_path, monkeypatch):
     sqlite.execute("CREATE TABLE t (id int)")
     batch = source(tmp_path / "a.csv", "id,share\n1,0.1\n", {"id": "int", "share": "float"})
     target = Table("t", conn_id=sqlite.conn_id)
-    with closing(sqlite3.connect(sqlite.url.database)) as writer:
+    with closing(sqlite3.connect(sqlite.url.database)) as writer, monkeypatch.context() as patch:
+        patch.setattr("airflow_provider_drift.load.evolve._LOCK_SECONDS", 0)
         writer.execute("BEGIN IMMEDIATE")
         assert run_load(batch, target, evolve=True).unreachable
     assert run_load(batch, target, evolve=True).loaded == 1
