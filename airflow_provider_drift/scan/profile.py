@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from airflow_provider_drift.checks.health.profile import LEAST_SECRETS, Measures
 from airflow_provider_drift.checks.plan import SourcePlan
-from airflow_provider_drift.model.types import CALENDAR
+from airflow_provider_drift.model.types import CALENDAR, Field
 from airflow_provider_drift.scan import hashes
 from airflow_provider_drift.scan.fast_values import offsets
 from airflow_provider_drift.sources.cells.base import Cells, Scalars, Structs, python_value
@@ -67,7 +67,9 @@ def _filled(values: pa.Array) -> int:
 
 
 def _add_times(measures: Measures, path: str, run: Scalars) -> None:
-    read = (one.typed for field, one in run.readings.items() if not isinstance(field, str))
+    # A pydantic model's further spellings are read from a copy of the run.
+    runs = [run, *(one for one in run.readings.values() if isinstance(one, Scalars))]
+    read = (one.typed for own in runs for field, one in own.readings.items() if isinstance(field, Field))
     times = run.values if run.type.kind in CALENDAR else next(filter(_is_time, read), None)
     if times is not None:
         first, last = map(python_value, pc.min_max(times).values())

@@ -240,7 +240,7 @@ def test_an_output_is_a_path(output):
     with pytest.raises(ConfigError, match="path"):
         Split(output, "bad.csv")
     with pytest.raises(ConfigError, match="path"):
-        Split("good.csv", output)
+        DatatypeValidation("a.csv", split=Split("good.csv", output))
     with pytest.raises(ConfigError, match="path"):
         DatatypeValidation("a.csv", evidence=output)
 
