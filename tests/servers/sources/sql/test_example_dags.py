@@ -11,8 +11,8 @@ def test_the_examples_pass_on_good_data(sqlite, tmp_path):
         "CREATE TABLE customers (customer_id INTEGER PRIMARY KEY, name text, country varchar(2))",
         "CREATE TABLE sales (sale_id INTEGER PRIMARY KEY, customer_id integer NOT NULL, "
         "sold date NOT NULL, amount decimal(8,2))",
-        "INSERT INTO customers (customer_id) VALUES (1)",
-        "INSERT INTO sales VALUES (1, 1, '2026-03-01', 9.5), (2, 7, '2026-03-02', -1)",
+        "INSERT INTO customers (customer_id) VALUES (100)",
+        "INSERT INTO sales VALUES (1, 100, '2026-03-01', 9.5), (2, 7, '2026-03-02', -1)",
     )
     shutil.copytree(EXAMPLES / "data", tmp_path / "dags" / "data")
     for name in ("check_table.py", "fit_table.py"):
